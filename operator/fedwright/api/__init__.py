@@ -1,0 +1,1 @@
+"""Typed specs and status: the one source of the CRDs, validation and the reference page."""

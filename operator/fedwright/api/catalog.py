@@ -1,0 +1,106 @@
+"""The registry of strategies and models. It imports no torch, so the operator and the CRD generator can read it."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A number under `strategy.settings`: at least 0, and at most `maximum`."""
+
+    default: float
+    meaning: str
+    maximum: float = 1e6
+
+
+@dataclass(frozen=True)
+class StrategyEntry:
+    summary: str
+    """One sentence for the reference page. The code is `fedwright.strategies.<name, with _ for ->`."""
+    settings: dict[str, Setting] = field(default_factory=dict)
+    needs_logits: bool = False
+    needs_batch_norm: bool = False
+    needs_plain_sgd: bool = False
+    local_only: bool = False
+
+
+@dataclass(frozen=True)
+class ModelEntry:
+    factory: str
+    """`module:function` below `fedwright.models`."""
+    hub: str | None = None
+    """The Hugging Face repository of its ImageNet weights, if they are published as safetensors."""
+    batch_norm: bool = True
+    feature_maps: bool = False
+    """Whether it can carry the landmark head."""
+    image_size: int | None = None
+    """The input size that it was designed for, where the preset's would not do."""
+    min_image_size: int = 32
+    half_range: bool = False
+    """Whether it expects pixels in [-1, 1] whatever the preset."""
+
+
+_MRI = {"mu": Setting(100.0, "weight of the contrastive term")}
+
+STRATEGIES: dict[str, StrategyEntry] = {
+    "fedavg": StrategyEntry("Averages the sites' models, weighted by their training images."),
+    "fedprox": StrategyEntry(
+        "Pulls each site towards the global model.", {"mu": Setting(1.0, "weight of the proximal term")}
+    ),
+    "fedsr": StrategyEntry(
+        "Learns a simple, probabilistic representation that carries over between sites.",
+        {"norm": Setting(0.01, "weight of the representation's norm"), "kl": Setting(0.001, "weight of the KL term")},
+        needs_logits=True,
+    ),
+    "fedmri": StrategyEntry("Shares the encoder and keeps each site's head private.", _MRI),
+    "fedmri-exact": StrategyEntry("FedMRI with every site's weights handed to the others.", _MRI, local_only=True),
+    "apfl": StrategyEntry(
+        "Mixes the global model with a private one, and learns the mixture.",
+        {
+            "alpha": Setting(0.5, "the private model's first share", 1.0),
+            "alphaRate": Setting(0.0, "the share's step size; 0 follows the learning rate"),
+        },
+        needs_logits=True,
+    ),
+    "fedbn": StrategyEntry("Keeps every BatchNorm layer private.", needs_batch_norm=True),
+    "fedavgm": StrategyEntry(
+        "Adds momentum at the server.",
+        {"momentum": Setting(0.9, "the server's momentum", 1.0), "serverRate": Setting(1.0, "the server's step size")},
+    ),
+    "fedadam": StrategyEntry(
+        "Runs Adam at the server.",
+        {
+            "serverRate": Setting(0.01, "the server's step size"),
+            "beta1": Setting(0.9, "decay of the mean", 1.0),
+            "beta2": Setting(0.99, "decay of the variance", 1.0),
+            "tau": Setting(0.001, "added to the denominator"),
+        },
+    ),
+    "scaffold": StrategyEntry("Corrects each site's drift with control variates.", needs_plain_sgd=True),
+    "ditto": StrategyEntry(
+        "Trains a private model that is pulled towards the global one.", {"lambda": Setting(0.1, "the pull's weight")}
+    ),
+}
+
+_DENSENET = "timm/densenet121.tv_in1k"
+
+MODELS: dict[str, ModelEntry] = {
+    "resnet18": ModelEntry("resnet:resnet18", "timm/resnet18.tv_in1k", feature_maps=True),
+    "vit": ModelEntry("vit:vit", batch_norm=False),
+    "densenet121": ModelEntry("densenet:plain", _DENSENET, feature_maps=True),
+    "densenet121-ca": ModelEntry("densenet:channel_attention", _DENSENET, feature_maps=True),
+    "densenet121-sa": ModelEntry("densenet:spatial_attention", _DENSENET, feature_maps=True),
+    "densenet121-se": ModelEntry("densenet:squeeze_excitation", _DENSENET, feature_maps=True),
+    "densenet121-sa-se": ModelEntry("densenet:spatial_then_squeeze", _DENSENET, feature_maps=True),
+    "densenet121-spp": ModelEntry("densenet:pyramid_pooling", _DENSENET),
+    "vgg11-bn": ModelEntry("classic:vgg11_bn"),
+    "shufflenet": ModelEntry("classic:shufflenet"),
+    "inception-v3": ModelEntry(
+        "classic:inception_v3", "timm/inception_v3.tv_in1k", image_size=299, min_image_size=75, half_range=True
+    ),
+    "alexnet": ModelEntry("classic:alexnet", batch_norm=False, min_image_size=63),
+    "convmixer": ModelEntry("convmixer:convmixer"),
+}
+
+TIMM_PREFIX = "timm/"
+PLUGIN_PREFIX = "plugin/"
+MODEL_PATTERN = rf"^({'|'.join(MODELS)}|({TIMM_PREFIX}|{PLUGIN_PREFIX})[A-Za-z0-9][A-Za-z0-9_.-]*)$"

@@ -1,0 +1,52 @@
+"""How an image becomes a model's input, and what a site says of its images."""
+
+from typing import Literal
+
+from pydantic import Field, NonNegativeInt
+
+from fedwright.api.base import Document
+from fedwright.api.task import Crop
+
+Split = Literal["train", "validation", "test"]
+SPLITS: tuple[Split, ...] = ("train", "validation", "test")
+
+
+class Canvas(Document):
+    """The square of bytes that an image is decoded to: cropped, then resized bicubically."""
+
+    size: int = Field(ge=32, le=2048)
+    channels: Literal[1, 3]
+    fit: Literal["stretch", "pad"]
+    """`pad` keeps the aspect ratio and centres the image on black."""
+    crop: Crop | None = None
+
+
+class Preprocessing(Document):
+    """All that lies between a file and the model's input when nothing is augmented."""
+
+    canvas: Canvas
+    size: int = Field(ge=32, le=1024)
+    """The side of the model's input."""
+    center_crop: float | None = Field(None, gt=0, le=1)
+    """If set, the input shows a central square of this share of the image's short side, not the whole canvas."""
+    mean: tuple[float, float, float]
+    std: tuple[float, float, float]
+
+
+class DataSummary(Document):
+    """A site's data in counts. It goes to the hub, so it names no file and no patient."""
+
+    images: NonNegativeInt
+    """Images in use, after unreadable files and duplicates are removed."""
+    unreadable: NonNegativeInt
+    duplicates: NonNegativeInt
+    """Copies removed, including all copies of a picture whose labels conflict."""
+    patients: NonNegativeInt
+    splits: dict[Split, list[NonNegativeInt]]
+    """Images per class, in the order of `task.classes`."""
+    histogram: list[float] = Field(min_length=256, max_length=256)
+    """The mean of the images' normalised grey histograms."""
+    fingerprint: str = Field(pattern=r"^[0-9a-f]{64}$")
+    """Changes when any image, label, landmark or split does."""
+    landmarks: bool = False
+    synthetic: bool = False

@@ -1,0 +1,51 @@
+"""What a launcher (the operator or `fedwright run`) hands to the programs that it starts.
+
+`python -m fedwright.server FILE` reads a `ServerLaunch` as JSON, and `python -m fedwright.site FILE` a `SiteLaunch`.
+"""
+
+from pathlib import Path
+from typing import Literal
+
+from fedwright.api.base import Document
+from fedwright.api.experiment import ExperimentSpec
+
+
+class Launch(Document):
+    format: Literal[1] = 1
+    name: str
+    uid: str
+    spec: ExperimentSpec
+    address: str
+    """`host:port`: where the server listens, or where a site dials."""
+    certificates: Path
+    """A folder with `ca.crt`, `tls.crt` and `tls.key`."""
+    parent: int | None = None
+    """A process whose end also ends this one."""
+
+
+class ServerLaunch(Launch):
+    results: str
+    """This experiment's own `s3://` prefix or folder."""
+    credentials: Path | None = None
+    """A folder with one file per key of the storage Secret."""
+    scratch: Path
+    """A writable folder that may be lost."""
+
+
+class SiteLaunch(Launch):
+    site: str
+    data: Path | None
+    """The folder that `data.path` names, or None for synthetic scans."""
+    confine: Path | None = None
+    """The root of the data claim, which `data` must not leave."""
+    dataset: str
+    """Names the data set on the state volume, so that its splits outlive the experiment. A safe folder name."""
+    state: Path
+    device: Literal["cpu", "cuda", "auto"]
+    """`cuda` fails without a GPU; `auto` uses one if there is one."""
+    index: int = 0
+    """Which of several sites on one machine this is, so that they take different GPUs."""
+    threads: int | None = None
+    """The default follows the CPU quota."""
+    termination_log: Path | None = None
+    """Where to leave the `SiteCode` of a failure, for Kubernetes to read."""

@@ -1,0 +1,43 @@
+"""What a server tells its launcher. An operator may be newer than the server, so unknown fields are ignored."""
+
+from typing import Literal
+
+from pydantic import ConfigDict
+
+from fedwright.api.base import Document
+
+Phase = Literal["Waiting", "Training", "Testing", "Storing", "Succeeded", "Failed"]
+
+
+class _Open(Document):
+    model_config = ConfigDict(extra="ignore")
+
+
+class Figure(_Open):
+    """A pooled validation figure of one round."""
+
+    metric: Literal["auc", "loss"]
+    value: float
+    round: int
+
+
+class Failure(_Open):
+    reason: str
+    """A fixed CamelCase word: a `SiteCode`, or the `reason` of the server's own error."""
+    message: str
+    site: str | None = None
+    bad_input: bool = False
+
+
+class Progress(_Open):
+    phase: Phase = "Waiting"
+    round: int = 0
+    """Rounds that are finished and checkpointed."""
+    rounds: int = 0
+    connected: list[str] = []
+    """The sites that have a stream open now."""
+    latest: Figure | None = None
+    best: Figure | None = None
+    warnings: list[str] = []
+    failure: Failure | None = None
+    """Set in the phase Failed, which is final."""

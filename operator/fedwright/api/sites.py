@@ -1,0 +1,128 @@
+"""A site in an experiment: its data, its state and where it runs."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from fedwright.api.base import DnsLabel, Document, ObjectName
+from fedwright.api.task import AnbStandard, ClassName
+from fedwright.api.training import SiteTraining
+
+Text = Annotated[str, Field(max_length=317)]
+Path = Annotated[str, Field(min_length=1, max_length=1024)]
+Quantity = int | float | str
+
+
+class Synthetic(Document):
+    """Generated scans for trying fedwright out. They show no patient and mean nothing clinically."""
+
+    images: int = Field(240, ge=40, le=100_000)
+    """How many scans to generate."""
+
+
+class SplitShares(Document):
+    """The shares of a site's patients that are held out. The rest are trained on."""
+
+    validation: float = Field(0.15, gt=0, lt=1)
+    """The share that chooses the best round."""
+    test: float = Field(0.15, gt=0, lt=1)
+    """The share that tests the chosen model, once."""
+
+
+class Data(Document):
+    """A site's images: class folders, a label table, or synthetic scans."""
+
+    claim_name: ObjectName | None = None
+    """The PersistentVolumeClaim that holds the images. It is mounted read-only. Ignored by `fedwright run`."""
+    path: Path | None = None
+    """The data folder: in a cluster below the claim's root (the default), locally absolute or relative to the YAML
+    file. Without `table`, it holds one folder per class."""
+    table: Path | None = None
+    """A label table below `path`, with the columns `image`, `label` or landmarks, and optionally `patient` and
+    `split`."""
+    label_map: dict[ClassName, ClassName] = Field({}, max_length=200)
+    """This site's own labels, and the class in `task.classes` that each means."""
+    ignore_labels: list[ClassName] = Field([], max_length=200)
+    """Labels whose images are left out. Any other label that is not a class is an error."""
+    patient_pattern: Annotated[str, Field(min_length=1, max_length=256)] | None = None
+    """A regular expression, searched in each image's path below `path`. Its first group is the patient."""
+    one_image_per_patient: bool = False
+    """Declares that no two images show the same patient. Needed when nothing else names the patients."""
+    split: SplitShares = SplitShares()
+    """How new patients are dealt, unless the table has a `split` column."""
+    split_seed: int = Field(0, ge=0, lt=2**31)
+    """Seeds the deal. A patient who has a split keeps it, whatever the seed."""
+    anb_standard: AnbStandard | None = None
+    """Overrides `task.anbStandard` at this site."""
+    facing: Literal["left", "right"] | None = None
+    """Which way the faces look in this site's cephalograms. Needed only when the table has no sella (S)."""
+    synthetic: Synthetic | None = None
+    """Generates scans instead of reading any."""
+
+
+class State(Document):
+    """A site's writable volume: split assignments, private state and error details."""
+
+    claim_name: ObjectName | None = None
+    """An existing claim. By default the operator makes one per site name, and never deletes it."""
+
+
+class Toleration(Document):
+    """A Kubernetes toleration."""
+
+    key: Text | None = None
+    """The taint's key."""
+    operator: Literal["Equal", "Exists"] | None = None
+    """How the taint's value is matched."""
+    value: Text | None = None
+    """The taint's value."""
+    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None = None
+    """The taint's effect."""
+    toleration_seconds: int | None = None
+    """How long a NoExecute taint is tolerated."""
+
+
+class Amounts(Document):
+    """Kubernetes quantities."""
+
+    cpu: Quantity | None = None
+    """Cores, such as `2` or `500m`."""
+    memory: Quantity | None = None
+    """Memory, such as `8Gi`."""
+    ephemeral_storage: Quantity | None = Field(None, alias="ephemeral-storage")
+    """Scratch space, such as `4Gi`."""
+
+
+class Resources(Document):
+    """A container's resources. GPUs are asked for with `gpus`."""
+
+    requests: Amounts | None = None
+    """What the scheduler reserves."""
+    limits: Amounts | None = None
+    """What the container may use. Threads follow the CPU limit."""
+
+
+class Placement(Document):
+    """Where a pod runs, and with what. Ignored by `fedwright run`."""
+
+    node_selector: dict[Text, Text] = Field({}, max_length=32)
+    """Labels that the node must have."""
+    tolerations: list[Toleration] = Field([], max_length=32)
+    """Taints that the pod tolerates."""
+    resources: Resources | None = None
+    """The container's CPU and memory."""
+
+
+class Site(Placement):
+    """One hospital."""
+
+    name: DnsLabel
+    """The site's name in status and in the report."""
+    data: Data
+    """The site's images."""
+    gpus: int = Field(0, ge=0, le=1)
+    """`1` asks for an `nvidia.com/gpu`, and the site fails without one. `fedwright run` uses a GPU if there is one."""
+    state: State = State()
+    """The site's writable volume. Ignored by `fedwright run`."""
+    training: SiteTraining = SiteTraining()
+    """Settings that differ from `spec.training` at this site."""

@@ -1,0 +1,53 @@
+"""What an experiment learns."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from fedwright.api.base import Document
+
+ClassName = Annotated[str, Field(min_length=1, max_length=64)]
+AnbStandard = Literal["isbi", "dicle"]
+Head = Literal["class", "landmarks"]
+
+SKELETAL_CLASSES = ("I", "II", "III")
+CLASS_I_DEGREES: dict[AnbStandard, tuple[float, float]] = {"isbi": (3.2, 5.7), "dicle": (0.0, 4.0)}
+"""The closed interval of ANB, rounded to 0.1°, that is class I. Above it is II, below it III."""
+
+
+def class_key(name: str) -> str:
+    """Class names match without regard to case or surrounding spaces."""
+    return name.strip().casefold()
+
+
+class Crop(Document):
+    """The part of every image to keep, as shares of its width and height from the top left corner."""
+
+    left: float = Field(0.0, ge=0, lt=1)
+    """The left edge."""
+    top: float = Field(0.0, ge=0, lt=1)
+    """The top edge."""
+    right: float = Field(1.0, gt=0, le=1)
+    """The right edge."""
+    bottom: float = Field(1.0, gt=0, le=1)
+    """The bottom edge."""
+
+
+class Task(Document):
+    """The classes, and how images are prepared."""
+
+    preset: Literal["oct", "cephalogram", "generic"] = "generic"
+    """Chooses preprocessing, augmentation, image size and the training defaults."""
+    classes: list[ClassName] = Field(min_length=2, max_length=100)
+    """The classes, in the order of the model's outputs. With two, the second is the positive one."""
+    image_size: int | None = Field(None, ge=32, le=1024)
+    """The side of the model's square input, in pixels. The preset sets the default."""
+    augmentation: Literal["default", "paper", "none"] = "default"
+    """`paper` is the published recipe: for cephalograms, random resized crops, which distort the ANB angle."""
+    crop: Crop | None = None
+    """Keeps only this part of every image, in training and in prediction."""
+    anb_standard: AnbStandard | None = None
+    """Which ANB angles are class I: `isbi` 3.2° to 5.7°, `dicle` 0° to 4°. Needed to label from landmarks."""
+    head: Head | None = None
+    """`landmarks` predicts N, A and B and computes the class from their angle; `class` predicts the class directly.
+    The default is `landmarks` for cephalograms whose tables have landmarks, and otherwise `class`."""

@@ -1,0 +1,79 @@
+"""`result.json`, format 1."""
+
+from typing import Literal
+
+from fedwright.api.base import Document
+from fedwright.api.experiment import ExperimentSpec
+from fedwright.api.images import DataSummary
+from fedwright.api.task import Head
+from fedwright.results.metrics import Scores
+
+
+class Validation(Document):
+    """One round's figures on the validation images."""
+
+    loss: float
+    accuracy: float
+    auc: float | None
+    sites: dict[str, float | None]
+    """Each site's AUC."""
+
+
+class RoundResult(Document):
+    round: int
+    seconds: float
+    """From dispatch to aggregation, without evaluation."""
+    wall_seconds: float
+    """The whole round: training, evaluation and the checkpoint."""
+    train_seconds: dict[str, float]
+    """Each site's time in its local epochs."""
+    evaluate_seconds: dict[str, float]
+    bytes_sent: int | None
+    """From the server to all sites, or None on a Flower runtime that does not count them."""
+    bytes_received: int | None
+    train_loss: float
+    validation: Validation
+
+
+class RunResult(Document):
+    arm: Literal["federated", "local", "centralized"]
+    site: str | None
+    model: str
+    strategy: str
+    head: Head
+    fold: int
+    settings: dict[str, object]
+    """The run's settings with every default filled in."""
+    rounds: list[RoundResult]
+    best_round: int
+    selected_by: Literal["auc", "loss"]
+    personal: bool
+    """Whether each site was tested with a private part of its own."""
+    test: Scores
+
+
+class Environment(Document):
+    """Where a site trained."""
+
+    device: str
+    precision: str
+    versions: dict[str, str]
+
+
+class Result(Document):
+    format: Literal[1] = 1
+    name: str
+    uid: str
+    finished: str
+    """ISO 8601, in UTC."""
+    classes: list[str]
+    synthetic: bool
+    """Whether any site trained on generated scans."""
+    spec: ExperimentSpec
+    data: dict[str, DataSummary]
+    environments: dict[str, Environment]
+    warnings: list[str]
+    runs: list[RunResult]
+    comparisons: list[object]
+    files: dict[str, str]
+    """The SHA-256 of each other result file."""

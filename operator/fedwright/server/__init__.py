@@ -1,0 +1,1 @@
+"""The hub's side of an experiment: the run list, rounds, checkpoints and results."""

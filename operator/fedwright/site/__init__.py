@@ -1,0 +1,1 @@
+"""A hospital's side of an experiment: training and evaluation on one device."""

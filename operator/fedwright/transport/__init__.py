@@ -1,0 +1,1 @@
+"""Flower messages over one mutual-TLS gRPC stream per site."""
