@@ -35,11 +35,24 @@ class RoundResult(Document):
     validation: Validation
 
 
+class Trial(Document):
+    """One setting of a search, judged on validation data only."""
+
+    values: dict[str, float]
+    """The searched fields, such as `training.optimizer.learningRate`."""
+    validation: Validation
+    """At the trial's best round."""
+    chosen: bool
+
+
 class RunResult(Document):
+    """One arm, model, strategy and fold. Under a search, it is the trial that validation chose for this fold."""
+
     arm: Literal["federated", "local", "centralized"]
     site: str | None
     model: str
-    strategy: str
+    strategy: str | None
+    """None for the local and centralised arms. Strategies that a study lists twice carry their settings here."""
     head: Head
     fold: int
     settings: dict[str, object]
@@ -50,6 +63,15 @@ class RunResult(Document):
     personal: bool
     """Whether each site was tested with a private part of its own."""
     test: Scores
+    """Per test site. A local baseline has other sites than its own only if its site shares it."""
+    global_test: Scores | None = None
+    """The global model alone, for a personalised strategy whose global model is complete."""
+    newcomer_test: Scores | None = None
+    """For a strategy whose global model is incomplete: each site, left out of training, with a private part fitted
+    afterwards."""
+    trials: list[Trial] = []
+    stored: bool = False
+    """Whether this run's model is `model.safetensors`."""
 
 
 class Environment(Document):
@@ -73,6 +95,9 @@ class Result(Document):
     data: dict[str, DataSummary]
     environments: dict[str, Environment]
     warnings: list[str]
+    resampling: Literal["split", "folds", "repeats"]
+    """What `fold` counts: nothing (one kept split), cross-validation folds, or repeats with new training seeds on
+    the kept split."""
     runs: list[RunResult]
     comparisons: list[object]
     files: dict[str, str]

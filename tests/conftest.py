@@ -1,0 +1,18 @@
+import os
+from pathlib import Path
+
+import pytest
+
+# No test may look for AWS credentials at a metadata address, or let Flower call home.
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+os.environ["FLWR_TELEMETRY_ENABLED"] = "0"
+os.environ["FLWR_DISABLE_UPDATE_CHECK"] = "1"
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of real scans: oct/kermany, oct/noor and ceph/isbi."""
+    folder = os.environ.get("FEDWRIGHT_TEST_DATA")
+    if not folder:
+        pytest.skip("real images: FEDWRIGHT_TEST_DATA is not set")
+    return Path(folder).resolve()
