@@ -1,0 +1,13 @@
+"""What a spec must satisfy beyond its fields' own types. Each rule is stated once, in CEL and in Python."""
+
+from fedwright.api.experiment import ExperimentSpec
+from fedwright.api.rules_data import DATA_RULES
+from fedwright.api.rules_training import TRAINING_RULES
+
+RULES = (*DATA_RULES, *TRAINING_RULES)
+
+
+def violations(spec: ExperimentSpec, *, cluster: bool) -> list[str]:
+    """Everything that is wrong with a spec, each as `spec.sites[0].data: what is wrong, and the fix`."""
+    elsewhere = "local" if cluster else "cluster"
+    return [violation for rule in RULES if rule.where != elsewhere for violation in rule.broken(spec)]
