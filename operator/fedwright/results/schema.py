@@ -17,6 +17,8 @@ class Validation(Document):
     auc: float | None
     sites: dict[str, float | None]
     """Each site's AUC."""
+    angle_error: float | None = None
+    """A landmark model's root mean square error of the ANB angle, in degrees."""
 
 
 class RoundResult(Document):

@@ -1,0 +1,162 @@
+"""What a site says of a model's predictions: counts that can be summed, and that name no image and no patient."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from pydantic import Field, model_validator
+
+from fedwright.api.base import Document
+
+BINS = 256
+MAX_CLASSES = 100
+# Far above any real data set, and low enough that no sum of counts overflows.
+_MAX_COUNT = 10**12
+_MAX_FIGURE = 1e100
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+Histogram = dict[Annotated[int, Field(ge=0, lt=BINS)], Annotated[int, Field(ge=1, le=_MAX_COUNT, strict=True)]]
+"""The bins that are not empty, and their counts."""
+_Row = Annotated[list[Annotated[int, Field(ge=0, le=_MAX_COUNT, strict=True)]], Field(max_length=MAX_CLASSES)]
+
+
+class Counts(Document):
+    """Predictions counted per image or per patient."""
+
+    confusion: list[_Row] = Field(min_length=2, max_length=MAX_CLASSES)
+    """Rows are true classes, columns predicted ones."""
+    positives: list[Histogram] = Field(max_length=MAX_CLASSES)
+    """Per class, the scores for it among those who have it."""
+    negatives: list[Histogram] = Field(max_length=MAX_CLASSES)
+    """Per class, the scores for it among all others."""
+
+    @property
+    def support(self) -> list[int]:
+        return [sum(row) for row in self.confusion]
+
+    @property
+    def total(self) -> int:
+        return sum(self.support)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if {len(part) for part in (*self.confusion, self.positives, self.negatives)} != {len(self.confusion)}:
+            raise ValueError("the confusion matrix must be square, with a pair of histograms for each of its classes")
+        total = self.total
+        if not total:
+            raise ValueError("nothing was counted")
+        for support, positives, negatives in zip(self.support, self.positives, self.negatives, strict=True):
+            if (sum(positives.values()), sum(negatives.values())) != (support, total - support):
+                raise ValueError("the histograms' totals differ from the confusion matrix's")
+        return self
+
+
+class Evaluation(Document):
+    """One model on one split of one site, or the sum of several."""
+
+    images: Counts
+    patients: Counts
+    """Probabilities are first averaged over the images of a patient that share a label."""
+    loss: float = Field(gt=-_MAX_FIGURE, lt=_MAX_FIGURE)
+    """The mean over images."""
+    angle_error: float | None = Field(None, ge=0, lt=_MAX_FIGURE)
+    """A landmark model's root mean square error of the ANB angle, in degrees."""
+
+    @property
+    def classes(self) -> int:
+        return len(self.images.confusion)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if len(self.patients.confusion) != self.classes:
+            raise ValueError("images and patients are counted in different numbers of classes")
+        for images, patients in zip(self.images.support, self.patients.support, strict=True):
+            if not min(images, 1) <= patients <= images:
+                raise ValueError("a class has more patients than images, or images of no patient")
+        return self
+
+
+def count(
+    logits: ArrayLike, labels: ArrayLike, patients: ArrayLike, *, loss: float, angle_error: float | None = None
+) -> Evaluation:
+    """Count a model's logits, one row per image. Raises ValueError for shapes that differ, and for NaN."""
+    scores = np.clip(np.asarray(logits, np.float64), -_MAX_FIGURE, _MAX_FIGURE)
+    truth, owners = np.asarray(labels, np.int64), np.asarray(patients)
+    if scores.ndim != 2 or not len(scores) or not truth.shape == owners.shape == scores.shape[:1]:
+        raise ValueError("counting needs at least one image, and one row of logits, one label and one patient for each")
+    classes = scores.shape[1]
+    if np.isnan(scores).any() or truth.min() < 0 or truth.max() >= classes:
+        raise ValueError("a logit is not a number, or a label is not a class")
+
+    groups = np.unique(owners, return_inverse=True)[1] * classes + truth
+    order = np.argsort(groups, kind="stable")
+    starts = np.unique(groups[order], return_index=True)[1]
+    log_probabilities = scores - np.logaddexp.reduce(scores, axis=1, keepdims=True)
+    # The log of the summed probabilities is a logit of their mean, and keeps scores apart that would round to 1.
+    patient_scores = np.logaddexp.reduceat(log_probabilities[order], starts)
+    return Evaluation(
+        images=_tally(scores, truth),
+        patients=_tally(patient_scores, truth[order][starts]),
+        loss=loss,
+        angle_error=angle_error,
+    )
+
+
+def pool(evaluations: Sequence[Evaluation]) -> Evaluation:
+    """The sum of evaluations on different patients."""
+    if len({each.classes for each in evaluations}) != 1:
+        raise ValueError("pooling needs at least one evaluation, and the same classes in all")
+    if len(evaluations) == 1:
+        return evaluations[0]
+    sizes = [each.images.total for each in evaluations]
+    squares = [each.angle_error**2 for each in evaluations if each.angle_error is not None]
+    return Evaluation(
+        images=_sum([each.images for each in evaluations]),
+        patients=_sum([each.patients for each in evaluations]),
+        loss=float(np.average([each.loss for each in evaluations], weights=sizes)),
+        angle_error=float(np.average(squares, weights=sizes) ** 0.5) if len(squares) == len(sizes) else None,
+    )
+
+
+def _tally(logits: Floats, labels: Integers) -> Counts:
+    classes = logits.shape[1]
+    confusion = np.bincount(labels * classes + logits.argmax(axis=1), minlength=classes**2)
+    # Bins of equal width in probability would collapse on an overconfident model.
+    bins = np.clip(np.floor(32 * (np.arcsinh(_log_odds(logits)) + 4)), 0, BINS - 1).astype(np.int64)
+    return Counts(
+        confusion=confusion.reshape(classes, classes).tolist(),
+        positives=[_histogram(bins[labels == index, index]) for index in range(classes)],
+        negatives=[_histogram(bins[labels != index, index]) for index in range(classes)],
+    )
+
+
+def _log_odds(logits: Floats) -> Floats:
+    """Each class against all others, which are summed from both ends so that nothing cancels."""
+    padded = np.pad(logits, ((0, 0), (1, 1)), constant_values=-np.inf)
+    before = np.logaddexp.accumulate(padded, axis=1)[:, :-2]
+    after = np.logaddexp.accumulate(padded[:, ::-1], axis=1)[:, ::-1][:, 2:]
+    odds: Floats = logits - np.logaddexp(before, after)
+    return odds
+
+
+def _histogram(bins: Integers) -> Histogram:
+    filled, counts = np.unique(bins, return_counts=True)
+    return dict(zip(filled.tolist(), counts.tolist(), strict=True))
+
+
+def _sum(parts: Sequence[Counts]) -> Counts:
+    return Counts(
+        confusion=np.sum([part.confusion for part in parts], axis=0).tolist(),
+        positives=[_merge(each) for each in zip(*(part.positives for part in parts), strict=True)],
+        negatives=[_merge(each) for each in zip(*(part.negatives for part in parts), strict=True)],
+    )
+
+
+def _merge(histograms: Iterable[Histogram]) -> Histogram:
+    merged: Counter[int] = Counter()
+    for histogram in histograms:
+        merged.update(histogram)
+    return dict(sorted(merged.items()))

@@ -1,0 +1,74 @@
+"""The ROC curve and the area under it, from score histograms."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+import numpy as np
+
+from fedwright.results.counts import BINS, Counts, Floats, Histogram
+
+
+@dataclass(frozen=True)
+class Area:
+    """One class against the rest."""
+
+    value: float
+    bound: float
+    """The most that `value` can differ from the AUC of the scores before they were binned."""
+    variance: float | None
+    """DeLong's. It needs two positives and two negatives."""
+
+
+def area(positives: Histogram, negatives: Histogram) -> Area | None:
+    """The chance that a positive outscores a negative, ties counting half. None if either side is empty."""
+    if not positives or not negatives:
+        return None
+    a, q = _dense(positives), _dense(negatives)
+    total_a, total_q = a.sum(), q.sum()
+    beaten = (q.cumsum() - q / 2) / total_q
+    beating = (total_a - a.cumsum() + a / 2) / total_a
+    value = float(a @ beaten / total_a)
+    variance = None
+    if min(total_a, total_q) > 1:
+        variance = float(
+            a @ (beaten - value) ** 2 / (total_a * (total_a - 1))
+            + q @ (beating - value) ** 2 / (total_q * (total_q - 1))
+        )
+    return Area(value, float(a @ q / (2 * total_a * total_q)), variance)
+
+
+def areas(counts: Counts) -> list[Area | None]:
+    return [area(*pair) for pair in zip(counts.positives, counts.negatives, strict=True)]
+
+
+def judged_classes(classes: int) -> range:
+    """The classes whose AUCs make up a model's: the second of two, or else all."""
+    return range(1 if classes == 2 else 0, classes)
+
+
+def mean_over_classes(values: Sequence[float | None]) -> float | None:
+    """A model's figure from its classes', or None if one that counts is undefined."""
+    judged = [values[index] for index in judged_classes(len(values))]
+    defined = [value for value in judged if value is not None]
+    return fmean(defined) if len(defined) == len(judged) else None
+
+
+def auc(counts: Counts) -> float | None:
+    return mean_over_classes([each.value if each else None for each in areas(counts)])
+
+
+def curve(positives: Histogram, negatives: Histogram) -> list[tuple[float, float]]:
+    """(1 − specificity, sensitivity) from the strictest threshold to the laxest. Empty if either side is."""
+    if not positives or not negatives:
+        return []
+    a, q = _dense(positives)[::-1], _dense(negatives)[::-1]
+    filled = a + q > 0
+    xs, ys = q.cumsum()[filled] / q.sum(), a.cumsum()[filled] / a.sum()
+    return [(0.0, 0.0), *zip(xs.tolist(), ys.tolist(), strict=True)]
+
+
+def _dense(histogram: Histogram) -> Floats:
+    dense = np.zeros(BINS)
+    dense[list(histogram)] = list(histogram.values())
+    return dense

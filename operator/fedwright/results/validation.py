@@ -1,0 +1,20 @@
+"""The few figures that every round needs."""
+
+from collections.abc import Mapping
+
+from fedwright.results.confusion import Margins
+from fedwright.results.counts import Evaluation, pool
+from fedwright.results.roc import auc
+from fedwright.results.schema import Validation
+
+
+def summarize(evaluations: Mapping[str, Evaluation]) -> Validation:
+    """Per image, over all sites. The order of the sites does not matter."""
+    pooled = pool([evaluations[name] for name in sorted(evaluations)])
+    return Validation(
+        loss=pooled.loss,
+        accuracy=float(Margins.of(pooled.images.confusion).accuracy),
+        auc=auc(pooled.images),
+        sites={name: auc(evaluation.images) for name, evaluation in evaluations.items()},
+        angle_error=pooled.angle_error,
+    )

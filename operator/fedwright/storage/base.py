@@ -1,0 +1,98 @@
+"""What every kind of storage does."""
+
+import hashlib
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from enum import StrEnum
+
+from fedwright.errors import FedwrightError
+
+Names = list[str]
+
+
+class Reason(StrEnum):
+    """The `reason` of a storage error."""
+
+    INVALID = "StorageInvalid"
+    CREDENTIALS_MISSING = "StorageCredentialsMissing"
+    CREDENTIALS_REFUSED = "StorageCredentialsRefused"
+    DENIED = "StorageDenied"
+    BUCKET_MISSING = "BucketMissing"
+    FILE_MISSING = "FileMissing"
+    UNTRUSTED = "StorageUntrusted"
+    UNREACHABLE = "StorageUnreachable"
+    FULL = "StorageFull"
+    CORRUPT = "StorageCorrupt"
+    FAILED = "StorageFailed"
+
+
+class Storage(ABC):
+    """Named files below `url`. A name is a relative path with forward slashes."""
+
+    url: str
+
+    def put(self, name: str, data: bytes) -> str:
+        """Store `data` whole or not at all, and return its SHA-256."""
+        with ThreadPoolExecutor(1) as hasher:  # hashing a checkpoint takes about as long as writing it
+            digest = hasher.submit(hashlib.sha256, data)
+            self._write(_checked(name), data)
+        return digest.result().hexdigest()
+
+    def put_verified(self, name: str, data: bytes) -> str:
+        """Like `put`, and then prove it by reading the file back. A file that differs is removed."""
+        digest = self.put(name, data)
+        if self._digest(name) != digest:
+            self.delete([name])
+            raise FedwrightError(
+                f"{self.url}/{name} reads back differently than it was written; check the storage's health, and that "
+                "nothing else writes there",
+                reason=Reason.CORRUPT,
+            )
+        return digest
+
+    def get(self, name: str) -> bytes | None:
+        """The file's content, or None if there is no such file."""
+        return self._read(_checked(name))
+
+    def list(self, prefix: str = "") -> Names:
+        """The sorted names that start with `prefix`, at any depth."""
+        _checked(f"{prefix}name")
+        return sorted(self._names(prefix))
+
+    def delete(self, names: Iterable[str]) -> None:
+        """Remove those of the files that exist."""
+        for name in names:
+            self._remove(_checked(name))
+
+    def probe(self) -> None:
+        """Try everything that an experiment will need, so that a wrong setting fails within seconds."""
+        name = f".probe-{uuid.uuid4().hex}"
+        self.put_verified(name, b"fedwright can write here\n")
+        try:
+            self.list(name)
+        finally:
+            self.delete([name])
+
+    @abstractmethod
+    def _write(self, name: str, data: bytes) -> None: ...
+
+    @abstractmethod
+    def _read(self, name: str) -> bytes | None: ...
+
+    @abstractmethod
+    def _digest(self, name: str) -> str | None:
+        """The stored file's SHA-256, without holding the file in memory."""
+
+    @abstractmethod
+    def _names(self, prefix: str) -> Names: ...
+
+    @abstractmethod
+    def _remove(self, name: str) -> None: ...
+
+
+def _checked(name: str) -> str:
+    if {"", ".", ".."} & set(name.split("/")):
+        raise ValueError(f"{name!r} is not a name below the storage's root")
+    return name
