@@ -1,0 +1,130 @@
+"""A site's data as the trainer takes it: decoded, labelled, free of duplicates and split by patient."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedwright.api.images import SPLITS, Canvas, DataSummary
+from fedwright.data import duplicates, landmarks, synthetic
+from fedwright.data import splits as dealing
+from fedwright.data.assign import Sample, assign_splits, require_all_splits
+from fedwright.data.listing import Entry, Listing
+from fedwright.data.pictures import Pictures, decode_all
+from fedwright.data.samples import collect, geometry_of, unreadable_files
+from fedwright.data.state import kept_assignments
+from fedwright.errors import SiteCode, SiteError
+
+
+@dataclass(frozen=True)
+class SiteData:
+    """N images, in the order of their files' names."""
+
+    pixels: NDArray[np.uint8]
+    """[M, channels, size, size], perhaps mapped from disk. Image i is `pixels[rows[i]]`."""
+    rows: NDArray[np.int64]
+    labels: NDArray[np.int64]
+    """Indices in `task.classes`."""
+    patients: NDArray[np.int64]
+    """Codes from 0. Patients who have a picture in common share one."""
+    splits: NDArray[np.int8]
+    """Indices in `SPLITS`."""
+    extents: NDArray[np.float32]
+    """[N, 2]: the shares of the canvas's width and height that each centred image fills."""
+    points: NDArray[np.float32] | None
+    """[N, 3, 2]: N, A and B as x, y, from -1 to 1 between the canvas's outer edges."""
+    facing: NDArray[np.float32] | None
+    """+1 for a face that looks right, -1 for left."""
+    summary: DataSummary
+    notes: list[str]
+    """What was left out or joined, and why. They name files, so they must stay at the site."""
+    split_seed: int = 0
+    field: str = "data"
+
+    def fold(self, index: int, folds: int) -> NDArray[np.int8]:
+        """`splits` for one fold, counted from 0, of a cross-validation by patient."""
+        if not 0 <= index < folds:
+            raise ValueError(f"there is no fold {index} among {folds}")
+        stratum = dealing.strata(self.patients, self.labels)
+        splits = dealing.fold(stratum, self.split_seed, index, folds)
+        require_all_splits(splits, len(stratum), f"{self.field}, fold {index}", "Add patients, or use fewer folds.")
+        return splits[self.patients]
+
+
+def load_site(listing: Listing, canvas: Canvas, *, site: str, state: Path, threads: int) -> SiteData:
+    """Decode and split a listing. `state` is this data set's own folder on the site's state volume."""
+    entries, pictures = _decode(listing, canvas, site, state, threads)
+    unreadable = unreadable_files(listing, entries, pictures)
+    notes = [*listing.notes, *(f"Unreadable: {problem}" for problem in unreadable)]
+    decoded = collect(listing, entries, pictures, canvas)
+    samples = _split(decoded, pictures, listing, state, notes)
+
+    rows = np.array([sample.row for sample in samples], np.int64)
+    labels = np.array([sample.label for sample in samples], np.int64)
+    splits = np.array([sample.split for sample in samples], np.int8)
+    patients = np.unique([sample.person for sample in samples], return_inverse=True)[1].astype(np.int64)
+    geometries = [geometry_of(pictures, sample.row, canvas) for sample in samples]
+    points = facing = None
+    if listing.has_landmarks:
+        marks = np.array([sample.landmarks for sample in samples])
+        points = np.array([g.to_canvas(mark[1:]) for g, mark in zip(geometries, marks, strict=True)], np.float32)
+        facing = landmarks.facings(marks, listing.data).astype(np.float32)
+    classes = len(listing.task.classes)
+    summary = DataSummary(
+        images=len(samples),
+        unreadable=len(unreadable),
+        duplicates=len(decoded) - len(samples),
+        patients=int(patients.max()) + 1,
+        splits={name: np.bincount(labels[splits == i], minlength=classes).tolist() for i, name in enumerate(SPLITS)},
+        histogram=pictures.facts["histogram"][rows].mean(0, dtype=np.float64).tolist(),
+        fingerprint=_fingerprint(samples),
+        landmarks=listing.has_landmarks,
+        synthetic=listing.data.synthetic is not None,
+    )
+    extents = np.array([geometry.extent for geometry in geometries], np.float32)
+    seed, field = listing.data.split_seed, listing.field
+    return SiteData(
+        pictures.pixels, rows, labels, patients, splits, extents, points, facing, summary, notes, seed, field
+    )
+
+
+def _decode(listing: Listing, canvas: Canvas, site: str, state: Path, threads: int) -> tuple[list[Entry], Pictures]:
+    if listing.data.synthetic:
+        scans = synthetic.scans(len(listing.task.classes), listing.data.synthetic.images, site)
+        entries = [Entry(f"synthetic/{s.patient}-{s.number}", s.label, f"synthetic {s.patient}") for s in scans]
+        return entries, decode_all(scans, canvas, state, threads)
+    assert listing.root is not None
+    paths = [listing.root / entry.name for entry in listing.entries]
+    return listing.entries, decode_all(paths, canvas, state, threads)
+
+
+def _split(decoded: list[Sample], pictures: Pictures, listing: Listing, state: Path, notes: list[str]) -> list[Sample]:
+    samples = duplicates.without_conflicts(decoded, notes)
+    if lost := {sample.label for sample in decoded} - {sample.label for sample in samples}:
+        raise SiteError(
+            SiteCode.EMPTY_CLASS,
+            f"{listing.field}: every image of the class {listing.task.classes[min(lost)]} in {listing.root} is also "
+            "filed under another class. Give each picture one label.",
+        )
+    copies = duplicates.identical(samples)
+    with kept_assignments(state) as kept:
+        assign_splits(samples, copies, kept, listing)
+        samples = duplicates.without_copies(samples, copies, kept, notes)
+        kept.pictures.update((sample.digest, SPLITS[sample.split]) for sample in samples)
+        advice = "A site needs three patients of one class or more; add some, or check how patients are named."
+        if samples[0].declared is not None:
+            advice = "The table's split column must name test patients, and two training patients of one class."
+        splits = np.array([sample.split for sample in samples], np.int8)
+        require_all_splits(splits, len({sample.person for sample in samples}), listing.field, advice)
+    return samples
+
+
+def _fingerprint(samples: list[Sample]) -> str:
+    digest = hashlib.sha256()
+    for sample in sorted(samples, key=lambda sample: sample.digest):
+        digest.update(f"{sample.digest} {sample.label} {sample.split}\n".encode())
+        if sample.landmarks is not None:
+            digest.update(np.nan_to_num(sample.landmarks).astype("<f8").tobytes())
+    return digest.hexdigest()

@@ -1,0 +1,71 @@
+"""The one reader of images, for training, checking and predicting."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from PIL import Image
+
+from fedwright.api.images import Canvas
+from fedwright.data.formats import Frame, Unreadable, open_frames
+from fedwright.data.geometry import Geometry
+
+__all__ = ["Decoded", "Unreadable", "fit", "open_upright", "read_frames", "read_image"]
+
+
+@dataclass(frozen=True)
+class Decoded:
+    pixels: NDArray[np.uint8]
+    """[channels, size, size]"""
+    geometry: Geometry
+    frame: int | None = None
+    """Its number, from 1, in a file of several frames."""
+
+    @property
+    def extent(self) -> tuple[float, float]:
+        """The shares of the canvas's width and height that the centred image fills."""
+        return self.geometry.extent
+
+    def to_canvas(self, points: ArrayLike) -> NDArray[np.float64]:
+        """From x, y in the upright image's pixels to the canvas's coordinates, -1 to 1."""
+        return self.geometry.to_canvas(points)
+
+    def to_image(self, points: ArrayLike) -> NDArray[np.float64]:
+        return self.geometry.to_image(points)
+
+
+def read_frames(path: Path, canvas: Canvas) -> list[Decoded]:
+    """Every frame of a file. Raises `Unreadable`."""
+    return [fit(frame, canvas) for frame in open_frames(path)]
+
+
+def read_image(path: Path, canvas: Canvas) -> Decoded:
+    """The image in a file that holds one. Raises `Unreadable`."""
+    return fit(_only_frame(path), canvas)
+
+
+def open_upright(path: Path) -> Image.Image:
+    """The image at its full size, upright, as 8-bit grey or RGB. Raises `Unreadable`."""
+    return _only_frame(path).image
+
+
+def fit(frame: Frame, canvas: Canvas) -> Decoded:
+    image = frame.image
+    geometry = Geometry(canvas, image.width, image.height, frame.orientation)
+    if canvas.crop:
+        image = image.crop(geometry.box)
+    if canvas.channels == 1 and image.mode != "L":
+        image = image.convert("L")
+    (width, height), (left, top) = geometry.inner, geometry.corner
+    resized = np.asarray(image.resize((width, height), Image.Resampling.BICUBIC, reducing_gap=1.9))
+    pixels = np.zeros((canvas.channels, canvas.size, canvas.size), np.uint8)
+    pixels[:, top : top + height, left : left + width] = resized if resized.ndim == 2 else resized.transpose(2, 0, 1)
+    return Decoded(pixels, geometry, frame.number)
+
+
+def _only_frame(path: Path) -> Frame:
+    frame = next(open_frames(path))
+    if frame.number is not None:
+        raise Unreadable("it holds several frames, where one image is expected")
+    return frame
