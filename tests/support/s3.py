@@ -15,7 +15,8 @@ import pytest
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
-_PORTS = [f"{part}.port{kind}" for part in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
+_PARTS = ("master", "volume", "filer", "s3")
+_PORTS = [f"{part}.port{kind}" for part in _PARTS for kind in ("", ".grpc")]
 
 
 def free_ports(host, count):
@@ -62,6 +63,8 @@ class S3Server:
             "s3.port.iceberg": 0,
             "s3.localSocket": sockets / "s3",
         }
+        # SeaweedFS puts these in /tmp whatever it is told, and leaves them there when it is killed.
+        self._litter = [Path(f"/tmp/seaweedfs-{part}-grpc-{ports[f'{part}.port.grpc']}.sock") for part in _PARTS]
         self._command = [weed, "server", *(f"-{name}={value}" for name, value in flags.items())]
 
     def client(self):
@@ -72,8 +75,9 @@ class S3Server:
         return session.client("s3", endpoint_url=self.endpoint, config=config)
 
     def bucket(self, name):
-        """Create the bucket, and return its name."""
+        """Create the bucket, and return its name. Any but the first waits until the server is 15 s old."""
         self.client().create_bucket(Bucket=name)
+        self._wait()
         return name
 
     def credentials(self, folder, **changes):
@@ -91,22 +95,24 @@ class S3Server:
         return folder
 
     def start(self):
-        """Start on the same ports and data as before, and wait until a file can be stored."""
-        log = self._folder / "weed.log"
-        with log.open("ab") as output:
-            self._process = subprocess.Popen(self._command, cwd=self._folder, stdout=output, stderr=output)
+        """Start on the same ports and data as before."""
+        with (self._folder / "weed.log").open("ab") as log:
+            self._process = subprocess.Popen(self._command, cwd=self._folder, stdout=log, stderr=log)
+        self._wait()
+
+    def _wait(self):
+        """Until every bucket takes a file."""
         client, deadline = self.client(), time.monotonic() + 90
         while self._process.poll() is None and time.monotonic() < deadline:
             try:
-                if not any(bucket["Name"] == "ready" for bucket in client.list_buckets()["Buckets"]):
-                    client.create_bucket(Bucket="ready")
-                client.put_object(Bucket="ready", Key="ready", Body=b"ready")
+                for bucket in client.list_buckets()["Buckets"]:
+                    client.put_object(Bucket=bucket["Name"], Key=".ready", Body=b"ready")
+                    client.delete_object(Bucket=bucket["Name"], Key=".ready")
             except (BotoCoreError, ClientError):
                 time.sleep(0.1)
             else:
                 return
-        self.stop()
-        raise RuntimeError(f"SeaweedFS did not start:\n{log.read_text()[-3000:]}")
+        raise RuntimeError(f"SeaweedFS is not ready:\n{(self._folder / 'weed.log').read_text()[-3000:]}")
 
     def stop(self):
         """Stop at once, as in a crash."""
@@ -114,6 +120,8 @@ class S3Server:
             self._process.kill()
             self._process.wait()
             self._process = None
+            for path in self._litter:
+                path.unlink(missing_ok=True)
 
 
 @contextmanager
