@@ -75,7 +75,7 @@ class S3Server:
         return session.client("s3", endpoint_url=self.endpoint, config=config)
 
     def bucket(self, name):
-        """Create the bucket, and return its name. Any but the first waits until the server is 15 s old."""
+        """Create the bucket, and return its name. This waits until the server is 15 s old."""
         self.client().create_bucket(Bucket=name)
         self._wait()
         return name
@@ -101,11 +101,11 @@ class S3Server:
         self._wait()
 
     def _wait(self):
-        """Until every bucket takes a file."""
+        """Until every bucket takes files. A new SeaweedFS takes one, and then stalls while it warms up."""
         client, deadline = self.client(), time.monotonic() + 90
         while self._process.poll() is None and time.monotonic() < deadline:
             try:
-                for bucket in client.list_buckets()["Buckets"]:
+                for bucket in client.list_buckets()["Buckets"] * 2:
                     client.put_object(Bucket=bucket["Name"], Key=".ready", Body=b"ready")
                     client.delete_object(Bucket=bucket["Name"], Key=".ready")
             except (BotoCoreError, ClientError):

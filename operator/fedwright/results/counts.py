@@ -43,7 +43,7 @@ class Counts(Document):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if {len(part) for part in (*self.confusion, self.positives, self.negatives)} != {len(self.confusion)}:
+        if {*map(len, self.confusion), len(self.positives), len(self.negatives)} != {len(self.confusion)}:
             raise ValueError("the confusion matrix must be square, with a pair of histograms for each of its classes")
         total = self.total
         if not total:

@@ -25,6 +25,7 @@ _NO_AMBIENT_SETTINGS = {
     "config_file": (None, None, os.devnull, None),
     "credentials_file": (None, None, os.devnull, None),
     "ca_bundle": (None, None, None, None),
+    "ignore_configured_endpoint_urls": (None, None, True, None),
     "defaults_mode": (None, None, "legacy", None),
 }
 
@@ -83,12 +84,11 @@ def connect(secret: Secret | None, answer_seconds: float) -> "S3Client":
         secret.region,
         botocore.session.Session(_NO_AMBIENT_SETTINGS),
     )
-    own = Config(ignore_configured_endpoint_urls=True, s3={"addressing_style": "path" if secret.endpoint else "auto"})
     return session.client(
         "s3",
         endpoint_url=secret.endpoint,
         verify=str(secret.authority) if secret.authority else None,
-        config=config.merge(own),
+        config=config.merge(Config(s3={"addressing_style": "path" if secret.endpoint else "auto"})),
     )
 
 
