@@ -10,6 +10,7 @@ class FedwrightError(Exception):
     """The run failed. The message names the cause and the next step; `reason` goes into status."""
 
     exit_status = EXIT_FAILED
+    site: str | None = None
 
     def __init__(self, message: str, *, reason: str = "RunFailed") -> None:
         super().__init__(message)
@@ -40,6 +41,8 @@ class SiteCode(StrEnum):
     OUT_OF_MEMORY = "OutOfMemory"
     STATE_UNWRITABLE = "StateUnwritable"
     STATE_LOST = "StateLost"
+    MODEL_UNAVAILABLE = "ModelUnavailable"
+    DIVERGED = "Diverged"
     MESSAGE_REFUSED = "MessageRefused"
     PROTOCOL_MISMATCH = "ProtocolMismatch"
     INTERNAL = "SiteCrashed"
@@ -69,6 +72,8 @@ _FAULT_ADVICE = {
     SiteCode.OUT_OF_MEMORY: "its device ran out of memory; lower training.batchSize or task.imageSize",
     SiteCode.STATE_UNWRITABLE: "its state volume cannot be written; check the volume's free space and permissions",
     SiteCode.STATE_LOST: "its stored state is missing or damaged; restore the state volume or start a new experiment",
+    SiteCode.MODEL_UNAVAILABLE: "it cannot build the model; install the model's package in its image",
+    SiteCode.DIVERGED: "its model's outputs became NaN or infinite; lower training.optimizer.learningRate",
     SiteCode.MESSAGE_REFUSED: "it refused a message that is outside its copy of the spec",
     SiteCode.PROTOCOL_MISMATCH: "it speaks another protocol version than the server; run matching releases",
     SiteCode.INTERNAL: "it met an unexpected error",

@@ -3,6 +3,8 @@
 import ctypes
 import os
 import platform
+import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,6 +20,18 @@ def usable_cpus(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
             if quota > 0:
                 return max(1, min(cores, quota // period))
     return cores
+
+
+def end_with(parent: int | None) -> None:
+    """End this process when its parent is gone, so that a launcher that is killed outright leaves no orphan."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        os._exit(1)
+
+    if parent is not None:
+        threading.Thread(target=watch, daemon=True).start()
 
 
 def reuse_freed_memory() -> None:

@@ -17,6 +17,8 @@ class StrategyEntry:
     summary: str
     """One sentence for the reference page. The code is `fedwright.strategies.<name, with _ for ->`."""
     settings: dict[str, Setting] = field(default_factory=dict)
+    aggregates: bool = False
+    """Whether it has a server half. The server imports only such modules, and they import torch lazily."""
     needs_logits: bool = False
     needs_batch_norm: bool = False
     needs_plain_sgd: bool = False
@@ -51,8 +53,10 @@ STRATEGIES: dict[str, StrategyEntry] = {
         {"norm": Setting(0.01, "weight of the representation's norm"), "kl": Setting(0.001, "weight of the KL term")},
         needs_logits=True,
     ),
-    "fedmri": StrategyEntry("Shares the encoder and keeps each site's head private.", _MRI),
-    "fedmri-exact": StrategyEntry("FedMRI with every site's weights handed to the others.", _MRI, local_only=True),
+    "fedmri": StrategyEntry("Shares the encoder and keeps each site's head private.", _MRI, aggregates=True),
+    "fedmri-exact": StrategyEntry(
+        "FedMRI with every site's weights handed to the others.", _MRI, aggregates=True, local_only=True
+    ),
     "apfl": StrategyEntry(
         "Mixes the global model with a private one, and learns the mixture.",
         {
@@ -65,6 +69,7 @@ STRATEGIES: dict[str, StrategyEntry] = {
     "fedavgm": StrategyEntry(
         "Adds momentum at the server.",
         {"momentum": Setting(0.9, "the server's momentum", 1.0), "serverRate": Setting(1.0, "the server's step size")},
+        aggregates=True,
     ),
     "fedadam": StrategyEntry(
         "Runs Adam at the server.",
@@ -74,8 +79,11 @@ STRATEGIES: dict[str, StrategyEntry] = {
             "beta2": Setting(0.99, "decay of the variance", 1.0),
             "tau": Setting(0.001, "added to the denominator"),
         },
+        aggregates=True,
     ),
-    "scaffold": StrategyEntry("Corrects each site's drift with control variates.", needs_plain_sgd=True),
+    "scaffold": StrategyEntry(
+        "Corrects each site's drift with control variates.", aggregates=True, needs_plain_sgd=True
+    ),
     "ditto": StrategyEntry(
         "Trains a private model that is pulled towards the global one.", {"lambda": Setting(0.1, "the pull's weight")}
     ),

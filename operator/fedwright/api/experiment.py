@@ -4,6 +4,7 @@ from pydantic import Field
 
 from fedwright.api.base import Document, ObjectName
 from fedwright.api.sites import Placement, Site
+from fedwright.api.study import Study
 from fedwright.api.task import Task
 from fedwright.api.training import Model, Strategy, Training
 
@@ -21,6 +22,19 @@ class Storage(Document):
     `AWS_ENDPOINT_URL`, `AWS_REGION`, `AWS_SESSION_TOKEN` and `ca.crt`. The chart may set a default."""
 
 
+class Deadlines(Document):
+    """How long the server waits, in seconds."""
+
+    join_seconds: int = Field(3600, ge=1, le=10**8)
+    """For a site to connect, or to come back, when the experiment cannot go on without it."""
+    grace_seconds: int = Field(60, ge=0, le=10**8)
+    """For an absent site, when `minSites` others are there."""
+    round_seconds: int | None = Field(None, ge=1, le=10**8)
+    """For the sites' answers in a round. By default a slow site is waited for as long as it stays connected."""
+    experiment_seconds: int | None = Field(None, ge=1, le=10**8)
+    """For the whole experiment, not counting time in which it is stopped. There is no default."""
+
+
 class ExperimentSpec(Document):
     """One model, trained across sites."""
 
@@ -34,6 +48,12 @@ class ExperimentSpec(Document):
     """The federated strategy."""
     training: Training = Training()
     """Rounds, batches and the optimiser."""
+    study: Study | None = None
+    """Compares arms, models, strategies and settings instead of training once."""
+    min_sites: int | None = Field(None, ge=1, le=100)
+    """The fewest sites that a round may go on with. The default is all of them."""
+    deadlines: Deadlines = Deadlines()
+    """When to stop waiting."""
     storage: Storage | None = None
     """The bucket. Required in a cluster whose chart sets no default."""
     server: Placement = Placement()

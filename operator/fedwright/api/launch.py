@@ -30,6 +30,8 @@ class ServerLaunch(Launch):
     """A folder with one file per key of the storage Secret."""
     scratch: Path
     """A writable folder that may be lost."""
+    base: Path = Path()
+    """The folder that a path in `model.weights` is relative to."""
 
 
 class SiteLaunch(Launch):
@@ -47,5 +49,9 @@ class SiteLaunch(Launch):
     """Which of several sites on one machine this is, so that they take different GPUs."""
     threads: int | None = None
     """The default follows the CPU quota."""
+    through_proxy: bool = False
+    """Whether to dial through `https_proxy`. A server in the same cluster or on the same machine is dialled directly."""
+    pooled: list["SiteLaunch"] = []
+    """For the process that trains the centralised arm: the sites whose data it pools."""
     termination_log: Path | None = None
     """Where to leave the `SiteCode` of a failure, for Kubernetes to read."""

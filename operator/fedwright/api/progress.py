@@ -1,10 +1,11 @@
 """What a server tells its launcher. An operator may be newer than the server, so unknown fields are ignored."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import ConfigDict
 
 from fedwright.api.base import Document
+from fedwright.errors import EXIT_BAD_INPUT, FedwrightError
 
 Phase = Literal["Waiting", "Training", "Testing", "Storing", "Succeeded", "Failed"]
 
@@ -28,12 +29,23 @@ class Failure(_Open):
     site: str | None = None
     bad_input: bool = False
 
+    @classmethod
+    def of(cls, error: FedwrightError) -> Self:
+        bad_input = error.exit_status == EXIT_BAD_INPUT
+        return cls(reason=error.reason, message=str(error), site=error.site, bad_input=bad_input)
+
 
 class Progress(_Open):
     phase: Phase = "Waiting"
     round: int = 0
     """Rounds that are finished and checkpointed."""
     rounds: int = 0
+    run: int = 0
+    """The run under way, from 1. A study has several."""
+    runs: int = 0
+    title: str = ""
+    """The model, strategy and fold of the run under way."""
+    seconds_left: int | None = None
     connected: list[str] = []
     """The sites that have a stream open now."""
     latest: Figure | None = None

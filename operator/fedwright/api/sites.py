@@ -126,3 +126,5 @@ class Site(Placement):
     """The site's writable volume. Ignored by `fedwright run`."""
     training: SiteTraining = SiteTraining()
     """Settings that differ from `spec.training` at this site."""
+    share_local_model: bool = False
+    """Lets a study send this site's local baseline to the other sites, to be tested there."""

@@ -35,6 +35,8 @@ class RoundResult(Document):
     bytes_received: int | None
     train_loss: float
     validation: Validation
+    missed: list[str] = []
+    """The sites that this round went without, under a quorum."""
 
 
 class Trial(Document):

@@ -1,0 +1,148 @@
+"""Reading an experiment from a YAML file, with messages that name the field and the fix."""
+
+import difflib
+import re
+import typing
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal
+
+import yaml
+from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic_core import ErrorDetails
+
+from fedwright.api import rules
+from fedwright.api.base import API_VERSION, Document, ObjectName
+from fedwright.api.catalog import MODEL_PATTERN, MODELS
+from fedwright.api.experiment import KIND, ExperimentSpec
+from fedwright.errors import InputError
+
+MAX_BYTES = 1 << 20
+MAX_VALUES = 100_000
+_MAX_PROBLEMS = 20
+
+
+class Metadata(Document):
+    model_config = ConfigDict(extra="ignore")
+    name: ObjectName
+
+
+class Experiment(Document):
+    api_version: Literal["fedwright.io/v1alpha1"]
+    kind: Literal["FederatedExperiment"]
+    metadata: Metadata
+    spec: ExperimentSpec
+    status: object = None
+    """Ignored, so that the output of `kubectl get -o yaml` runs as it is."""
+
+
+class _Loader(yaml.SafeLoader):
+    """Leaves every scalar as text for the field's type to parse: `1e-3` is a number, a class `no` is not false."""
+
+    yaml_implicit_resolvers = {
+        first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
+        for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
+                seen.add(key.value)
+        # As in Kubernetes, a key without a value is as good as absent.
+        return {key: value for key, value in super().construct_mapping(node, deep).items() if value is not None}
+
+
+def load_experiment(path: Path) -> Experiment:
+    """The one experiment in a file, checked for a local run."""
+    documents = _documents(path)
+    found = [document for document in documents if isinstance(document, dict) and document.get("kind") == KIND]
+    if len(found) > 1:
+        raise InputError(f"{path} holds {len(found)} experiments; give each a file of its own")
+    if not found:
+        raise InputError(f"{path} holds no experiment; it needs `apiVersion: {API_VERSION}` and `kind: {KIND}`")
+    try:
+        experiment = Experiment.model_validate(found[0], by_name=False)
+        problems = rules.violations(experiment.spec, cluster=False)
+    except ValidationError as error:
+        problems = [_explain(detail) for detail in error.errors()]
+    if problems:
+        raise InputError("\n  ".join([f"{path} is not a valid experiment:", *problems[:_MAX_PROBLEMS]]))
+    return experiment
+
+
+def _documents(path: Path) -> list[object]:
+    try:
+        with path.open("rb") as file:
+            text = file.read(MAX_BYTES + 1)
+        if len(text) > MAX_BYTES:
+            raise InputError(f"{path} is larger than the limit of 1 MiB for a spec; is it the right file?")
+        if any(_too_large(node) for node in yaml.compose_all(text, _Loader)):
+            raise InputError(f"{path} expands to more than {MAX_VALUES:,} values; remove its nested aliases")
+        return list(yaml.load_all(text, _Loader))
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}; give the path of an experiment's YAML file") from None
+    except yaml.reader.ReaderError as error:
+        raise InputError(f"{path} is not plain text at position {error.position}; save it as UTF-8") from None
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        hint = "; indent with spaces, not tabs" if "\\t" in (error.problem or "") else ""
+        if "escape" in (error.problem or ""):
+            hint = "; put text with backslashes in single quotes"
+        raise InputError(f"{path}{line} is not valid YAML: {error.problem}{hint}") from None
+    except (RecursionError, ValueError) as error:
+        raise InputError(f"{path} is not valid YAML: {error}") from None
+
+
+def _too_large(root: yaml.Node) -> bool:
+    nodes = [root]
+    for node in nodes:
+        if len(nodes) > MAX_VALUES:
+            return True
+        if isinstance(node, yaml.CollectionNode):
+            nodes += [part for item in node.value for part in (item if isinstance(item, tuple) else [item])]
+    return False
+
+
+def _explain(detail: ErrorDetails) -> str:
+    *parents, name = detail["loc"]
+    field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in detail["loc"]).lstrip(".")
+    given = detail["input"]
+    if detail["type"] == "extra_forbidden":
+        return f"{field}: unknown field; {_suggest(str(name), _fields_at(parents))}"
+    if detail["type"] == "missing":
+        return f"{field}: required; add it"
+    if detail["type"] == "model_type":
+        example = _fields_at([*parents, name])[:1]
+        return f"{field}: should be a mapping of fields, such as {{{''.join(example)}: ...}}"
+    if detail["type"] == "string_pattern_mismatch":
+        pattern = detail["ctx"]["pattern"]
+        if pattern == MODEL_PATTERN:
+            return f"{field}: unknown model {given!r}; {_suggest(given, [*MODELS, 'timm/<name>', 'plugin/<name>'])}"
+        if pattern.startswith("^[a-z0-9]("):
+            return f"{field}: {given!r} is not a Kubernetes name; use lower-case letters, digits and hyphens"
+    problem = re.sub(r"^Input s", "s", detail["msg"]).replace(" after validation", "")
+    return f"{field}: {problem}" + (f" (found {given[:80]!r})" if isinstance(given, str) else "")
+
+
+def _suggest(given: str, known: list[str]) -> str:
+    close = difflib.get_close_matches(given, known, n=1)
+    return f"did you mean {close[0]}?" if close else f"use one of {', '.join(known)}"
+
+
+def _fields_at(location: list[int | str]) -> list[str]:
+    model: type[BaseModel] = Experiment
+    for part in location:
+        if isinstance(part, str):
+            annotation = next(field.annotation for field in model.model_fields.values() if field.alias == part)
+            model = next(_models_in(annotation))
+    return [field.alias or name for name, field in model.model_fields.items()]
+
+
+def _models_in(annotation: object) -> Iterator[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for argument in typing.get_args(annotation):
+        yield from _models_in(argument)

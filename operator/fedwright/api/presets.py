@@ -1,0 +1,84 @@
+"""What each preset chooses where the spec is silent."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from fedwright.api.base import Document
+from fedwright.api.catalog import MODELS
+from fedwright.api.images import Canvas, Preprocessing
+from fedwright.api.task import Head, Task
+from fedwright.api.training import ScheduleName
+
+_Scaling = tuple[tuple[float, float, float], tuple[float, float, float]]
+_HALF_RANGE: _Scaling = ((0.5, 0.5, 0.5), (0.5, 0.5, 0.5))
+_IMAGENET: _Scaling = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+_PAPER_CENTER_CROP = 224 / 256
+_CEPHALOGRAM_ASPECT = 1.25
+
+
+class Augmentation(Document):
+    """Random changes to each training image. The defaults change nothing."""
+
+    degrees: float = 0.0
+    shift: float = 0.0
+    """As a share of the side."""
+    scale: tuple[float, float] = (1.0, 1.0)
+    flip: float = 0.0
+    elastic: float = 0.0
+    gamma: float = 0.0
+    """The exponent's largest natural logarithm."""
+    resized_crop: bool = False
+
+
+@dataclass(frozen=True)
+class Recipe:
+    image_size: int
+    channels: Literal[1, 3]
+    fit: Literal["stretch", "pad"]
+    scaling: _Scaling
+    augmentation: Augmentation
+    rounds: int = 20
+    local_epochs: int = 1
+    batch_size: int = 32
+    learning_rate: float = 5e-4
+    sgd_learning_rate: float = 0.01
+    schedule: ScheduleName = "cosine"
+    patience: int = 10
+
+
+_OCT = Recipe(
+    128, 1, "stretch", _HALF_RANGE, Augmentation(degrees=4.6, shift=0.03, scale=(0.98, 1.02), flip=0.25, elastic=0.3)
+)
+# Never flipped: left and right may be what the classes differ in.
+_GENERIC = Recipe(224, 3, "pad", _IMAGENET, Augmentation(degrees=10, shift=0.05, scale=(0.9, 1.1), gamma=0.2))
+# Only changes that keep angles, since an angle defines the class. Flipping teaches both facings.
+_RIGID = Augmentation(degrees=11, shift=0.06, scale=(0.85, 1.12), flip=0.5, gamma=0.4)
+_CEPHALOGRAM = Recipe(224, 1, "pad", _IMAGENET, _RIGID, rounds=10, local_epochs=5, batch_size=20, learning_rate=1e-3)
+_LANDMARKS = replace(_CEPHALOGRAM, image_size=256, schedule="oneCycle", patience=0)
+
+
+def recipe(task: Task, head: Head) -> Recipe:
+    chosen = {"oct": _OCT, "generic": _GENERIC, "cephalogram": _LANDMARKS if head == "landmarks" else _CEPHALOGRAM}
+    preset = chosen[task.preset]
+    if task.augmentation == "none":
+        return replace(preset, augmentation=Augmentation())
+    if task.augmentation == "paper" and task.preset == "cephalogram":
+        return replace(preset, augmentation=Augmentation(resized_crop=True, flip=0.5))
+    return preset
+
+
+def preprocessing(task: Task, preset: Recipe, model: str) -> Preprocessing:
+    entry = MODELS.get(model)
+    size = task.image_size or (entry and entry.image_size) or preset.image_size
+    mean, std = _HALF_RANGE if entry and entry.half_range else preset.scaling
+    center_crop = _PAPER_CENTER_CROP if preset.augmentation.resized_crop else None
+    # Crops are cut from the canvas, so it keeps enough pixels for the central one to need no enlarging.
+    side = math.ceil(size / center_crop * _CEPHALOGRAM_ASPECT) if center_crop else size
+    canvas = Canvas(size=side, channels=preset.channels, fit=preset.fit, crop=task.crop)
+    return Preprocessing(canvas=canvas, size=size, center_crop=center_crop, mean=mean, std=std)
+
+
+def choose_head(task: Task, has_landmarks: bool) -> Head:
+    """The head that a site's table calls for. The paper's crops move landmarks out of view, so they get classes."""
+    return task.head or ("landmarks" if has_landmarks and task.augmentation != "paper" else "class")

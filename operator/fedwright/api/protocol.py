@@ -1,0 +1,74 @@
+"""What the server and a site say to each other, beside tensors."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt
+
+from fedwright.api.base import Document
+from fedwright.api.images import DataSummary
+from fedwright.api.task import Head
+
+PROTOCOL = 1
+"""Raised whenever a message, or the run list that a spec gives, changes. Releases that share it work together."""
+
+DESCRIBE, SHARE, TRAIN, EVALUATE = "query.describe", "query.share", "train", "evaluate"
+
+Variant = Literal["own", "global", "visitor", "newcomer"]
+"""What is evaluated: the site's own model, the global model alone, another site's local baseline, or the global
+model with a private part that is fitted first."""
+
+_Short = Annotated[str, Field(max_length=100)]
+
+
+class Stamp(Document):
+    """Names a site's private state after one round. A second server has another epoch, so it overwrites nothing."""
+
+    epoch: NonNegativeInt
+    run: NonNegativeInt
+    round: NonNegativeInt
+
+
+class Instruction(Document):
+    run: NonNegativeInt
+    round: NonNegativeInt
+    state: Stamp | None
+    """The private state to start from, or None for a site that has not trained in this run."""
+
+
+class Train(Instruction):
+    epoch: NonNegativeInt
+    keep: list[Stamp]
+    """The private states that the server's checkpoints still refer to."""
+
+    @property
+    def stamp(self) -> Stamp:
+        return Stamp(epoch=self.epoch, run=self.run, round=self.round)
+
+
+class Evaluate(Instruction):
+    split: Literal["validation", "test"]
+    variant: Variant = "own"
+    source: str | None = None
+    """The site whose local baseline a visitor is."""
+    angle_error: NonNegativeFloat | None = None
+    """The pooled validation error that calibrates a landmark model's probabilities."""
+
+
+class Answer(Document):
+    fingerprint: _Short
+    """Of the data that the site holds now."""
+
+
+class Description(Answer):
+    head: Head
+    data: DataSummary
+    device: _Short
+    precision: _Short
+    versions: dict[_Short, _Short] = Field(max_length=20)
+
+
+class Trained(Answer):
+    images: int = Field(ge=1, le=10**9)
+    loss: float | None
+    """None if it was not finite."""
+    seconds: NonNegativeFloat
