@@ -1,0 +1,1 @@
+"""Networks, one family a file. `fedwright.api.catalog` is their registry."""

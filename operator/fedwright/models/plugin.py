@@ -1,0 +1,40 @@
+"""Users' own models, from factories that installed packages register."""
+
+from importlib.metadata import entry_points
+
+import torch
+from torch import nn
+
+from fedwright.errors import InputError
+from fedwright.models.network import last_linear
+
+ENTRY_POINT_GROUP = "fedwright.models"
+
+
+def names() -> list[str]:
+    return sorted(entry_points(group=ENTRY_POINT_GROUP).names)
+
+
+def classifier(name: str, classes: int, image_size: int) -> nn.Module:
+    """The module that `factory(classes, image_size)` returns, checked to end in a linear layer."""
+    if name not in names():
+        raise InputError(
+            f"spec.model.name: no installed package registers {name} in the entry point group {ENTRY_POINT_GROUP} "
+            f"(found: {', '.join(names()) or 'none'}); install it for the server and for every site"
+        )
+    model = entry_points(group=ENTRY_POINT_GROUP)[name].load()(classes, image_size)
+    if not (isinstance(model, nn.Module) and _ends_in_linear(model, classes, image_size)):
+        raise InputError(
+            f"spec.model.name: the factory of plugin/{name} must return a torch.nn.Module whose output is that of "
+            f"its last torch.nn.Linear: {classes} logits, with no softmax"
+        )
+    return model
+
+
+def _ends_in_linear(model: nn.Module, classes: int, image_size: int) -> bool:
+    if (name := last_linear(model)) is None:
+        return False
+    seen: list[torch.Tensor] = []
+    with model.get_submodule(name).register_forward_hook(lambda _m, _i, output: seen.append(output)), torch.no_grad():
+        output = model.eval()(torch.zeros(2, 3, image_size, image_size))
+    return len(seen) == 1 and output is seen[0] and output.shape == (2, classes)

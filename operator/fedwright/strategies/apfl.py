@@ -1,0 +1,54 @@
+"""APFL (Deng et al., 2020): a site predicts with α z_v + (1 − α) z_g, and learns its model v and its share α."""
+
+import copy
+
+import torch
+from torch import Tensor, nn
+
+from fedwright.models.network import Network
+from fedwright.strategies.fedavg import Learner, Settings
+from fedwright.tasks.task import Batch, Task
+
+
+class Mixture(nn.Module):
+    def __init__(self, shared: Network) -> None:
+        super().__init__()
+        self.shared = shared
+        self.own = copy.deepcopy(shared)
+        self.alpha = nn.Parameter(torch.zeros((), device=next(shared.parameters()).device))
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.mix(images, self.shared(images))
+
+    def mix(self, images: Tensor, shared_logits: Tensor) -> Tensor:
+        return torch.lerp(shared_logits, self.own(images), self.alpha)
+
+
+class Site(Learner):
+    personal = True
+    predictor: Mixture
+
+    def __init__(self, network: Network, task: Task, settings: Settings, sites: int) -> None:
+        super().__init__(network, task, settings, sites)
+        self.state = {name: t for name, t in self.predictor.state_dict().items() if not name.startswith("shared.")}
+
+    @classmethod
+    def personalize(cls, network: Network) -> nn.Module:
+        return Mixture(network)
+
+    def parameters(self) -> list[Tensor]:
+        return [*self.network.parameters(), *self.predictor.own.parameters()]
+
+    def initialize(self) -> None:
+        self.predictor.own.load_state_dict(self.network.state_dict())
+        self.state["alpha"].fill_(self.settings["alpha"])
+
+    def loss(self, batch: Batch) -> Tensor:
+        self.predictor.alpha.grad = None
+        logits = self.network(batch.images)
+        return self.task.loss(logits, batch) + self.task.loss(self.predictor.mix(batch.images, logits.detach()), batch)
+
+    def after_step(self, rate: Tensor) -> None:
+        gradient = self.predictor.alpha.grad
+        assert gradient is not None
+        self.state["alpha"].sub_((self.settings["alphaRate"] or rate) * gradient).clamp_(0, 1)

@@ -1,0 +1,41 @@
+"""Ditto (Li et al., 2021): FedAvg, plus a private model v trained on its loss + (λ/2) ‖v − g‖²."""
+
+import copy
+from collections.abc import Mapping
+
+from torch import Tensor, nn
+
+from fedwright.models.network import Network
+from fedwright.strategies import tensors
+from fedwright.strategies.fedavg import Learner, Settings
+from fedwright.tasks.task import Batch, Task
+
+
+class Site(Learner):
+    personal = True
+
+    def __init__(self, network: Network, task: Task, settings: Settings, sites: int) -> None:
+        super().__init__(network, task, settings, sites)
+        self.state = self.predictor.state_dict()
+        self.own: list[Tensor] = [self.predictor.get_parameter(name) for name in self.shared]
+        self.anchors = tensors.zeros_like(self.own)
+
+    @classmethod
+    def personalize(cls, network: Network) -> nn.Module:
+        return copy.deepcopy(network)
+
+    def parameters(self) -> list[Tensor]:
+        return [*self.network.parameters(), *self.own]
+
+    def initialize(self) -> None:
+        self.predictor.load_state_dict(self.network.state_dict())
+
+    def begin(self, received: Mapping[str, Tensor]) -> None:
+        tensors.assign(self.anchors, self.shared.values())
+
+    def loss(self, batch: Batch) -> Tensor:
+        # The two terms share no parameter, so one backward pass and one optimiser train each on its own.
+        return super().loss(batch) + self.task.loss(self.predictor(batch.images), batch)
+
+    def regularize(self) -> Tensor:
+        return tensors.pull_towards(self.own, self.anchors, self.settings["lambda"])

@@ -1,0 +1,23 @@
+"""FedBN (Li et al., 2021): FedAvg with every BatchNorm tensor private."""
+
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from fedwright.errors import InputError
+from fedwright.models.network import Network
+from fedwright.strategies.fedavg import Learner
+
+
+class Site(Learner):
+    personal = True
+
+    @classmethod
+    def adapt(cls, network: Network) -> None:
+        if not cls.private_names(network):
+            raise InputError("spec.strategy: fedbn needs a model with BatchNorm; choose another model or strategy")
+
+    @classmethod
+    def private_names(cls, network: Network) -> set[str]:
+        layers = network.named_modules(remove_duplicate=False)
+        return {
+            f"{name}.{key}" for name, layer in layers if isinstance(layer, _BatchNorm) for key in layer.state_dict()
+        }

@@ -1,0 +1,79 @@
+"""FedSR (Nguyen et al., 2022): a probabilistic representation z, kept small and close to a reference per class."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from fedwright.models.network import Network, full_precision
+from fedwright.strategies.fedavg import Learner, Settings
+from fedwright.tasks.task import Batch, Task
+
+MAX_WIDTH = 512
+SAMPLES = 20
+_LEAST_SPREAD = 1e-12  # softplus underflows to 0, whose logarithm would end the run
+
+
+class ProbabilisticHead(nn.Module):
+    noise: Tensor
+
+    def __init__(self, features: int, classes: int) -> None:
+        super().__init__()
+        width = min(features, MAX_WIDTH)
+        self.encode = nn.Linear(features, 2 * width)
+        self.classify = nn.Linear(width, classes)
+        # One draw for every image, stored with the model, so that a prediction is repeatable and needs no batch.
+        self.register_buffer("noise", torch.randn(SAMPLES, width))
+
+    def distribution(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        mean, spread = self.encode(features).chunk(2, dim=1)
+        return mean, F.softplus(spread).clamp_min(_LEAST_SPREAD)
+
+    def forward(self, features: Tensor) -> Tensor:
+        """The logarithm of the softmax, averaged over the samples, up to a constant."""
+        mean, spread = self.distribution(features)
+        logits: Tensor = self.classify(mean[:, None] + spread[:, None] * self.noise)
+        return logits.log_softmax(2).logsumexp(1)
+
+
+def divergence(mean: Tensor, spread: Tensor, reference_mean: Tensor, reference_spread: Tensor) -> Tensor:
+    """KL between diagonal Gaussians, per image."""
+    squares = (spread.square() + (mean - reference_mean).square()) / (2 * reference_spread.square())
+    return (reference_spread.log() - spread.log() + squares - 0.5).sum(1)
+
+
+class Site(Learner):
+    def __init__(self, network: Network, task: Task, settings: Settings, sites: int) -> None:
+        super().__init__(network, task, settings, sites)
+        assert isinstance(network.head, ProbabilisticHead)
+        self.head = network.head
+        like = self.head.classify.weight
+        self.means, self.spreads = nn.Parameter(torch.zeros_like(like)), nn.Parameter(torch.ones_like(like))
+        self.log_scale = nn.Parameter(like.new_zeros(()))
+        self.state = {"means": self.means.data, "spreads": self.spreads.data, "log_scale": self.log_scale.data}
+
+    @classmethod
+    def adapt(cls, network: Network) -> None:
+        assert isinstance(network.head, nn.Linear)
+        network.head = ProbabilisticHead(network.head.in_features, network.head.out_features)
+
+    def parameters(self) -> list[Tensor]:
+        return [*self.network.parameters(), self.means, self.spreads, self.log_scale]
+
+    def initialize(self) -> None:
+        for name, tensor in self.state.items():
+            tensor.fill_(name == "spreads")
+
+    def loss(self, batch: Batch) -> Tensor:
+        features = self.network.features(batch.images)
+        with full_precision(features):
+            mean, spread = self.head.distribution(features)
+            z = mean + spread * torch.randn_like(spread)
+            return self.task.loss(self.head.classify(z), batch) + self.penalty(z, mean, spread, batch.labels)
+
+    def penalty(self, z: Tensor, mean: Tensor, spread: Tensor, labels: Tensor) -> Tensor:
+        scale = self.log_scale.exp()
+        # index_select, because the backward pass of [] adds rows in an order that varies between runs.
+        references = self.means.index_select(0, labels), F.softplus(self.spreads).index_select(0, labels)
+        kl = divergence(scale * mean, scale * spread, *references)
+        penalty: Tensor = self.settings["norm"] * z.norm(dim=1).mean() + self.settings["kl"] * kl.mean()
+        return penalty

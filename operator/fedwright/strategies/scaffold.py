@@ -1,0 +1,65 @@
+"""SCAFFOLD (Karimireddy et al., 2020): each SGD step follows ∇ − c_k + c, which cancels a site's drift."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fedwright.strategies.fedavg import Aggregator, Array, Arrays, Learner, Settings, Upload, average
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from fedwright.models.network import Network
+    from fedwright.tasks.task import Task
+
+_CHANGE = "control_change/"
+
+
+class Server(Aggregator):
+    def broadcast(self) -> Arrays:
+        return self.state
+
+    def extra_uploads(self) -> dict[str, str]:
+        return {_CHANGE + name: name for name in self.trainable}
+
+    def aggregate(self, names: list[str], current: Arrays, uploads: list[Upload]) -> dict[str, Array]:
+        for name in self.trainable:
+            change = average(_CHANGE + name, uploads, self.enrolled_images)
+            self.state[name] = np.asarray(self.state[name] + change) if name in self.state else change
+        return super().aggregate(names, current, uploads)
+
+
+class Site(Learner):
+    def __init__(self, network: Network, task: Task, settings: Settings, sites: int) -> None:
+        from fedwright.strategies import tensors
+
+        super().__init__(network, task, settings, sites)
+        self.state = dict(zip(self.shared, tensors.zeros_like(self.shared.values()), strict=True))
+        self.anchors = tensors.zeros_like(self.shared.values())
+        self.corrections = tensors.zeros_like(self.shared.values())
+
+    def initialize(self) -> None:
+        for control in self.state.values():
+            control.zero_()
+
+    def begin(self, received: Mapping[str, Tensor]) -> None:
+        for (name, weight), anchor, correction in zip(self.shared.items(), self.anchors, self.corrections, strict=True):
+            anchor.copy_(weight.detach())
+            (correction.copy_(received[name]) if received else correction.zero_()).sub_(self.state[name])
+
+    def regularize(self) -> float:
+        from fedwright.strategies import tensors
+
+        tensors.add_to_gradients(self.shared.values(), self.corrections)
+        return 0.0
+
+    def end(self, summed_rates: float) -> dict[str, Tensor]:
+        changes = {}
+        for (name, weight), anchor, correction in zip(self.shared.items(), self.anchors, self.corrections, strict=True):
+            server_control = correction + self.state[name]
+            changes[_CHANGE + name] = (anchor - weight.detach()) / summed_rates - server_control
+            self.state[name] += changes[_CHANGE + name]
+        return changes
