@@ -5,6 +5,7 @@ import grpc
 from fedwright.transport.certificates import Credentials, server_name
 
 SERVICE = "fedwright.Hub"
+PROTOCOL_HEADER, RELEASE_HEADER = "fedwright-protocol", "fedwright-release"
 
 OPTIONS: list[tuple[str, int | str]] = [
     # Pings keep a firewall from dropping a quiet stream during a long round, and expose a frozen peer.

@@ -1,0 +1,53 @@
+"""`python -m fedwright.server LAUNCH_FILE`: one experiment's server.
+
+It outlives the experiment, to tell its launcher the outcome and to send home any site that connects late.
+"""
+
+import logging
+import shutil
+
+from flwr.app import Context, RecordDict
+
+from fedwright import program
+from fedwright.api.launch import ServerLaunch
+from fedwright.api.plan import participants
+from fedwright.api.progress import Failure
+from fedwright.errors import EXIT_FAILED, FedwrightError
+from fedwright.server.app import server_app
+from fedwright.server.checkpoints import Superseded
+from fedwright.server.tracker import Tracker
+from fedwright.transport import flower
+from fedwright.transport.certificates import Credentials
+from fedwright.transport.grid import StreamGrid
+from fedwright.transport.hub import Hub
+
+log = logging.getLogger("fedwright.server")
+
+
+def main() -> None:
+    launch = program.start(ServerLaunch)
+    scratch = launch.scratch / "server"
+    shutil.rmtree(scratch, ignore_errors=True)
+    scratch.mkdir(parents=True)
+    launch = launch.model_copy(update={"scratch": scratch})
+    tracker, grid = Tracker(), StreamGrid(participants(launch.spec), scratch)
+    hub = Hub(launch.uid, grid, lambda: tracker.progress)
+    listener = hub.listen(launch.address, Credentials.read(launch.certificates))
+    try:
+        server_app(launch, tracker)(grid, Context(flower.RUN_ID, 1, {}, RecordDict(), {}))
+    except Superseded:
+        log.warning("another server has taken this experiment over")
+        program.stop(EXIT_FAILED)
+    except FedwrightError as error:
+        log.error("%s: %s", error.reason, error)
+        tracker.update(phase="Failed", failure=Failure.of(error))
+    except Exception as error:
+        log.exception("the server crashed")
+        message = f"the server met an unexpected error ({error!r:.300}); its log has the details"
+        tracker.update(phase="Failed", failure=Failure(reason="ServerCrashed", message=message))
+    grid.finish(tracker.progress.phase == "Succeeded")
+    listener.wait_for_termination()
+
+
+if __name__ == "__main__":
+    main()

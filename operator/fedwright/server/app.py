@@ -1,0 +1,103 @@
+"""An experiment as a Flower `ServerApp`."""
+
+import logging
+
+from flwr.app import Context
+from flwr.serverapp import Grid, ServerApp
+
+from fedwright.api.launch import ServerLaunch
+from fedwright.api.plan import plan
+from fedwright.api.progress import Figure
+from fedwright.api.protocol import Description
+from fedwright.api.task import Head
+from fedwright.errors import InputError, SiteCode
+from fedwright.results.publish import publish, read_result
+from fedwright.results.schema import Result
+from fedwright.server.cells import CellRunner
+from fedwright.server.checkpoints import Checkpoints
+from fedwright.server.conclude import conclude
+from fedwright.server.federation import Federation
+from fedwright.server.initial import InitialModels
+from fedwright.server.session import Session
+from fedwright.server.state import Descriptions
+from fedwright.server.tracker import Tracker
+from fedwright.storage import Storage, open_storage
+
+log = logging.getLogger(__name__)
+
+
+def server_app(launch: ServerLaunch, tracker: Tracker) -> ServerApp:
+    app = ServerApp()
+
+    @app.main()
+    def main(grid: Grid, context: Context) -> None:
+        storage = open_storage(launch.results, launch.credentials)
+        storage.probe()
+        checkpoints = Checkpoints(storage)
+        result = read_result(storage) or _train(launch, grid, storage, checkpoints, tracker)
+        checkpoints.discard()
+        _announce(result, tracker)
+
+    return app
+
+
+def _train(launch: ServerLaunch, grid: Grid, storage: Storage, checkpoints: Checkpoints, tracker: Tracker) -> Result:
+    federation, initial = Federation(grid, launch.spec), InitialModels(launch)
+    try:
+        if not checkpoints.exist():
+            initial.warm_up()
+        # Only a server that the sites can reach takes over, so one on a node that is cut off never does.
+        federation.gather()
+        state = checkpoints.take_over()
+        if result := read_result(storage):  # another server finished meanwhile
+            return result
+        session = Session(launch, federation, checkpoints, initial, tracker, state)
+        federation.started -= state.seconds
+        if state.descriptions:
+            federation.expect(Descriptions.model_validate_json(checkpoints.get(state.descriptions)).sites)
+        cells = plan(launch.spec, _agreed_head(federation.descriptions))
+        _warn_of_standards(session)
+        initial.runs = [run for cell in cells[len(state.finished) :] for run in cell.trials]
+        tracker.update(runs=sum(len(cell.trials) for cell in cells), warnings=list(state.warnings))
+        for cell in cells[len(state.finished) :]:
+            CellRunner(session, cell).play(sum(len(earlier.trials) for earlier in cells[: cell.index]))
+    finally:
+        initial.close()
+    tracker.update(phase="Storing")
+    result, model = conclude(session, cells)
+    checkpoints.confirm()
+    return publish(storage, result, model)
+
+
+def _agreed_head(descriptions: dict[str, Description]) -> Head:
+    without = sorted(site for site, description in descriptions.items() if description.head == "class")
+    if 0 < len(without) < len(descriptions):
+        raise InputError(
+            f"spec.task.head: the landmark head needs landmarks at every site, and {', '.join(without)} has none; "
+            "add them, or set task.head: class",
+            reason=SiteCode.LANDMARKS_INVALID.value,
+        )
+    return "class" if without else "landmarks"
+
+
+def _warn_of_standards(session: Session) -> None:
+    spec = session.launch.spec
+    standards = {site.name: site.data.anb_standard or spec.task.anb_standard for site in spec.sites}
+    if len(set(standards.values())) > 1:
+        listed = ", ".join(f"{site}: {standard}" for site, standard in standards.items())
+        session.warn(f"The sites use different ANB standards ({listed}), so one angle can be two classes.")
+
+
+def _announce(result: Result, tracker: Tracker) -> None:
+    stored = next(run for run in result.runs if run.stored)
+    validation = next(each.validation for each in stored.rounds if each.round == stored.best_round)
+    value = validation.auc if stored.selected_by == "auc" else validation.loss
+    tracker.update(
+        phase="Succeeded",
+        round=stored.rounds[-1].round,
+        rounds=stored.settings["rounds"],
+        best=Figure(metric=stored.selected_by, value=value or 0.0, round=stored.best_round),
+        warnings=result.warnings,
+        seconds_left=None,
+    )
+    log.info("the results are stored")

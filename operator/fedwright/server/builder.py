@@ -1,0 +1,63 @@
+"""The process that makes first weights: it reads an `Order` from standard input and writes `built.json`."""
+
+import hashlib
+import sys
+
+from fedwright import machine, program
+
+if __name__ == "__main__":
+    machine.end_with(int(sys.argv[1]))
+
+import torch
+import torchvision  # noqa: F401 (imported while the server still waits for the sites)
+from safetensors import deserialize
+
+from fedwright.api.plan import Run
+from fedwright.api.progress import Failure
+from fedwright.errors import FedwrightError
+from fedwright.models import pretrained, weights
+from fedwright.models.build import Weights
+from fedwright.server.initial import Built, Order, key
+from fedwright.server.state import Layout
+from fedwright.strategies import site_half
+from fedwright.strategies.assemble import assemble
+
+
+def first_model(run: Run, start: Weights | None) -> tuple[Layout, bytes]:
+    torch.manual_seed(run.seed)
+    network, strategy = assemble(run, start), site_half(run.strategy)
+    private = strategy.private_names(network)
+    data = weights.to_bytes(network.state_dict())
+    layout = Layout(
+        shared={name: (t["dtype"], t["shape"]) for name, t in sorted(deserialize(data)) if name not in private},
+        trainable=[name for name, p in network.named_parameters() if p.requires_grad and name not in private],
+        complete=not private,
+        personal=strategy.personal,
+    )
+    return layout, data
+
+
+def build_all(order: Order) -> Built:
+    built = Built()
+    for model in {run.model: None for run in order.runs}:
+        start = pretrained.fetch(model, order.credentials, order.base)
+        for run in (run for run in order.runs if run.model == model):
+            built.layouts[key(run)], data = first_model(run, start)
+            built.files[key(run)] = order.folder / hashlib.sha256(data).hexdigest()
+            built.files[key(run)].write_bytes(data)
+    return built
+
+
+def main() -> None:
+    torch.set_num_threads(1)  # the weights must not depend on the machine's cores
+    order = Order.model_validate_json(sys.stdin.buffer.read())
+    try:
+        built = build_all(order)
+    except FedwrightError as error:
+        built = Built(failure=Failure.of(error))
+    (order.folder / "built.json").write_text(built.model_dump_json())
+
+
+if __name__ == "__main__":
+    main()
+    program.stop(0)

@@ -1,0 +1,70 @@
+"""From the finished cells to the stored model and result."""
+
+from statistics import fmean
+
+import safetensors.numpy
+
+from fedwright.api.card import ModelCard
+from fedwright.api.plan import POOLED, Cell
+from fedwright.api.study import Study
+from fedwright.results.schema import Environment, Result, RunResult, Validation
+from fedwright.server import selection
+from fedwright.server.session import Session
+from fedwright.server.state import CellResults
+
+
+def conclude(session: Session, cells: list[Cell]) -> tuple[Result, bytes]:
+    launch, state, get = session.launch, session.state, session.checkpoints.get
+    spec, study = launch.spec, launch.spec.study or Study()
+    results = [CellResults.model_validate_json(get(finished.results)).runs for finished in state.finished]
+    chosen = _choose(cells, results)
+    finished = state.finished[chosen.index]
+    stored = results[chosen.index][0] = results[chosen.index][0].model_copy(update={"stored": True})
+    assert finished.weights is not None
+    synthetic = any(site.data.synthetic for site in spec.sites)
+    card = ModelCard.of(
+        next(run for run in chosen.trials if run.index == finished.run),
+        complete=finished.complete,
+        synthetic=synthetic,
+        anb_standard=spec.task.anb_standard,
+        angle_error=_validation(stored).angle_error,
+    )
+    sites = {name: each for name, each in sorted(session.federation.descriptions.items()) if name != POOLED}
+    result = Result(
+        name=launch.name,
+        uid=launch.uid,
+        finished=state.saved,
+        classes=card.classes,
+        synthetic=synthetic,
+        spec=spec,
+        data={name: each.data for name, each in sites.items()},
+        environments={
+            name: Environment(device=each.device, precision=each.precision, versions=each.versions)
+            for name, each in sites.items()
+        },
+        warnings=state.warnings,
+        resampling="folds" if study.folds else "repeats" if study.repeats else "split",
+        runs=[run for runs in results for run in runs],
+        comparisons=[],
+        files={},
+    )
+    return result, safetensors.numpy.save(safetensors.numpy.load(get(finished.weights)), card.metadata())
+
+
+def _choose(cells: list[Cell], results: list[list[RunResult]]) -> Cell:
+    """The first fold of the federated model and strategy that did best on validation data, averaged over folds."""
+    contenders: dict[tuple[str, str | None], tuple[Cell, list[Validation]]] = {}
+    for cell, runs in zip(cells, results, strict=True):
+        if cell.first.arm == "federated":
+            contenders.setdefault((cell.model, cell.strategy), (cell, []))[1].append(_validation(runs[0]))
+    everything = [validation for _, validations in contenders.values() for validation in validations]
+    metric = selection.usable_metric(cells[0].first.selection, *everything)
+
+    def mean_rank(contender: tuple[Cell, list[Validation]]) -> list[float]:
+        return [fmean(column) for column in zip(*(selection.rank(each, metric) for each in contender[1]), strict=True)]
+
+    return max(contenders.values(), key=mean_rank)[0]
+
+
+def _validation(run: RunResult) -> Validation:
+    return next(each.validation for each in run.rounds if each.round == run.best_round)

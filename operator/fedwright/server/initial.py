@@ -1,0 +1,74 @@
+"""The first weights of every run, made by a short-lived process so that the server itself never imports torch."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from fedwright.api.base import Document
+from fedwright.api.launch import ServerLaunch
+from fedwright.api.plan import Run
+from fedwright.api.progress import Failure
+from fedwright.errors import FedwrightError, InputError
+from fedwright.server.state import Layout
+
+
+class Order(Document):
+    runs: list[Run]
+    folder: Path
+    credentials: Path | None
+    base: Path
+
+
+class Built(Document):
+    layouts: dict[str, Layout] = {}
+    files: dict[str, Path] = {}
+    failure: Failure | None = None
+
+
+def key(run: Run) -> str:
+    """Runs with the same key start alike."""
+    return run.model_dump_json(include={"model", "strategy", "seed"})
+
+
+class InitialModels:
+    def __init__(self, launch: ServerLaunch) -> None:
+        self._launch = launch
+        self._process: subprocess.Popen[bytes] | None = None
+        self._built: Built | None = None
+        self.runs: list[Run] = []
+        """The runs that may be asked for. All are built at once, so that a bad one fails before any training."""
+
+    def warm_up(self) -> subprocess.Popen[bytes]:
+        """Let the builder import torch while the sites load their data."""
+        if self._process is None:
+            command = [sys.executable, "-P", "-m", "fedwright.server.builder", str(os.getpid())]
+            self._process = subprocess.Popen(command, stdin=subprocess.PIPE)
+        return self._process
+
+    def get(self, run: Run) -> tuple[Layout, bytes]:
+        self._built = self._built or self._build()
+        return self._built.layouts[key(run)], self._built.files[key(run)].read_bytes()
+
+    def close(self) -> None:
+        if self._process is not None:
+            with self._process:
+                self._process.kill()
+
+    def _build(self) -> Built:
+        process = self.warm_up()
+        runs = list({key(run): run for run in self.runs}.values())
+        order = Order(
+            runs=runs, folder=self._launch.scratch, credentials=self._launch.credentials, base=self._launch.base
+        )
+        process.communicate(order.model_dump_json().encode())
+        if process.returncode:
+            raise FedwrightError(
+                f"building the first weights ended with status {process.returncode}; see the server's log, and give "
+                "the server more memory if it was killed",
+                reason="ModelFailed",
+            )
+        built = Built.model_validate_json((order.folder / "built.json").read_bytes())
+        if failure := built.failure:
+            raise (InputError if failure.bad_input else FedwrightError)(failure.message, reason=failure.reason)
+        return built

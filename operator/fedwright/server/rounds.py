@@ -1,0 +1,164 @@
+"""One run's rounds: train, aggregate, validate, checkpoint."""
+
+import logging
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import safetensors.numpy
+from flwr.app import ConfigRecord, Message
+
+from fedwright.api.plan import Run
+from fedwright.api.progress import Figure
+from fedwright.api.protocol import Evaluate, Stamp, Train, Trained
+from fedwright.results.answers import Evaluated
+from fedwright.results.schema import RoundResult, Validation
+from fedwright.results.validation import summarize
+from fedwright.server import selection
+from fedwright.server.session import Session
+from fedwright.server.state import ALL_SITES, Best, Blob, RunState, Track
+from fedwright.server.strategy import FlowerStrategy, model_record
+from fedwright.strategies import server_half
+
+log = logging.getLogger(__name__)
+
+
+def with_private_part(weights: bytes, initial: bytes) -> bytes:
+    """A whole model for a site that has no private part yet."""
+    return safetensors.numpy.save(safetensors.numpy.load(initial) | safetensors.numpy.load(weights))
+
+
+class Rounds:
+    def __init__(self, session: Session, run: Run) -> None:
+        self._session, self._run, self._federation = session, run, session.federation
+        checkpoints, cell = session.checkpoints, session.state.cell
+        if cell.run is None:
+            layout, self._weights = session.initial.get(run)
+            first = checkpoints.put(self._weights, "initial.safetensors")
+            tracks = {name: Track() for name in (run.trainers if run.arm == "local" else [ALL_SITES])}
+            initial = None if layout.complete else first
+            cell.run = RunState(run=run.index, layout=layout, weights=first, initial=initial, tracks=tracks)
+        else:
+            self._weights = checkpoints.get(cell.run.weights)
+        self.state = state = cell.run
+        described = self._federation.descriptions
+        enrolled = sum(sum(described[site].data.splits["train"]) for site in run.trainers if site in described)
+        aggregator = server_half(run.strategy)(run.settings, state.layout.trainable, enrolled)
+        if state.aggregator:
+            aggregator.state = safetensors.numpy.load(checkpoints.get(state.aggregator))
+        self._strategy = FlowerStrategy(aggregator, state.layout, self._federation, session.launch.scratch)
+
+    def play(self) -> None:
+        """Train until the last round, or until validation stops improving. Each round ends in a checkpoint."""
+        self._report()
+        while self.state.round < self._run.rounds and not all(track.stopped for track in self.state.tracks.values()):
+            self._round(self.state.round + 1)
+            self._session.commit()
+            self._report()
+            self._session.tracker.count_round()
+
+    def _round(self, number: int) -> None:
+        run, state, checkpoints = self._run, self.state, self._session.checkpoints
+        started, traffic = time.perf_counter(), self._federation.traffic
+        trainers = [site for site in run.trainers if not state.tracks.get(site, Track()).stopped]
+        trained, losses = self._train(number, trainers)
+        seconds = time.perf_counter() - started
+
+        stamp = Stamp(epoch=checkpoints.epoch, run=run.index, round=number)
+        state.stamps = state.stamps | dict.fromkeys(trained, stamp)
+        with ThreadPoolExecutor(1) as background:  # the model is stored while the sites validate it
+            storing = background.submit(self._store)
+            evaluated = self._validate(number, list(trained))
+        state.round, (state.weights, state.aggregator) = number, storing.result()
+
+        now = self._federation.traffic
+        for name, track in state.tracks.items():
+            sites = [site for site in trained if name in (ALL_SITES, site)]
+            judges = {site: answer for site, answer in evaluated.items() if name in (ALL_SITES, site)}
+            if judges:
+                result = RoundResult(
+                    round=number,
+                    seconds=seconds,
+                    wall_seconds=time.perf_counter() - started,
+                    train_seconds={site: trained[site].seconds for site in sites},
+                    evaluate_seconds={site: answer.seconds for site, answer in judges.items()},
+                    bytes_sent=now[0] - traffic[0] if now and traffic else None,
+                    bytes_received=now[1] - traffic[1] if now and traffic else None,
+                    train_loss=losses[name],
+                    validation=summarize({site: answer.evaluation for site, answer in judges.items()}),
+                    missed=[site for site in trainers if site not in trained and name == ALL_SITES],
+                )
+                self._judge(track, result, judges)
+
+    def _train(self, number: int, sites: list[str]) -> tuple[dict[str, Trained], dict[str, float]]:
+        """Make the next global model. Returns the sites' answers, and the training loss of each track."""
+        checkpoints, strategy = self._session.checkpoints, self._strategy
+
+        def compose(site: str) -> list[Message]:
+            stamp, weights = self.state.stamps.get(site), self._weights
+            if stamp is None and self.state.initial and number > 1:
+                weights = with_private_part(weights, checkpoints.get(self.state.initial))
+            order = Train(run=self._run.index, round=number, state=stamp, epoch=checkpoints.epoch, keep=keep)
+            config = ConfigRecord({site: order.model_dump_json()})
+            return strategy.configure_train(number, model_record(weights), config, self._federation.grid)
+
+        keep = checkpoints.stamps()
+        strategy.begin_round(self._weights)
+        replies = self._federation.ask(sites, compose, Trained, strategy.check_upload, self._least)
+        for site, refusal in self._federation.refusals.items():
+            self._session.warn(f"Site {site} missed rounds, because {refusal}.")
+        losses = {site: reply.answer.loss or 0.0 for site, reply in replies.items()}
+        if replies:
+            arrays, metrics = strategy.aggregate_train(number, [reply.message for reply in replies.values()])
+            self._weights, losses[ALL_SITES] = arrays["weights"].data, float(metrics["loss"])  # type: ignore[arg-type]
+        return {site: reply.answer for site, reply in replies.items()}, losses
+
+    def _validate(self, number: int, trained: list[str]) -> dict[str, Evaluated]:
+        def compose(site: str) -> list[Message]:
+            order = Evaluate(run=self._run.index, round=number, state=self.state.stamps.get(site), split="validation")
+            config = ConfigRecord({site: order.model_dump_json()})
+            return self._strategy.configure_evaluate(number, model_record(self._weights), config, self._federation.grid)
+
+        everyone = sorted(site.name for site in self._session.launch.spec.sites)
+        return self._session.evaluate(everyone if self._run.arm == "centralized" else trained, compose, self._least)
+
+    @property
+    def _least(self) -> int:
+        return 0 if self._run.arm == "local" else 1
+
+    def _store(self) -> tuple[Blob, Blob | None]:
+        put, state = self._session.checkpoints.put, self._strategy.aggregator.state
+        weights = put(self._weights, "model.safetensors")
+        return weights, put(safetensors.numpy.save(state), "strategy.safetensors") if state else None
+
+    def _judge(self, track: Track, result: RoundResult, judges: dict[str, Evaluated]) -> None:
+        track.rounds.append(result)
+        evaluations = {site: answer.evaluation for site, answer in judges.items()}
+        before = track.best.evaluations if track.best else {}
+        preferred, improved = selection.compare(evaluations, before, self._run.selection)
+        if preferred:
+            track.best = Best(
+                round=result.round,
+                weights=self.state.weights,
+                stamps=self.state.stamps,
+                evaluations=evaluations,
+                validation=result.validation,
+                metric=selection.usable_metric(self._run.selection, result.validation),
+            )
+        if improved:
+            track.improved = result.round
+        track.stopped = 0 < self._run.patience <= result.round - track.improved
+
+    def _report(self) -> None:
+        track, latest, best = self.state.tracks.get(ALL_SITES), None, None
+        if track and track.best:
+            latest = _figure(track.rounds[-1].validation, track.best, track.rounds[-1].round)
+            best = _figure(track.best.validation, track.best, track.best.round)
+            log.info("round %d: validation %s %.4f", latest.round, latest.metric, latest.value)
+        update = self._session.tracker.update
+        update(phase="Training", round=self.state.round, rounds=self._run.rounds, latest=latest, best=best)
+
+
+def _figure(validation: Validation, best: Best, round: int) -> Figure:
+    if best.metric == "auc" and validation.auc is not None:
+        return Figure(metric="auc", value=validation.auc, round=round)
+    return Figure(metric="loss", value=validation.loss, round=round)

@@ -1,0 +1,65 @@
+"""What all parts of a running server share."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+
+from flwr.app import Message
+
+from fedwright.api.launch import ServerLaunch
+from fedwright.api.protocol import EVALUATE, Evaluate
+from fedwright.results.answers import Evaluated
+from fedwright.server.checkpoints import Checkpoints
+from fedwright.server.federation import Federation, Reply
+from fedwright.server.initial import InitialModels
+from fedwright.server.refusals import Refusal
+from fedwright.server.state import Descriptions, State
+from fedwright.server.tracker import Tracker
+from fedwright.transport import records
+
+_MAX_WARNINGS = 100
+
+
+@dataclass
+class Session:
+    launch: ServerLaunch
+    federation: Federation
+    checkpoints: Checkpoints
+    initial: InitialModels
+    tracker: Tracker
+    state: State
+    _described: set[str] = field(default_factory=set)
+
+    def commit(self) -> None:
+        if self._described != self.federation.descriptions.keys():
+            described = Descriptions(sites=self.federation.descriptions)
+            self.state.descriptions = self.checkpoints.put(described.model_dump_json().encode(), "sites.json")
+            self._described = set(described.sites)
+        self.state.seconds = time.monotonic() - self.federation.started
+        self.checkpoints.commit(self.state)
+
+    def warn(self, warning: str) -> None:
+        if warning not in self.state.warnings and len(self.state.warnings) < _MAX_WARNINGS:
+            self.state.warnings.append(warning)
+            self.tracker.update(warnings=list(self.state.warnings))
+
+    def evaluate(
+        self, sites: list[str], compose: Callable[[str], list[Message]], least: int = 1
+    ) -> dict[str, Evaluated]:
+        replies = self.federation.ask(sites, compose, Evaluated, self._check_classes, least)
+        return {site: reply.answer for site, reply in replies.items()}
+
+    def test(self, orders: Mapping[str, Evaluate], weights: bytes, least: int = 1) -> dict[str, Evaluated]:
+        answers = self.evaluate(sorted(orders), partial(self._evaluation, orders, weights), least)
+        for site, refusal in self.federation.refusals.items():
+            self.warn(f"Site {site} is missing from a test, because {refusal}.")
+        return answers
+
+    def _evaluation(self, orders: Mapping[str, Evaluate], weights: bytes, site: str) -> list[Message]:
+        content = records.content(orders[site], weights=weights)
+        return [self.federation.message(site, EVALUATE, content, orders[site].round)]
+
+    def _check_classes(self, reply: Reply[Evaluated]) -> None:
+        if reply.answer.evaluation.classes != len(self.launch.spec.task.classes):
+            raise Refusal.malformed("it counts other classes than the spec's")

@@ -1,0 +1,133 @@
+"""All that the server must remember to go on after a crash: checkpoint format 1."""
+
+from collections.abc import Iterator
+from typing import Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from fedwright.api.base import Document
+from fedwright.api.protocol import Description, Stamp
+from fedwright.api.training import Selection
+from fedwright.results.counts import Evaluation
+from fedwright.results.schema import RoundResult, RunResult, Trial, Validation
+
+ALL_SITES = ""
+"""The one track of a run whose sites share a model. In the local arm each site has a track under its own name."""
+
+_T = TypeVar("_T")
+
+
+class Blob(Document):
+    """A stored file that the state refers to."""
+
+    name: str
+    sha256: str
+
+
+class Layout(Document):
+    """What the server, which holds no torch, knows of a model under a strategy."""
+
+    shared: dict[str, tuple[str, list[int]]]
+    """The safetensors type and the shape of each tensor that is averaged."""
+    trainable: list[str]
+    complete: bool
+    """Whether the shared tensors are a whole model."""
+    personal: bool
+
+
+class Best(Document):
+    """A track's best round."""
+
+    round: int
+    weights: Blob
+    stamps: dict[str, Stamp]
+    evaluations: dict[str, Evaluation]
+    validation: Validation
+    metric: Selection
+
+
+class _Changing(Document):
+    model_config = ConfigDict(frozen=False)
+
+
+class Track(_Changing):
+    rounds: list[RoundResult] = []
+    best: Best | None = None
+    improved: int = 0
+    """The last round whose figure was strictly better than all before."""
+    stopped: bool = False
+
+
+class RunState(_Changing):
+    run: int
+    layout: Layout
+    round: int = 0
+    weights: Blob
+    initial: Blob | None = None
+    """The first model, where it has private tensors that a late or a new site must start from."""
+    aggregator: Blob | None = None
+    stamps: dict[str, Stamp] = {}
+    """Each site's private state after the last round that counted its update."""
+    tracks: dict[str, Track]
+
+
+class Finalist(Document):
+    """The best trial of a track so far."""
+
+    run: int
+    layout: Layout
+    rounds: list[RoundResult]
+    best: Best
+
+
+class CellState(_Changing):
+    tried: int = 0
+    trials: dict[str, dict[int, Trial]] = {}
+    """By track and run."""
+    finalists: dict[str, Finalist] = {}
+    newcomers: dict[str, Evaluation | None] = {}
+    run: RunState | None = None
+
+
+class CellResults(Document):
+    runs: list[RunResult]
+
+
+class FinishedCell(Document):
+    results: Blob
+    weights: Blob | None
+    """Kept for the first fold of each federated model and strategy: one of these is stored in the end."""
+    run: int | None
+    complete: bool
+
+
+class Descriptions(Document):
+    sites: dict[str, Description]
+
+
+class State(_Changing):
+    format: Literal[1] = 1
+    seconds: float = 0.0
+    """Spent by all servers so far."""
+    saved: str = ""
+    descriptions: Blob | None = None
+    warnings: list[str] = []
+    finished: list[FinishedCell] = []
+    cell: CellState = CellState()
+
+
+def blobs(state: State) -> set[Blob]:
+    return set(_find(state, Blob))
+
+
+def stamps(state: State) -> set[Stamp]:
+    return set(_find(state.cell, Stamp))
+
+
+def _find(value: object, kind: type[_T]) -> Iterator[_T]:
+    if isinstance(value, kind):
+        yield value
+    elif isinstance(value, BaseModel | dict | list) and not isinstance(value, Evaluation | RoundResult | Layout):
+        children = vars(value).values() if isinstance(value, BaseModel) else value
+        for child in value.values() if isinstance(value, dict) else children:
+            yield from _find(child, kind)

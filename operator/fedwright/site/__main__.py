@@ -1,0 +1,42 @@
+"""`python -m fedwright.site LAUNCH_FILE`: one site, for one experiment."""
+
+import logging
+import os
+import warnings
+from contextlib import suppress
+
+from fedwright import program
+from fedwright.api.launch import SiteLaunch
+from fedwright.errors import EXIT_BAD_INPUT, EXIT_FAILED, SiteCode
+
+
+def main() -> int:
+    launch = program.start(SiteLaunch)
+    os.environ["HF_HUB_OFFLINE"] = "1"
+    # A library's warning may quote a file's name, and the pod's log leaves the hospital.
+    warnings.simplefilter("ignore")
+    logging.getLogger().addHandler(logging.NullHandler())
+
+    from fedwright.site.app import SiteApp
+    from fedwright.transport import node
+    from fedwright.transport.certificates import Credentials
+
+    site = SiteApp(launch)
+    try:
+        site.warm_up()
+        credentials = Credentials.read(launch.certificates)
+        if node.serve(site.app, launch.address, launch.uid, credentials, through_proxy=launch.through_proxy):
+            site.volume.discard_private()
+            return 0
+    except Exception as error:
+        site.fail(error)
+    if site.failure is None:
+        return 0
+    if launch.termination_log:
+        with suppress(OSError):
+            launch.termination_log.write_text(site.failure.value)
+    return EXIT_FAILED if site.failure is SiteCode.INTERNAL else EXIT_BAD_INPUT
+
+
+if __name__ == "__main__":
+    program.stop(main())

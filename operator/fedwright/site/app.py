@@ -1,0 +1,114 @@
+"""A site as a Flower `ClientApp`. Whatever goes wrong, only a fixed code is sent."""
+
+import logging
+import traceback
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import TYPE_CHECKING, TypeVar
+
+from flwr.app import Context, Error, Message, RecordDict
+from flwr.clientapp import ClientApp
+
+from fedwright.api.launch import SiteLaunch
+from fedwright.api.protocol import Evaluate, Instruction, Train
+from fedwright.errors import SiteCode, SiteError
+from fedwright.site.guard import refuse
+from fedwright.site.holdings import Holding
+from fedwright.site.volume import Volume
+from fedwright.transport import records
+
+if TYPE_CHECKING:
+    from fedwright.site.worker import Worker
+
+_Order = TypeVar("_Order", bound=Instruction)
+
+log = logging.getLogger(__name__)
+
+
+class SiteApp:
+    def __init__(self, launch: SiteLaunch) -> None:
+        self._launch = launch
+        self.volume = Volume(launch.state, launch.uid)
+        self.failure: SiteCode | None = None
+        """What the last message failed with."""
+        self.app = ClientApp()
+        self.app.query("describe")(self._handler(self._describe))
+        self.app.query("share")(self._handler(self._share))
+        self.app.train()(self._handler(self._train))
+        self.app.evaluate()(self._handler(self._evaluate))
+
+    def warm_up(self) -> None:
+        """Load the data and torch without waiting to be asked. A failure is reported with the first message."""
+        _ = self._started
+
+    @cached_property
+    def _started(self) -> "Worker | SiteError":
+        try:
+            holdings = [Holding(launch) for launch in self._launch.pooled or [self._launch]]
+            with ThreadPoolExecutor(1) as background:  # images decode while torch is imported
+                decoding = background.submit(holdings[0].check)
+                from fedwright.site.worker import Worker
+            decoding.result()
+            return Worker(self._launch, holdings)
+        except SiteError as error:
+            return error
+
+    @property
+    def _worker(self) -> "Worker":
+        if isinstance(self._started, SiteError):
+            raise self._started
+        return self._started
+
+    def _describe(self, content: RecordDict) -> RecordDict:
+        return records.content(self._worker.describe())
+
+    def _train(self, content: RecordDict) -> RecordDict:
+        broadcast = records.bytes_of(content, "broadcast")
+        answer, upload = self._worker.train(_order(content, Train), _weights(content), broadcast)
+        log.info("trained on %d images in %.1f s", answer.images, answer.seconds)
+        return records.content(answer, weights=upload)
+
+    def _evaluate(self, content: RecordDict) -> RecordDict:
+        return records.content(self._worker.evaluate(_order(content, Evaluate), _weights(content)))
+
+    def _share(self, content: RecordDict) -> RecordDict:
+        answer, model = self._worker.share(_order(content, Instruction))
+        return records.content(answer, weights=model)
+
+    def _handler(self, answer: Callable[[RecordDict], RecordDict]) -> Callable[[Message, Context], Message]:
+        def handle(message: Message, context: Context) -> Message:
+            try:
+                content, self.failure = answer(message.content), None
+                return Message(records.sign(content, self._launch.site), reply_to=message)
+            except Exception as error:
+                return Message(Error(0, self.fail(error).value), reply_to=message)
+
+        return handle
+
+    def fail(self, error: Exception) -> SiteCode:
+        """Put the details, which may name a patient, on the state volume, and only the code in the log."""
+        if isinstance(error, SiteError):
+            self.failure, detail = error.code, str(error)
+        else:
+            exhausted = isinstance(error, MemoryError) or any(
+                words in str(error) for words in ("out of memory", "can't allocate memory")
+            )
+            self.failure = SiteCode.OUT_OF_MEMORY if exhausted else SiteCode.INTERNAL
+            detail = "".join(traceback.format_exception(error))
+        self.volume.record_error(detail)
+        log.error("%s: %s. Details: %s", self.failure.value, self.failure.advice, self.volume.error_file)
+        return self.failure
+
+
+def _order(content: RecordDict, kind: type[_Order]) -> _Order:
+    try:
+        return records.body_of(content, kind)
+    except ValueError as error:
+        raise refuse(f"it is malformed: {error}") from error
+
+
+def _weights(content: RecordDict) -> bytes:
+    if (weights := records.bytes_of(content, "weights")) is None:
+        raise refuse("it carries no model")
+    return weights

@@ -1,0 +1,70 @@
+"""What a site agrees to do: only what its own copy of the spec calls for."""
+
+import hashlib
+
+from fedwright.api.experiment import ExperimentSpec
+from fedwright.api.plan import POOLED, Cell, Run, plan
+from fedwright.api.protocol import Evaluate, Instruction, Train
+from fedwright.api.task import Head
+from fedwright.errors import SiteCode, SiteError
+from fedwright.site.volume import Volume
+
+
+def refuse(why: str) -> SiteError:
+    return SiteError(SiteCode.MESSAGE_REFUSED, f"refused a message from the server: {why}")
+
+
+class Guard:
+    """Each check returns the run that the message belongs to, or raises."""
+
+    def __init__(self, spec: ExperimentSpec, head: Head, site: str, volume: Volume) -> None:
+        self._site, self._volume = site, volume
+        self._sharing = {other.name for other in spec.sites if other.share_local_model}
+        self.cells = plan(spec, head)
+        self._runs = {run.index: (cell, run) for cell in self.cells for run in cell.runs}
+
+    def cell_of(self, run: Run) -> Cell:
+        return self._runs[run.index][0]
+
+    def train(self, order: Train) -> Run:
+        run = self._run(order)
+        if self._site not in run.trainers:
+            raise refuse(f"this site does not train in run {run.index}")
+        if order.state and order.state.round >= order.round:
+            raise refuse(f"round {order.round} cannot start from the state after round {order.state.round}")
+        return run
+
+    def share(self, order: Instruction) -> Run:
+        run = self._run(order)
+        if run.arm != "local" or self._site not in self._sharing or order.state is None:
+            raise refuse("this site has not agreed to share that model")
+        return run
+
+    def evaluate(self, order: Evaluate, weights: bytes) -> Run:
+        run = self._run(order)
+        testing = order.split == "test"
+        allowed = {
+            "own": run.newcomer != self._site and not (testing and run.newcomer),
+            "global": testing and run.arm == "federated" and not run.newcomer,
+            "visitor": testing and run.arm == "local" and order.source in self._sharing,
+            "newcomer": testing and run.newcomer == self._site,
+        }
+        if self._site == POOLED or not allowed[order.variant] or (order.source and order.variant != "visitor"):
+            raise refuse(f"run {run.index} has no {order.variant} evaluation on this site's {order.split} images")
+        if testing:
+            digest = hashlib.sha256(order.model_dump_json().encode())
+            digest.update(weights)
+            name = "-".join([str(self.cell_of(run).index), order.variant, order.source or self._site])
+            if not self._volume.claim_test(name, digest.hexdigest()):
+                raise refuse("the test images have already judged another model of this run")
+        return run
+
+    def _run(self, order: Instruction) -> Run:
+        if order.run not in self._runs:
+            raise refuse(f"the spec has no run {order.run}")
+        run = self._runs[order.run][1]
+        if not 1 <= order.round <= run.rounds:
+            raise refuse(f"run {run.index} has no round {order.round}")
+        if order.state and order.state.run != run.index:
+            raise refuse("the private state named belongs to another run")
+        return run

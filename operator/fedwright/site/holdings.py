@@ -1,0 +1,46 @@
+"""The data that a site process holds: its own, or for the centralised arm every site's."""
+
+from fedwright.api import presets
+from fedwright.api.images import Canvas
+from fedwright.api.launch import SiteLaunch
+from fedwright.api.plan import plan
+from fedwright.api.task import AnbStandard, Head
+from fedwright.data.dataset import SiteData, load_site
+from fedwright.data.find import find_images
+from fedwright.errors import SiteCode, SiteError
+from fedwright.machine import usable_cpus
+from fedwright.site.volume import Volume
+
+
+class Holding:
+    """One site's images, found at once and decoded when a run first needs them. It imports no torch."""
+
+    def __init__(self, launch: SiteLaunch) -> None:
+        spec, site = launch.spec, launch.spec.site(launch.site)
+        field = f"spec.sites[{spec.sites.index(site)}].data"
+        self._launch, self._volume = launch, Volume(launch.state, launch.uid)
+        self._listing = find_images(site.data, spec.task, launch.data, field=field, confine=launch.confine)
+        self._decoded: dict[Canvas, SiteData] = {}
+        self.standard: AnbStandard | None = site.data.anb_standard or spec.task.anb_standard
+        self.head: Head = presets.choose_head(spec.task, self._listing.has_landmarks)
+        if self.head == "landmarks" and not self._listing.has_landmarks:
+            raise SiteError(
+                SiteCode.LANDMARKS_INVALID,
+                f"{field}: the landmark head needs a table with the columns N_x, N_y, A_x, A_y, B_x and B_y; "
+                "add them, or set task.head: class",
+            )
+
+    def data(self, canvas: Canvas) -> SiteData:
+        if canvas not in self._decoded:
+            state = self._volume.dataset(self._launch.dataset)
+            self._decoded[canvas] = load_site(
+                self._listing, canvas, site=self._launch.site, state=state, threads=usable_cpus()
+            )
+        return self._decoded[canvas]
+
+    def check(self) -> SiteData:
+        """Load the data as the first run sees it, and leave what was noticed about it on the state volume."""
+        data = self.data(plan(self._launch.spec, self.head)[0].first.preprocessing.canvas)
+        if data.notes:
+            self._volume.write(self._volume.notes_file, "\n".join([*data.notes, ""]).encode(errors="backslashreplace"))
+        return data

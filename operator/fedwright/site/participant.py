@@ -1,0 +1,82 @@
+"""A site's model in one run: which tensors are shared and which private, and how each gets in and out."""
+
+from torch import Tensor, nn
+
+from fedwright.api.plan import Run
+from fedwright.api.protocol import Stamp, Train
+from fedwright.errors import InputError, SiteCode, SiteError
+from fedwright.models import weights
+from fedwright.site.device import Device
+from fedwright.site.guard import refuse
+from fedwright.site.images import Images
+from fedwright.site.trainer import Trainer
+from fedwright.site.volume import Volume
+from fedwright.strategies import site_half
+from fedwright.strategies.assemble import assemble
+from fedwright.strategies.newcomer import newcomer_to
+
+PRIVATE_FORMAT = {"format": "1"}
+
+
+class Participant:
+    def __init__(self, run: Run, site: str, images: Images, device: Device, volume: Volume) -> None:
+        strategy = site_half(run.strategy)
+        try:
+            network = assemble(run)
+        except InputError as error:
+            raise SiteError(SiteCode.MODEL_UNAVAILABLE, str(error)) from error
+        self.run, self._volume = run, volume
+        learner = newcomer_to(strategy) if run.newcomer == site else strategy
+        self.trainer = Trainer(run, site, network, learner, images, device)
+        self._all: dict[str, Tensor] = network.state_dict()
+        private = strategy.private_names(network)
+        self._shared = {name: tensor for name, tensor in self._all.items() if name not in private}
+        self._private = {f"network/{name}": self._all[name] for name in private}
+        self._private |= {f"strategy/{name}": tensor for name, tensor in self.trainer.learner.state.items()}
+        self._holds: tuple[bytes, Stamp | None] | None = None
+
+    @property
+    def model(self) -> nn.Module:
+        return self.trainer.learner.predictor
+
+    def load(self, received: bytes, state: Stamp | None) -> None:
+        """Take the global model and a stored private state. Without a state, `received` must be a whole model."""
+        if self._holds and self._holds[0] is received and self._holds[1] == state:
+            return
+        held, self._holds = self._holds, None
+        try:
+            weights.fill(self._shared if state else self._all, weights.from_bytes(received))
+        except ValueError as error:
+            raise refuse(f"it carries another model: {error}") from error
+        if state is None:
+            self.trainer.learner.initialize()
+        elif not held or held[1] != state:
+            self._restore(state)
+        self._holds = (received, state)
+
+    def train(self, order: Train, broadcast: bytes | None) -> tuple[float, bytes]:
+        """Train the loaded model for a round. Returns the loss and the upload, with the private state stored."""
+        self._holds = None
+        outcome = self.trainer.train(order.round, weights.from_bytes(broadcast) if broadcast else {})
+        if self._private:
+            self._volume.save_private(order.stamp, weights.to_bytes(self._private, PRIVATE_FORMAT), order.keep)
+        upload = weights.to_bytes(self._shared | outcome.extra_uploads)
+        self._holds = (upload, order.stamp)
+        return outcome.loss, upload
+
+    def fit_private_part(self) -> None:
+        self._holds = None
+        self.trainer.train(1, {})
+
+    def local_baseline(self, state: Stamp) -> bytes:
+        self._holds = None
+        self._restore(state)
+        return weights.to_bytes(self._all)
+
+    def _restore(self, state: Stamp) -> None:
+        if self._private:
+            try:
+                weights.fill(self._private, weights.from_bytes(self._volume.load_private(state)))
+            except ValueError as error:
+                detail = f"the private state after round {state.round} is damaged: {error}"
+                raise SiteError(SiteCode.STATE_LOST, detail) from error

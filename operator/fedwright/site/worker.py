@@ -1,0 +1,109 @@
+"""A site's answers to the server. One worker lasts the whole experiment, so its data and graphs stay warm."""
+
+import gc
+import math
+import platform
+import time
+
+import torch
+
+from fedwright import __version__
+from fedwright.api.card import ModelCard
+from fedwright.api.images import Canvas
+from fedwright.api.launch import SiteLaunch
+from fedwright.api.plan import POOLED, Run
+from fedwright.api.protocol import Answer, Description, Evaluate, Instruction, Train, Trained
+from fedwright.machine import usable_cpus
+from fedwright.models import weights
+from fedwright.results.answers import Evaluated
+from fedwright.site.device import open_device
+from fedwright.site.guard import Guard
+from fedwright.site.holdings import Holding
+from fedwright.site.images import Images
+from fedwright.site.participant import Participant
+from fedwright.site.volume import Volume
+
+
+class Worker:
+    def __init__(self, launch: SiteLaunch, holdings: list[Holding]) -> None:
+        self._launch, self._holdings = launch, holdings
+        self._device = open_device(launch.device, launch.threads or usable_cpus(), launch.index)
+        self._summary = holdings[0].check().summary
+        self._volume = Volume(launch.state, launch.uid)
+        self._guard = Guard(launch.spec, holdings[0].head, launch.site, self._volume)
+        self._images: dict[Canvas, Images] = {}
+        self._current: Participant | None = None
+        self._fingerprint = self._summary.fingerprint
+
+    def describe(self) -> Description:
+        fast = self._device.bfloat16 and self._launch.spec.training.precision == "auto"
+        return Description(
+            fingerprint=self._fingerprint,
+            head=self._holdings[0].head,
+            data=self._summary,
+            device=self._device.name,
+            precision="bfloat16" if fast else "float32",
+            versions={"fedwright": __version__, "python": platform.python_version(), "torch": str(torch.__version__)},
+        )
+
+    def train(self, order: Train, received: bytes, broadcast: bytes | None) -> tuple[Trained, bytes]:
+        participant = self._participant(self._guard.train(order))
+        participant.load(received, order.state)
+        loss, upload = participant.train(order, broadcast)
+        trainer = participant.trainer
+        answer = Trained(
+            fingerprint=self._fingerprint,
+            images=len(trainer.training_rows),
+            loss=loss if math.isfinite(loss) else None,
+            seconds=trainer.seconds,
+        )
+        return answer, upload
+
+    def evaluate(self, order: Evaluate, received: bytes) -> Evaluated:
+        run = self._guard.evaluate(order, received)
+        if order.variant == "newcomer":  # fitted in one round, over which the whole schedule passes
+            run = run.model_copy(update={"rounds": 1})
+        participant = self._participant(run)
+        participant.load(received, order.state if order.variant == "own" else None)
+        if order.variant == "newcomer":
+            participant.fit_private_part()
+        model = participant.model if order.variant == "own" else participant.trainer.network
+        started = time.perf_counter()
+        evaluation = participant.trainer.evaluate(order.split, model, order.angle_error)
+        seconds = time.perf_counter() - started
+        if (order.split, order.variant, run.fold) == ("test", "own", 0) and participant.trainer.learner.personal:
+            self._keep_own_model(participant, order.angle_error)
+        return Evaluated(fingerprint=self._fingerprint, evaluation=evaluation, seconds=seconds)
+
+    def share(self, order: Instruction) -> tuple[Answer, bytes]:
+        participant = self._participant(self._guard.share(order))
+        assert order.state is not None
+        return Answer(fingerprint=self._fingerprint), participant.local_baseline(order.state)
+
+    def _participant(self, run: Run) -> Participant:
+        if self._current is None or self._current.run != run:
+            if self._current is not None:  # free the last run's model and graph before making the next
+                self._current = None
+                gc.collect()
+            canvas = run.preprocessing.canvas
+            if canvas not in self._images:
+                parts = [holding.data(canvas) for holding in self._holdings]
+                pooled = self._launch.site == POOLED
+                standard = self._launch.spec.task.anb_standard if pooled else self._holdings[0].standard
+                self._images[canvas] = Images(parts, standard, self._device.torch)
+            self._current = Participant(run, self._launch.site, self._images[canvas], self._device, self._volume)
+        return self._current
+
+    def _keep_own_model(self, participant: Participant, angle_error: float | None) -> None:
+        card = ModelCard.of(
+            participant.run,
+            complete=True,
+            site=self._launch.site,
+            synthetic=any(site.data.synthetic for site in self._launch.spec.sites),
+            anb_standard=self._holdings[0].standard,
+            angle_error=angle_error,
+        )
+        cell = self._guard.cell_of(participant.run)
+        label = f"{cell.model} {cell.strategy or participant.run.arm}" if self._launch.spec.study else None
+        data = weights.to_bytes(participant.model.state_dict(), card.metadata())
+        self._volume.write(self._volume.model_file(label), data)

@@ -1,0 +1,81 @@
+"""The server's one listener: sites' streams and the launcher's calls, each admitted by its certificate alone."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+
+from fedwright import __version__
+from fedwright.api.progress import Progress
+from fedwright.api.protocol import PROTOCOL
+from fedwright.errors import FedwrightError
+from fedwright.transport.certificates import Credentials, Identity
+from fedwright.transport.channel import OPTIONS, PROTOCOL_HEADER, RELEASE_HEADER, SERVICE
+from fedwright.transport.grid import StreamGrid
+from fedwright.transport.wire import MAX_HEAD
+
+DROPPED = "it was dropped from the experiment"
+_SPARE_THREADS = 8
+
+
+class Hub:
+    def __init__(self, uid: str, grid: StreamGrid, progress: Callable[[], Progress]) -> None:
+        self._uid, self._grid, self._progress = uid, grid, progress
+
+    def listen(self, address: str, credentials: Credentials) -> grpc.Server:
+        handlers: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {
+            "Join": grpc.stream_stream_rpc_method_handler(self._join),
+            "Progress": grpc.unary_unary_rpc_method_handler(self._report),
+            "Drop": grpc.unary_unary_rpc_method_handler(self._drop),
+        }
+        # A site that reconnects holds two threads until keepalive exposes its dead stream.
+        server = grpc.server(
+            ThreadPoolExecutor(2 * len(self._grid.sites) + _SPARE_THREADS),
+            [grpc.method_handlers_generic_handler(SERVICE, handlers)],
+            options=[*OPTIONS, ("grpc.so_reuseport", 0), ("grpc.max_receive_message_length", MAX_HEAD)],
+        )
+        pair = (credentials.key, credentials.certificate)
+        try:
+            server.add_secure_port(address, grpc.ssl_server_credentials([pair], credentials.ca, True))
+        except RuntimeError as error:
+            raise FedwrightError(f"the server cannot listen on {address}; is the port taken?") from error
+        server.start()
+        return server
+
+    def _join(self, frames: Iterator[bytes], call: grpc.ServicerContext) -> Iterator[bytes]:
+        site = next((name for name in self._grid.sites if self._is(call, Identity(self._uid, "site", name))), None)
+        if site is None:
+            call.abort(grpc.StatusCode.PERMISSION_DENIED, "this certificate names no site of this experiment")
+        headers = dict(call.invocation_metadata())
+        if headers.get(PROTOCOL_HEADER) != str(PROTOCOL):
+            theirs = (f"{headers.get(name, '?')!s:.32}" for name in (RELEASE_HEADER, PROTOCOL_HEADER))
+            why = "the site runs fedwright {} (protocol {})".format(*theirs)
+            why += f" and the server {__version__} (protocol {PROTOCOL}); run releases that share a protocol"
+            self._grid.turn_away(site, why, for_good=False)
+            call.abort(grpc.StatusCode.FAILED_PRECONDITION, why)
+        stream = self._grid.open_stream(site)
+        try:
+            if call.add_callback(lambda: self._grid.close_stream(site, stream)) is not False:
+                yield from self._grid.converse(site, stream, frames)
+        except grpc.RpcError:
+            pass  # the site went away, and gets the message again when it is back
+        finally:
+            self._grid.close_stream(site, stream)
+
+    def _report(self, request: bytes, call: grpc.ServicerContext) -> bytes:
+        self._require_operator(call)
+        return self._progress().model_copy(update={"connected": self._grid.connected}).model_dump_json().encode()
+
+    def _drop(self, request: bytes, call: grpc.ServicerContext) -> bytes:
+        self._require_operator(call)
+        if (site := request.decode(errors="replace")) in self._grid.sites:
+            self._grid.turn_away(site, DROPPED, for_good=True)
+        return b""
+
+    def _require_operator(self, call: grpc.ServicerContext) -> None:
+        if not self._is(call, Identity(self._uid, "operator")):
+            call.abort(grpc.StatusCode.PERMISSION_DENIED, "only this experiment's operator may call this")
+
+    @staticmethod
+    def _is(call: grpc.ServicerContext, identity: Identity) -> bool:
+        return list(call.auth_context().get("x509_subject_alternative_name", ())) == [identity.uri.encode()]
