@@ -1,0 +1,43 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+ONLY ?=
+
+.PHONY: install demo lint test test-fast e2e gpu bench generate
+
+install: $(VENV)/.installed
+
+$(VENV)/.installed: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.dev: pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@ $(VENV)/.installed
+
+demo: install
+	$(BIN)/fedwright demo
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python -m fedwright.api.generate --check
+
+# Every tier. pytest ends with the tests that it skipped, and the tool or data that each lacks.
+test: lint
+	$(BIN)/pytest
+
+test-fast: $(VENV)/.dev
+	$(BIN)/pytest -m 'not slow and not e2e'
+
+e2e: $(VENV)/.dev
+	$(BIN)/pytest -m e2e tests/e2e/$(ONLY)
+
+generate: $(VENV)/.dev
+	$(BIN)/python -m fedwright.api.generate
+
+include images.mk

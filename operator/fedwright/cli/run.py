@@ -1,0 +1,40 @@
+"""`fedwright run`."""
+
+import shlex
+import sys
+from pathlib import Path
+
+import typer
+
+from fedwright.api.load import load_experiment
+
+_EXIT_INTERRUPTED = 130
+
+
+def run_command(file: Path, out: Path) -> None:
+    load_experiment(file)  # a wrong spec is refused before the slower imports
+
+    from fedwright.cli.progress import LiveProgress
+    from fedwright.local.launcher import run
+
+    try:
+        with LiveProgress() as live:
+            finished = run(file, out, live.show)
+    except KeyboardInterrupt:
+        again = shlex.join(["fedwright", "run", str(file), "--out", str(out)])
+        print(f"Stopped. To go on from the last finished round, run: {again}", file=sys.stderr)
+        raise typer.Exit(_EXIT_INTERRUPTED) from None
+
+    result = finished.result
+    stored = next(each for each in result.runs if each.stored)
+    pooled = stored.test.pooled
+    auc = "undefined" if pooled.auc is None else f"{pooled.auc:.3f}"
+    scans = " on synthetic scans" if result.synthetic else ""
+    print(f"Test{scans}: AUC {auc}, accuracy {pooled.accuracy:.3f}", end=" ")
+    print(f"({stored.model}, {stored.strategy}, round {stored.best_round})")
+    for notes in finished.notes:
+        print(f"Notes on the data: {notes}")
+    for model in finished.own_models:
+        print(f"Site's own model: {model}")
+    print(f"Model: {finished.folder / 'model.safetensors'}")
+    print(f"Report: {finished.folder / 'report.html'}")

@@ -1,0 +1,180 @@
+"""Starting an experiment's processes, following them, and saying how they ended."""
+
+import os
+import socket
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from fedwright.api.experiment import ExperimentSpec
+from fedwright.api.launch import ServerLaunch, SiteLaunch
+from fedwright.api.load import Experiment, load_experiment
+from fedwright.api.plan import POOLED, needs_pooling
+from fedwright.api.progress import Failure, Progress
+from fedwright.errors import FedwrightError, InputError, SiteError
+from fedwright.local.folder import OutputFolder, claim
+from fedwright.local.process import Process
+from fedwright.machine import usable_cpus
+from fedwright.results.publish import read_result
+from fedwright.results.schema import Result
+from fedwright.site.holdings import Holding
+from fedwright.site.volume import Volume
+from fedwright.storage import open_storage
+from fedwright.transport.certificates import Credentials, Identity, Role, create_authority, issue
+from fedwright.transport.control import Control
+
+_POLL_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Finished:
+    result: Result
+    folder: Path
+    own_models: list[Path]
+    """The models that personalised strategies left at the sites."""
+    notes: list[Path]
+    """The sites' lists of files that were left out."""
+
+
+def run(file: Path, out: Path, on_progress: Callable[[Progress], None] = lambda progress: None) -> Finished:
+    """Run the experiment in `file`, or resume it if `out` holds part of it."""
+    experiment = load_experiment(file)
+    with claim(out, experiment.spec) as folder:
+        launcher = _Launcher(experiment, file.resolve().parent, folder)
+        storage = open_storage(str(folder.path))
+        if result := read_result(storage):
+            launcher.require_same_data(result)
+        else:
+            launcher.run(on_progress)
+            result = read_result(storage)
+            assert result is not None
+        volumes = [launcher.volume(site.name) for site in experiment.spec.sites]
+        for volume in volumes:
+            volume.discard_private()
+        models = [model for volume in volumes for model in volume.model_files()]
+        return Finished(result, folder.path, models, [v.notes_file for v in volumes if v.notes_file.exists()])
+
+
+def data_folder(spec: ExperimentSpec, site: str, base: Path) -> Path | None:
+    """A site's `data.path`, which is relative to the YAML file's folder `base`."""
+    path = spec.site(site).data.path
+    return None if path is None else base / os.path.expanduser(path)  # noqa: PTH111 (Path's raises for unknown users)
+
+
+class _Launcher:
+    def __init__(self, experiment: Experiment, base: Path, folder: OutputFolder) -> None:
+        self._name, self._spec, self._base, self._folder = experiment.metadata.name, experiment.spec, base, folder
+        self._authority = create_authority()
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self._address = f"127.0.0.1:{probe.getsockname()[1]}"
+        threads = max(1, usable_cpus() // len(self._spec.sites))
+        self._sites = [self._site_launch(site.name, index, threads) for index, site in enumerate(self._spec.sites)]
+
+    def volume(self, site: str) -> Volume:
+        return Volume(self._folder.state(site), self._folder.uid)
+
+    def require_same_data(self, result: Result) -> None:
+        for launch in self._sites:
+            before = result.data.get(launch.site)
+            if before and before.fingerprint != _holding(launch).check().summary.fingerprint:
+                raise InputError(
+                    f"--out: {self._folder.path} holds a result, and site {launch.site}'s images or labels have "
+                    "changed since; choose another folder"
+                )
+
+    def run(self, on_progress: Callable[[Progress], None]) -> None:
+        launches = list(self._sites)
+        for launch in launches:  # most mistakes show here, before anything slow has started
+            _holding(launch)
+        if needs_pooling(self._spec):  # it trains while the sites are idle
+            launches.append(self._site_launch(POOLED, 0, usable_cpus()).model_copy(update={"pooled": self._sites}))
+        with ExitStack() as stack:
+            sites = {}
+            for launch in launches:
+                self.volume(launch.site).error_file.unlink(missing_ok=True)
+                sites[launch.site] = self._start("fedwright.site", f"site-{launch.site}", launch, launch.threads or 1)
+                stack.callback(sites[launch.site].stop)
+            server = self._start("fedwright.server", "server", self._server_launch(), 1)
+            stack.callback(server.stop)
+            control = Control(self._address, self._folder.uid, self._credentials("operator"))
+            stack.callback(control.close)
+            self._follow(control, server, sites, on_progress)
+
+    def _follow(
+        self, control: Control, server: Process, sites: dict[str, Process], on_progress: Callable[[Progress], None]
+    ) -> None:
+        last = Progress()
+        on_progress(last)
+        while last.phase != "Succeeded":
+            time.sleep(_POLL_SECONDS)
+            progress = control.progress() or last
+            if progress.failure:
+                raise self._error(progress.failure, sites)
+            if (progress.run, progress.round) > (last.run, last.round):
+                for process in (server, *sites.values()):
+                    process.restarts = 0
+            if progress != last:
+                on_progress(last := progress)
+            if (status := server.ended()) is not None:
+                raise FedwrightError(f"the server ended with status {status}; see {server.log}")
+            for site, process in sites.items():
+                if process.ended():
+                    control.drop(site)
+
+    def _error(self, failure: Failure, sites: dict[str, Process]) -> FedwrightError:
+        """Whoever runs this has the data, so they get the details that a hub never sees."""
+        details = []
+        for site, process in sites.items():
+            with suppress(FileNotFoundError):
+                details.append(f"site {site}: {self.volume(site).error_file.read_text().strip()}")
+                continue
+            if site == failure.site and (status := process.ended()):
+                details.append(f"site {site} ended with status {status}; see {process.log}")
+        message = "\n".join(details) if details and failure.site else failure.message
+        return (InputError if failure.bad_input else FedwrightError)(message, reason=failure.reason)
+
+    def _start(self, module: str, name: str, launch: ServerLaunch | SiteLaunch, threads: int) -> Process:
+        launch_file, log = self._folder.scratch / f"{name}.json", self._folder.logs / f"{name}.log"
+        return Process(module, launch, launch_file, log, threads)
+
+    def _server_launch(self) -> ServerLaunch:
+        return ServerLaunch(
+            name=self._name,
+            uid=self._folder.uid,
+            spec=self._spec,
+            address=self._address,
+            certificates=self._credentials("server").write(self._folder.scratch / "server-tls"),
+            parent=os.getpid(),
+            results=str(self._folder.path),
+            scratch=self._folder.scratch,
+            base=self._base,
+        )
+
+    def _site_launch(self, site: str, index: int, threads: int) -> SiteLaunch:
+        return SiteLaunch(
+            name=self._name,
+            uid=self._folder.uid,
+            spec=self._spec,
+            address=self._address,
+            certificates=self._credentials("site", site).write(self._folder.scratch / f"site-{site}-tls"),
+            parent=os.getpid(),
+            site=site,
+            data=None if site == POOLED else data_folder(self._spec, site, self._base),
+            dataset="data",
+            state=self._folder.state(site),
+            device="auto",
+            index=index,
+            threads=threads,
+        )
+
+    def _credentials(self, role: Role, site: str = "") -> Credentials:
+        return issue(self._authority, Identity(self._folder.uid, role, site))
+
+
+def _holding(launch: SiteLaunch) -> Holding:
+    try:
+        return Holding(launch)
+    except SiteError as error:
+        raise SiteError(error.code, f"site {launch.site}: {error}") from error
