@@ -16,3 +16,13 @@ def real_data():
     if not folder:
         pytest.skip("real images: FEDWRIGHT_TEST_DATA is not set")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _plugin_models():
+    """Make `plugin/tiny` known, here and in every process that a test starts."""
+    folder = str(Path(__file__).parent / "support" / "plugin")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(folder)
+        patch.setenv("PYTHONPATH", folder, prepend=os.pathsep)
+        yield

@@ -50,7 +50,7 @@ class SiteLaunch(Launch):
     threads: int | None = None
     """The default follows the CPU quota."""
     through_proxy: bool = False
-    """Whether to dial through `https_proxy`. A server in the same cluster or on the same machine is dialled directly."""
+    """Whether to dial through `https_proxy`. A server in the same cluster is dialled directly."""
     pooled: list["SiteLaunch"] = []
     """For the process that trains the centralised arm: the sites whose data it pools."""
     termination_log: Path | None = None

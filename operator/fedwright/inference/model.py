@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import torch
 from pydantic import ValidationError
 from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
@@ -11,6 +10,7 @@ from fedwright.api.card import METADATA_KEY, ModelCard
 from fedwright.errors import InputError
 from fedwright.models import weights
 from fedwright.models.build import build
+from fedwright.models.network import channels_last
 from fedwright.strategies import site_half
 from fedwright.tasks import create_task
 from fedwright.tasks.view import View
@@ -51,7 +51,7 @@ def load_model(path: Path) -> Classifier:
         weights.fill(module.state_dict(), tensors)
     except ValueError as error:
         raise InputError(f"{path} does not hold the {card.model} that its metadata names: {error}") from error
-    return Classifier(card, module).eval().to(memory_format=torch.channels_last)  # type: ignore[call-overload, no-any-return]
+    return channels_last(Classifier(card, module).eval())
 
 
 def _read(path: Path) -> tuple[ModelCard, dict[str, Tensor]]:

@@ -63,12 +63,16 @@ def data_folder(spec: ExperimentSpec, site: str, base: Path) -> Path | None:
     return None if path is None else base / os.path.expanduser(path)  # noqa: PTH111 (Path's raises for unknown users)
 
 
+def free_address() -> str:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return f"127.0.0.1:{probe.getsockname()[1]}"
+
+
 class _Launcher:
     def __init__(self, experiment: Experiment, base: Path, folder: OutputFolder) -> None:
         self._name, self._spec, self._base, self._folder = experiment.metadata.name, experiment.spec, base, folder
         self._authority = create_authority()
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self._address = f"127.0.0.1:{probe.getsockname()[1]}"
+        self._address = free_address()
         threads = max(1, usable_cpus() // len(self._spec.sites))
         self._sites = [self._site_launch(site.name, index, threads) for index, site in enumerate(self._spec.sites)]
 

@@ -5,10 +5,14 @@ from torch import Tensor, nn
 WIDTH, DEPTH, KERNEL, PATCH = 256, 8, 9, 7
 
 
-class _Residual(nn.Sequential):
-    def forward(self, input: Tensor) -> Tensor:
-        change: Tensor = super().forward(input)
-        return input + change
+class _Residual(nn.Module):
+    def __init__(self, *layers: nn.Module) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(*layers)
+
+    def forward(self, maps: Tensor) -> Tensor:
+        change: Tensor = self.layers(maps)
+        return maps + change
 
 
 def _activated(convolution: nn.Conv2d) -> list[nn.Module]:

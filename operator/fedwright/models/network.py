@@ -1,7 +1,11 @@
 """What the trainer and the strategies know of a model: a body that makes features, and a head."""
 
+from typing import TypeVar
+
 import torch
 from torch import Tensor, nn
+
+_Module = TypeVar("_Module", bound=nn.Module)
 
 
 class Network(nn.Module):
@@ -19,6 +23,14 @@ class Network(nn.Module):
         with full_precision(images):
             output: Tensor = self.head(features)
         return output
+
+
+def channels_last(module: _Module) -> _Module:
+    """Lay convolution weights out as the fastest CPU and GPU kernels want them."""
+    for tensor in (*module.parameters(), *module.buffers()):
+        if tensor.dim() == 4:
+            tensor.data = tensor.data.to(memory_format=torch.channels_last)
+    return module
 
 
 def full_precision(tensor: Tensor) -> torch.autocast:

@@ -28,7 +28,7 @@ class Block(nn.Module):
         query, key, value = self.project(tokens).unflatten(2, (3, HEADS, HEAD_WIDTH)).permute(2, 0, 3, 1, 4)
         tokens = tokens + self.merge(F.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2))
         change: Tensor = self.mlp(tokens)
-        return tokens + change
+        return torch.add(tokens, change)
 
 
 class SimpleViT(nn.Module):

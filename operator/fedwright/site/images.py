@@ -29,7 +29,8 @@ class Images:
         self.patients = np.concatenate([p.patients * len(parts) + k for k, p in enumerate(parts)])
         self._labels, self._extents = self._column("labels"), self._column("extents")
         landmarks = all(part.points is not None for part in parts)
-        self._points, self._facing = (self._column("points"), self._column("facing")) if landmarks else (None, None)
+        self._points = self._column("points") if landmarks else None
+        self._facing = self._column("facing") if landmarks else None
         size = len(self.labels) * int(np.prod(self.shape))
         fits = device.type == "cuda" and not stream and size < _GPU_SHARE * torch.cuda.mem_get_info(device)[0]
         self._resident = self._upload() if fits else None

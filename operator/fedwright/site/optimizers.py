@@ -39,4 +39,4 @@ def factors(schedule: ScheduleName, warmup: float, steps: range, total: int) -> 
         factor = np.ones_like(progress)
     start = _ONE_CYCLE_START if schedule == "oneCycle" else 0.0
     rising = start + (1 - start) * progress / (warmup or 1)
-    return np.where(progress < warmup, rising, factor)
+    return np.asarray(np.where(progress < warmup, rising, factor), np.float64)

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from fedwright.api.images import Split
 from fedwright.api.plan import Run
 from fedwright.errors import SiteCode, SiteError
-from fedwright.models.network import Network
+from fedwright.models.network import Network, channels_last
 from fedwright.results.counts import Evaluation, count
 from fedwright.site import graph, optimizers
 from fedwright.site.device import Device, untuned
@@ -48,7 +48,7 @@ class Trainer:
     ) -> None:
         self.run, self.site, self.images, self.device = run, site, images, device
         self.steps = run.steps.get(site) or next(iter(run.steps.values()))  # a site only tests the centralised arm
-        self.network = network.to(device.torch, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network = channels_last(network.to(device.torch))
         self.training_rows = images.indices("train", run.fold, run.folds)
         self.task = create_task(run.head, images.standard, self._class_weights())
         self.learner = strategy(self.network, self.task, run.settings, len(run.trainers))

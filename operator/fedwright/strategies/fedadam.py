@@ -11,4 +11,4 @@ class Server(fedavgm.Server):
         beta1, beta2 = self.settings["beta1"], self.settings["beta2"]
         mean = self.decay(f"mean/{name}", beta1, (1 - beta1) * change)
         variance = self.decay(f"variance/{name}", beta2, (1 - beta2) * np.square(change))
-        return mean / (np.sqrt(variance) + max(self.settings["tau"], 1e-12))
+        return np.asarray(mean / (np.sqrt(variance) + max(self.settings["tau"], 1e-12)))

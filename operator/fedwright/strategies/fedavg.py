@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from fedwright.models.network import Network
     from fedwright.tasks.task import Batch, Task
 
-Array = NDArray[np.float32]
+Array = NDArray[Any]
 Arrays = Mapping[str, Array]
 Settings = Mapping[str, float]
 
@@ -86,7 +86,9 @@ class Learner:
     def __init__(self, network: Network, task: Task, settings: Settings, sites: int) -> None:
         self.network, self.task, self.settings = network, task, settings
         private = self.private_names(network)
-        self.shared = {name: p for name, p in network.named_parameters() if name not in private and p.requires_grad}
+        self.shared: dict[str, Tensor] = {
+            name: p for name, p in network.named_parameters() if name not in private and p.requires_grad
+        }
         self.predictor = self.personalize(network)
         self.state: dict[str, Tensor] = {}
         """Private tensors outside the network. They stay at the site, across rounds and restarts."""

@@ -32,7 +32,7 @@ class View(nn.Module):
         return self.normalize(self.sample(pixels, self.locations(theta)))
 
     def locations(self, theta: Tensor) -> Tensor:
-        return (self.grid @ theta.mT).unflatten(1, (self.size, self.size))
+        return (self.grid @ theta.mT).view(-1, self.size, self.size, 2)
 
     def sample(self, pixels: Tensor, locations: Tensor) -> Tensor:
         return F.grid_sample(pixels / 255, locations, align_corners=False)

@@ -24,8 +24,8 @@ class Control:
         self._channel.close()
 
     def _call(self, method: str, request: bytes, timeout: float) -> bytes | None:
+        call: grpc.UnaryUnaryMultiCallable[bytes, bytes] = self._channel.unary_unary(f"/{SERVICE}/{method}")
         try:
-            reply: bytes = self._channel.unary_unary(f"/{SERVICE}/{method}")(request, timeout=timeout)
+            return call(request, timeout=timeout)
         except grpc.RpcError:
             return None
-        return reply

@@ -159,7 +159,7 @@ class StreamGrid(Grid):
             with self._changed:
                 self.bytes_sent += sent
                 self.bytes_received += receiver.bytes_read - read
-                if node.stream is stream and node.waiting.pop(message_id, None):
+                if node.stream is stream and node.waiting.pop(message_id, None) is not None:
                     self._replies[message_id] = Message(outcome, reply_to=message)
                     self._announce()
             if isinstance(outcome, Error) and outcome.reason in (MALFORMED, SPOOL_FAILED):

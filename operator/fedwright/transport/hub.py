@@ -78,4 +78,5 @@ class Hub:
 
     @staticmethod
     def _is(call: grpc.ServicerContext, identity: Identity) -> bool:
-        return list(call.auth_context().get("x509_subject_alternative_name", ())) == [identity.uri.encode()]
+        names: list[object] = list(call.auth_context().get("x509_subject_alternative_name", ()))
+        return names == [identity.uri.encode()]

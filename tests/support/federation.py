@@ -1,0 +1,97 @@
+"""The real server, sites and transport as threads of the test's process, which spares starting torch for each."""
+
+import threading
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from flwr.app import Context, RecordDict
+
+from fedwright.api.experiment import ExperimentSpec
+from fedwright.api.launch import ServerLaunch, SiteLaunch
+from fedwright.api.plan import POOLED, needs_pooling, participants
+from fedwright.local.launcher import free_address
+from fedwright.results.publish import read_result
+from fedwright.server.app import server_app
+from fedwright.server.tracker import Tracker
+from fedwright.site.app import SiteApp
+from fedwright.storage import open_storage
+from fedwright.transport import node
+from fedwright.transport.certificates import Identity, create_authority, issue
+from fedwright.transport.grid import StreamGrid
+from fedwright.transport.hub import Hub
+
+UID = "test-uid"
+_TORCH = threading.Lock()  # sites share torch's random generator here, so they take turns
+
+
+@dataclass
+class Lab:
+    """One experiment in `folder`. Sites' `data.path` must be absolute."""
+
+    spec: ExperimentSpec
+    folder: Path
+    address: str = field(default_factory=free_address)
+    authority: object = field(default_factory=create_authority)
+    tracker: Tracker = field(default_factory=Tracker)
+
+    def credentials(self, role, site=""):
+        return issue(self.authority, Identity(UID, role, site))
+
+    def _launch(self):
+        return {"name": "test", "uid": UID, "spec": self.spec, "address": self.address, "certificates": self.folder}
+
+    def server_launch(self):
+        (self.folder / "scratch").mkdir(parents=True, exist_ok=True)
+        return ServerLaunch(**self._launch(), results=str(self.folder), scratch=self.folder / "scratch")
+
+    def site_launch(self, site):
+        pooled = site == POOLED and needs_pooling(self.spec)
+        return SiteLaunch(
+            **self._launch(),
+            site=site,
+            data=None if pooled else self.spec.site(site).data.path,
+            dataset="data",
+            state=self.folder / "sites" / site,
+            device="cpu",
+            threads=1,
+            pooled=[self.site_launch(each.name) for each in self.spec.sites] if pooled else [],
+        )
+
+    def start_site(self, site, tap=None):
+        """`tap(site, message, answer)` stands between the transport and the site: `answer(message)` is its reply."""
+        app = SiteApp(self.site_launch(site)).app
+
+        def handle(message, context):
+            def answer(message):
+                with _TORCH:
+                    return app(message, context)
+
+            return tap(site, message, answer) if tap else answer(message)
+
+        arguments = (handle, self.address, UID, self.credentials("site", site))
+        thread = threading.Thread(target=node.serve, args=arguments, kwargs={"through_proxy": False}, daemon=True)
+        thread.start()
+        return thread
+
+    @contextmanager
+    def hub(self):
+        grid = StreamGrid(participants(self.spec), self.server_launch().scratch)
+        listener = Hub(UID, grid, lambda: self.tracker.progress).listen(self.address, self.credentials("server"))
+        try:
+            yield grid
+        finally:
+            grid.finish(False)
+            listener.stop(2).wait()
+
+    def run(self, tap=None, sites=None):
+        """Run to the end, or resume, and return the `Result`. The server's error is raised."""
+        with self.hub() as grid:
+            threads = [self.start_site(site, tap) for site in sites or participants(self.spec)]
+            try:
+                server_app(self.server_launch(), self.tracker)(grid, Context(1, 1, {}, RecordDict(), {}))
+            finally:
+                grid.finish(False)
+                for thread in threads:
+                    thread.join(30)
+        return read_result(open_storage(str(self.folder)))
