@@ -3,12 +3,9 @@
 from pydantic import BaseModel, ValidationError
 
 from fedwright.errors import InputError
-from fedwright.results.schema import Result
+from fedwright.results.schema import MODEL_FILE, RESULT_FILE, Comparison, Result
 from fedwright.storage import Storage
 
-RESULT = "result.json"
-MODEL = "model.safetensors"
-REPORT = "report.html"
 FORMAT = 1
 
 
@@ -18,32 +15,29 @@ class _Versioned(BaseModel):
 
 def publish(storage: Storage, result: Result, model: bytes) -> Result:
     """Store the model, the report and then `result.json`, whose presence says that the others are whole."""
-    files = {MODEL: model, **rendered(result)}
-    storage.delete([RESULT])  # an earlier one must not vouch for files that are about to change
-    result = result.model_copy(update={"files": {name: storage.put_verified(name, files[name]) for name in files}})
-    storage.put_verified(RESULT, result.model_dump_json().encode())
+    storage.delete([RESULT_FILE])  # an earlier one must not vouch for files that are about to change
+    files = {MODEL_FILE: storage.put_verified(MODEL_FILE, model)}
+    result = result.model_copy(update={"comparisons": _comparisons(result), "files": files})
+    files = files | {name: storage.put_verified(name, data) for name, data in rendered(result).items()}
+    result = result.model_copy(update={"files": files})
+    storage.put_verified(RESULT_FILE, result.model_dump_json().encode())
     return result
 
 
 def rendered(result: Result) -> dict[str, bytes]:
-    """`report.html`, `metrics.csv` and `figures/*.svg`."""
-    from html import escape
+    """`report.html`, `metrics.csv` and `figures/*.svg`. A published result gives the same bytes again."""
+    from fedwright.results.report.page import report_files
+    from fedwright.results.spreadsheet import metrics_csv
 
-    rows = "".join(
-        f"<li>{escape(site)}: AUC {metrics.auc}, accuracy {metrics.accuracy}</li>"
-        for run in result.runs
-        for site, metrics in run.test.sites.items()
-    )
-    title = escape(result.name) + (" (synthetic scans)" if result.synthetic else "")
-    return {REPORT: f"<!doctype html><title>{title}</title><h1>{title}</h1><ul>{rows}</ul>".encode()}
+    return report_files(result) | {"metrics.csv": metrics_csv(result)}
 
 
 def read_result(storage: Storage) -> Result | None:
     """The stored result, or None if the experiment has not finished."""
-    data = storage.get(RESULT)
+    data = storage.get(RESULT_FILE)
     if data is None:
         return None
-    where = f"{storage.url}/{RESULT}"
+    where = f"{storage.url}/{RESULT_FILE}"
     try:
         found = _Versioned.model_validate_json(data).format
         if found > FORMAT:
@@ -61,3 +55,11 @@ def read_result(storage: Storage) -> Result | None:
             "again in another folder",
             reason="ResultDamaged",
         ) from None
+
+
+def _comparisons(result: Result) -> list[Comparison]:
+    if len(result.runs) == 1:  # spares a plain run the import of SciPy
+        return []
+    from fedwright.results.comparisons import compare
+
+    return compare(result)

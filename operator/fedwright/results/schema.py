@@ -1,12 +1,27 @@
 """`result.json`, format 1."""
 
-from typing import Literal
+from typing import Literal, Self
+
+from pydantic import model_validator
 
 from fedwright.api.base import Document
 from fedwright.api.experiment import ExperimentSpec
 from fedwright.api.images import DataSummary
 from fedwright.api.task import Head
+from fedwright.results.intervals import Interval
 from fedwright.results.metrics import Scores
+
+Arm = Literal["federated", "local", "centralized"]
+Question = Literal["gain", "sacrifice", "strategy", "model"]
+Metric = Literal["auc", "accuracy"]
+Verdict = Literal["higher", "lower", "noise"]
+
+RESULT_FILE = "result.json"
+MODEL_FILE = "model.safetensors"
+REPORT_FILE = "report.html"
+
+PRIMARY = "primary"
+LEVEL = 0.05
 
 
 class Validation(Document):
@@ -52,7 +67,7 @@ class Trial(Document):
 class RunResult(Document):
     """One arm, model, strategy and fold. Under a search, it is the trial that validation chose for this fold."""
 
-    arm: Literal["federated", "local", "centralized"]
+    arm: Arm
     site: str | None
     model: str
     strategy: str | None
@@ -76,6 +91,68 @@ class RunResult(Document):
     trials: list[Trial] = []
     stored: bool = False
     """Whether this run's model is `model.safetensors`."""
+
+
+class Method(Document):
+    """What a run is, apart from its fold."""
+
+    arm: Arm
+    site: str | None = None
+    model: str
+    strategy: str | None = None
+
+
+class Normality(Document):
+    """Shapiro–Wilk's test of the differences."""
+
+    w: float
+    p: float
+
+
+class Significance(Document):
+    """A two-sided test that the true difference is 0."""
+
+    statistic: float
+    p: float
+    interval: Interval
+    """The 95% interval of the difference, not widened for other comparisons."""
+
+
+class Comparison(Document):
+    """`subject` minus `baseline`, on the same test patients."""
+
+    kind: Question
+    """`gain` is federated minus local and `sacrifice` centralised minus federated. `strategy` and `model` set each
+    against the first one listed."""
+    subject: Method
+    baseline: Method
+    site: str | None
+    """Whose test data. None is all sites' together."""
+    metric: Metric
+    unit: Literal["image", "patient"]
+    """What the metric counts. It is `patient` where the test rests on the number of patients."""
+    folds: list[int]
+    """Those in which the metric is defined."""
+    differences: list[float]
+    subject_mean: float
+    baseline_mean: float
+    difference: float
+    shapiro_wilk: Normality | None
+    paired_t: Significance | None
+    nadeau_bengio: Significance | None
+    patient_test: Significance | None
+    """Against the luck of which patients were tested. It decides where folds cannot: on one split, over repeats, and
+    when every fold gives the same difference."""
+    family: str
+    """The comparisons that were adjusted together. `primary` is each site's gain with the first model and strategy."""
+    p_holm: float | None = None
+    """The deciding test's p, adjusted within the family."""
+    verdict: Verdict = "noise"
+    """`higher` or `lower` if `p_holm` is below 0.05."""
+
+    @property
+    def deciding(self) -> Significance | None:
+        return self.patient_test if self.unit == "patient" else self.nadeau_bengio
 
 
 class Environment(Document):
@@ -103,6 +180,16 @@ class Result(Document):
     """What `fold` counts: nothing (one kept split), cross-validation folds, or repeats with new training seeds on
     the kept split."""
     runs: list[RunResult]
-    comparisons: list[object]
+    """In the order of the spec: the first federated run has the first model and the first strategy."""
+    comparisons: list[Comparison]
     files: dict[str, str]
     """The SHA-256 of each other result file."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if not any(run.arm == "federated" for run in self.runs):
+            raise ValueError("there is no federated run")
+        tested = [metrics for run in self.runs for metrics in (run.test.pooled, *run.test.sites.values())]
+        if any(len(metrics.classes) != len(self.classes) for metrics in tested):
+            raise ValueError("a run was tested on other classes than `classes`")
+        return self

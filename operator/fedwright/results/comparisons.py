@@ -1,0 +1,113 @@
+"""A study's questions, and which of its answers are more than noise."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from statistics import fmean
+
+from fedwright.results import statistics
+from fedwright.results.metrics import Metrics
+from fedwright.results.runs import Runs
+from fedwright.results.schema import LEVEL, PRIMARY, Comparison, Method, Metric, Question, Result, Verdict
+
+_FEWEST_FOLDS = 3
+
+_Pairs = dict[int, tuple[Metrics, Metrics]]
+
+
+@dataclass(frozen=True)
+class _Asked:
+    kind: Question
+    subject: Method
+    baseline: Method
+    site: str | None
+
+
+def compare(result: Result) -> list[Comparison]:
+    runs = Runs(result)
+    families: dict[str, list[Comparison]] = defaultdict(list)
+    for asked in _questions(runs):
+        ours, theirs = runs.tested(asked.subject, asked.site), runs.tested(asked.baseline, asked.site)
+        pairs = {fold: (ours[fold], theirs[fold]) for fold in sorted(ours.keys() & theirs.keys())}
+        with_auc = {fold: pair for fold, pair in pairs.items() if all(each.auc is not None for each in pair)}
+        usable: dict[Metric, _Pairs] = {}
+        # Whether a fold has an AUC depends on its labels alone, so this choice cannot favour either model.
+        if with_auc and len(with_auc) >= min(_FEWEST_FOLDS, len(pairs)):
+            usable["auc"] = with_auc
+        if pairs:
+            usable["accuracy"] = pairs
+        for rank, (metric, folds) in enumerate(usable.items()):
+            family = _family(runs, asked, metric, leading=rank == 0)
+            families[family].append(_comparison(runs, asked, metric, folds, family))
+    return [each for name in sorted(families, key=lambda name: name != PRIMARY) for each in _judged(families[name])]
+
+
+def _questions(runs: Runs) -> Iterator[_Asked]:
+    for method in runs.federated:
+        for site in runs.sites:
+            local = Method(arm="local", model=method.model, site=site)
+            yield _Asked("gain", method, local, site)
+            if None in runs.places:
+                yield _Asked("gain", method, local, None)
+        first = runs.federated[0]
+        centralized = Method(arm="centralized", model=method.model)
+        for place in runs.places:
+            yield _Asked("sacrifice", centralized, method, place)
+            if method.strategy != first.strategy:
+                yield _Asked("strategy", method, method.model_copy(update={"strategy": first.strategy}), place)
+            if method.model != first.model:
+                yield _Asked("model", method, method.model_copy(update={"model": first.model}), place)
+
+
+def _family(runs: Runs, asked: _Asked, metric: Metric, *, leading: bool) -> str:
+    """Each hospital's own question is fixed by the spec and kept apart, so that trying more things cannot drown it.
+
+    All other gains share one family, so that trying more things cannot make a false gain likelier either.
+    """
+    if asked.kind != "gain":
+        return f"{asked.kind}/{metric}/{'sites' if asked.site else 'pooled'}"
+    return PRIMARY if leading and asked.site and asked.subject == runs.federated[0] else "gain"
+
+
+def _comparison(runs: Runs, asked: _Asked, metric: Metric, pairs: _Pairs, family: str) -> Comparison:
+    crossed = runs.result.resampling == "folds" and runs.folds > 1
+    overlap = 1 / (runs.folds - 1) if crossed else _test_to_training(runs.result, asked.site)
+    values = [(getattr(ours, metric), getattr(theirs, metric)) for ours, theirs in pairs.values()]
+    by_folds = crossed and statistics.varies([ours - theirs for ours, theirs in values])
+    if not by_folds:
+        values = [(getattr(ours.patients, metric), getattr(theirs.patients, metric)) for ours, theirs in pairs.values()]
+    differences = [ours - theirs for ours, theirs in values]
+    counts = [(ours.counts.patients, theirs.counts.patients) for ours, theirs in pairs.values()]
+    share = 1 / len(pairs) + overlap if crossed else 1.0
+    return Comparison(
+        kind=asked.kind,
+        subject=asked.subject,
+        baseline=asked.baseline,
+        site=asked.site,
+        metric=metric,
+        unit="image" if by_folds else "patient",
+        folds=list(pairs),
+        differences=differences,
+        subject_mean=fmean(ours for ours, _ in values),
+        baseline_mean=fmean(theirs for _, theirs in values),
+        difference=fmean(differences),
+        shapiro_wilk=statistics.shapiro_wilk(differences),
+        paired_t=statistics.paired_t(differences),
+        nadeau_bengio=statistics.paired_t(differences, overlap),
+        patient_test=None if by_folds else statistics.patient_test(differences, counts, metric, share),
+        family=family,
+    )
+
+
+def _test_to_training(result: Result, site: str | None) -> float:
+    splits = [summary.splits for name, summary in result.data.items() if site in (name, None)]
+    return sum(sum(each.get("test", [])) for each in splits) / max(
+        1, sum(sum(each.get("train", [])) for each in splits)
+    )
+
+
+def _judged(family: list[Comparison]) -> Iterator[Comparison]:
+    adjusted = statistics.holm([each.deciding.p if each.deciding else 1.0 for each in family])
+    for comparison, p in zip(family, adjusted, strict=True):
+        verdict: Verdict = "noise" if p >= LEVEL else "higher" if comparison.difference > 0 else "lower"
+        yield comparison.model_copy(update={"p_holm": p if comparison.deciding else None, "verdict": verdict})

@@ -1,0 +1,44 @@
+"""Putting the report together."""
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from fedwright.results.report import outcomes, process, record, svg, tables, words
+from fedwright.results.report.answer import answer
+from fedwright.results.report.view import View
+from fedwright.results.schema import MODEL_FILE, REPORT_FILE, Result
+
+
+def report_files(result: Result) -> dict[str, bytes]:
+    """The page, which needs no other file, and each of its figures on its own."""
+    view = View(result)
+    figures = {
+        "answer": [outcomes.overview(view)],
+        "curves": [*outcomes.curves(view), outcomes.confusions(view)],
+        "cross_site": [outcomes.cross_site(view)],
+        "training": [process.convergence(view)],
+        "data": [process.class_counts(view), process.intensities(view)],
+        "cost": [process.cost(view)],
+    }
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["drawn"] = lambda drawing: Markup(svg.markup(drawing))
+    page = environment.get_template("report.html").render(
+        result=result,
+        view=view,
+        answer=answer(view),
+        figures=figures,
+        model_hash=result.files.get(MODEL_FILE),
+        record=record,
+        tables=tables,
+        words=words,
+    )
+    drawn = [figure for section in figures.values() for figure in section]
+    return {REPORT_FILE: words.printable(page).encode()} | {
+        f"figures/{figure.name}.svg": figure.file(synthetic=result.synthetic) for figure in drawn
+    }

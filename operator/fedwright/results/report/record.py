@@ -1,0 +1,116 @@
+"""The report's tables of data, cost and provenance."""
+
+from collections.abc import Iterable, Iterator
+from statistics import median
+
+import yaml
+
+from fedwright.api.base import API_VERSION
+from fedwright.api.experiment import KIND
+from fedwright.api.images import SPLITS
+from fedwright.results.report import words
+from fedwright.results.report.process import class_totals, megabytes
+from fedwright.results.report.tables import Table, from_records
+from fedwright.results.report.view import View
+from fedwright.results.runs import method_of
+from fedwright.results.schema import RunResult
+
+
+def data(view: View) -> Table:
+    totals = class_totals(view)
+    splits = () if view.crossed else SPLITS
+    rows = []
+    for site, each in view.result.data.items():
+        sizes = [sum(each.splits.get(split, [])) for split in splits]
+        counts = [each.patients, each.images, *totals[site], *sizes]
+        rows.append([site, *(words.number(count, 0) for count in (*counts, each.unreadable, each.duplicates))])
+    head = ["Site", "Patients", "Images", *(f"“{name}”" for name in view.result.classes), *map(str.title, splits)]
+    note = "All but patients are counts of images. Unreadable files and duplicates were left out."
+    return Table("Each site’s data", [*head, "Unreadable", "Duplicates"], rows, note)
+
+
+def cost(view: View) -> Iterator[Table]:
+    records = []
+    for method in view.methods:
+        runs = view.of(method)
+        rounds = [each for run in runs for each in run.rounds]
+        records.append(
+            {
+                "Model": method.model,
+                "Training": words.training(method),
+                "Rounds": _median((len(run.rounds) for run in runs), 0),
+                "Best round": _median((run.best_round for run in runs), 0),
+                "Seconds": _median((each.seconds for each in rounds), 2),
+                "Whole round, s": _median((each.wall_seconds for each in rounds), 2),
+                "MB to sites": _median((megabytes(each.bytes_sent) for each in rounds), 1),
+                "MB from sites": _median((megabytes(each.bytes_received) for each in rounds), 1),
+            }
+        )
+    note = "Medians. Seconds run from dispatch to aggregation; the whole round adds evaluation and the checkpoint."
+    yield from_records("Per round", records, note, labels=2)
+
+    featured = [(run, each) for run in view.of(view.featured) for each in run.rounds]
+    records = []
+    for site in view.sites:
+        environment = view.result.environments.get(site)
+        trained = [(run, each.train_seconds[site]) for run, each in featured if site in each.train_seconds]
+        epochs = (seconds / count for run, seconds in trained if (count := _local_epochs(run, site)))
+        records.append(
+            {
+                "Site": site,
+                "Device": environment.device if environment else words.NONE,
+                "Precision": environment.precision if environment else words.NONE,
+                "Epoch, s": _median(epochs, 2),
+                "Training a round, s": _median((seconds for _, seconds in trained), 2),
+                "Evaluating, s": _median((each.evaluate_seconds.get(site) for _, each in featured), 2),
+            }
+        )
+    yield from_records("Per site", records, f"Medians for {words.recipe(view.featured)}.", labels=3)
+
+
+def searches(view: View) -> Iterator[Table]:
+    records = [
+        {"Model": run.model, "Training": words.training(method_of(run)), view.unit.title(): str(run.fold + 1)}
+        | {"Trials": str(len(run.trials)), "Validation AUC": words.number(trial.validation.auc)}
+        | {field.rpartition(".")[2]: f"{value:.4g}" for field, value in trial.values.items()}
+        for run in view.result.runs
+        for trial in run.trials
+        if trial.chosen and trial.values
+    ]
+    if records:
+        note = "Chosen on validation data alone. result.json has every trial."
+        yield from_records("The settings that the search chose", records, note, labels=2, folded=True)
+
+
+def provenance(view: View) -> Table:
+    def versions(site: str) -> str:
+        environment = view.result.environments.get(site)
+        return ", ".join(f"{name} {each}" for name, each in environment.versions.items()) if environment else words.NONE
+
+    rows = [[site, each.fingerprint, versions(site)] for site, each in view.result.data.items()]
+    note = "A fingerprint changes when any image, label or split does."
+    return Table("Data and software", ["Site", "Data fingerprint", "Versions"], rows, note, labels=3)
+
+
+def spec(view: View) -> str:
+    result = view.result
+    given = result.spec.model_dump(mode="json", exclude_defaults=True)
+    return _yaml({"apiVersion": API_VERSION, "kind": KIND, "metadata": {"name": result.name}, "spec": given})
+
+
+def settings(run: RunResult) -> str:
+    return _yaml(run.model_dump(mode="json", include={"settings"})["settings"])
+
+
+def _local_epochs(run: RunResult, site: str) -> int | None:
+    steps = run.settings.get("steps")
+    return steps.get(site, {}).get("localEpochs") if isinstance(steps, dict) else None
+
+
+def _yaml(content: object) -> str:
+    return yaml.safe_dump(content, sort_keys=False, allow_unicode=True, default_flow_style=None)
+
+
+def _median(values: Iterable[float | None], digits: int) -> str:
+    known = [value for value in values if value is not None]
+    return words.number(median(known) if known else None, digits)

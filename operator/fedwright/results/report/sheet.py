@@ -1,0 +1,54 @@
+"""A figure: panels that reflow in the page, and lie in a grid in a file of their own."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from xml.etree.ElementTree import Element
+
+from fedwright.results.report.svg import Pen, canvas, markup, shape, shortened, size, text, width_of
+
+_PAGE_WIDTH, _MARGIN = 1060, 12
+
+
+@dataclass(frozen=True)
+class Figure:
+    name: str
+    """The file's, below `figures/`."""
+    title: str
+    caption: str
+    panels: list[Element]
+    legend: dict[str, Pen] = field(default_factory=dict)
+
+    @property
+    def keys(self) -> list[Element]:
+        return [_key(shortened(label, 300), pen) for label, pen in self.legend.items()]
+
+    def file(self, *, synthetic: bool) -> bytes:
+        title = self.title + (" (synthetic scans)" if synthetic else "")
+        keys, keys_right, keys_bottom = _flowed(self.keys, 34)
+        panels, right, bottom = _flowed(self.panels, keys_bottom)
+        width = max(right, keys_right, _MARGIN + 1.4 * width_of(title)) + _MARGIN
+        parts = [
+            shape("rect", width="100%", height="100%", fill="#fff"),
+            text(_MARGIN, 24, title, font_size=14, font_weight="bold"),
+        ]
+        drawing = canvas(width, bottom + _MARGIN, title, [*parts, *keys, *panels])
+        drawing.set("xmlns", "http://www.w3.org/2000/svg")
+        return markup(drawing).encode()
+
+
+def _key(label: str, pen: Pen) -> Element:
+    sample = shape("line", x1=2, x2=24, y1=10, y2=10, **pen.stroke(3))
+    return canvas(44 + width_of(label), 20, label, [sample, text(30, 14, label)])
+
+
+def _flowed(drawings: Sequence[Element], top: float) -> tuple[list[Element], float, float]:
+    """The drawings in rows, and the right and bottom edges that they reach."""
+    placed, x, right, bottom = [], float(_MARGIN), 0.0, top
+    for drawing in drawings:
+        width, height = size(drawing)
+        if x + width > _PAGE_WIDTH and x > _MARGIN:
+            x, top = _MARGIN, bottom
+        placed.append(shape("g", drawing, transform=f"translate({x:g} {top:g})"))
+        x += width
+        right, bottom = max(right, x), max(bottom, top + height)
+    return placed, right, bottom

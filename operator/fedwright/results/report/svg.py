@@ -1,0 +1,119 @@
+"""The pieces that charts are drawn from. ElementTree escapes all text, so a class's name is never markup."""
+
+import math
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+from xml.etree.ElementTree import Element, tostring
+
+from fedwright.results.report.words import printable
+
+INK, MUTED, RULE, GREY = "#1c2530", "#5a6675", "#e2e7ed", "#8b96a3"
+# Okabe and Ito's colours, which stay apart for colour-blind readers, and then Tol's.
+PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#332288", "#882255", "#999933")
+FONT_SIZE = 11
+_FONT = "Helvetica, Arial, 'Liberation Sans', sans-serif"
+_DASHES = ("none", "6 3", "2 2")
+
+
+@dataclass(frozen=True)
+class Pen:
+    colour: str
+    dash: str = "none"
+
+    @classmethod
+    def number(cls, index: int) -> Self:
+        lap, place = divmod(index, len(PALETTE))
+        return cls(PALETTE[place], _DASHES[lap % len(_DASHES)])
+
+    def stroke(self, width: float) -> dict[str, str | float]:
+        return {"fill": "none", "stroke": self.colour, "stroke_width": width, "stroke_dasharray": self.dash}
+
+
+@dataclass(frozen=True)
+class Axis:
+    label: str
+    low: float
+    high: float
+    ticks: tuple[float, ...]
+    root: bool = False
+    """Draws square roots, so that one tall peak does not flatten the rest."""
+
+    @classmethod
+    def around(cls, label: str, values: Iterable[float], *, whole: bool = False, root: bool = False) -> Self:
+        """With round ticks that enclose the values."""
+        known = list(values) or [0.0]
+        low, high = min(known), max(known)
+        rough = max((high - low) / 5, 1.0 if whole else max(abs(high), 1.0) * 1e-3)
+        unit = 10.0 ** math.floor(math.log10(rough))
+        step = next(unit * times for times in (1, 2, 5, 10) if unit * times >= rough * (1 - 1e-9))
+        first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
+        ticks = tuple(index * step for index in range(min(first, last - 1), last + 1))
+        return cls(label, ticks[0], ticks[-1], ticks, root)
+
+    def share(self, value: float) -> float:
+        share = min(1.0, max(0.0, (value - self.low) / (self.high - self.low)))
+        return math.sqrt(share) if self.root else share
+
+
+def shape(tag: str, *children: Element, **attributes: str | float) -> Element:
+    written = {
+        name.replace("_", "-"): printable(value) if isinstance(value, str) else f"{round(value, 2):g}"
+        for name, value in attributes.items()
+    }
+    element = Element(tag, written)
+    element.extend(children)
+    return element
+
+
+def text(x: float, y: float, content: str, anchor: str = "start", **attributes: str | float) -> Element:
+    element = shape("text", x=x, y=y, text_anchor=anchor, **attributes)
+    element.text = printable(content)
+    return element
+
+
+def canvas(width: float, height: float, description: str, children: Iterable[Element]) -> Element:
+    width, height = math.ceil(width), math.ceil(height)
+    return shape(
+        "svg",
+        *children,
+        width=width,
+        height=height,
+        viewBox=f"0 0 {width} {height}",
+        role="img",
+        aria_label=description,
+        font_family=_FONT,
+        font_size=FONT_SIZE,
+        fill=INK,
+    )
+
+
+def size(drawing: Element) -> tuple[float, float]:
+    return float(drawing.attrib["width"]), float(drawing.attrib["height"])
+
+
+def markup(drawing: Element) -> str:
+    return tostring(drawing, encoding="unicode")
+
+
+def width_of(content: str) -> float:
+    """A generous guess, since only the reader's machine knows the font."""
+    ems = (
+        1.0
+        if letter in "mwMW@%" or unicodedata.east_asian_width(letter) in "WF"
+        else 0.74
+        if letter.isupper()
+        else 0.56
+        for letter in content
+    )
+    return FONT_SIZE * sum(ems)
+
+
+def shortened(content: str, width: float) -> str:
+    """Cut in the middle, since names that share a start often differ at the end."""
+    keep, short = len(content) // 2, content
+    while width_of(short) > width and keep > 1:
+        keep -= 1
+        short = f"{content[:keep]}…{content[-keep:]}"
+    return short
