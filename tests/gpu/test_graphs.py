@@ -1,0 +1,153 @@
+"""The trainer on a GPU. These import neither flwr nor kopf."""
+
+import itertools
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+from benchmarks.fixtures import trainer_for
+from fedwright.api.catalog import STRATEGIES
+from fedwright.models import weights
+from fedwright.site.device import open_device
+from fedwright.site.trainer import Trainer
+from fedwright.strategies import server_half
+from fedwright.strategies.fedavg import Learner, Upload
+
+pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="GPU tier: no CUDA device")]
+
+
+@pytest.fixture
+def gpu():
+    """With repeatable kernels, so that two ways of launching them can be compared exactly."""
+    device = open_device("cuda", 2)
+    with torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True):
+        yield device
+
+
+@pytest.fixture(scope="module")
+def state(tmp_path_factory):
+    return tmp_path_factory.mktemp("state")
+
+
+def spec(strategy="fedavg", model="resnet18", preset="oct", augmentation="default", **training):
+    data = {"synthetic": {"images": 200}}
+    return {
+        "task": {"preset": preset, "augmentation": augmentation, "classes": ["normal", "amd"], "imageSize": 64},
+        "model": {"name": model},
+        "strategy": {"name": strategy},
+        "training": {"rounds": 3, "batchSize": 32} | training,
+        "sites": [{"name": "north", "data": data}, {"name": "south", "data": data}],
+    }
+
+
+def federate(trainer):
+    """Three rounds against the strategy's real server half, with a second site that sends scaled weights."""
+    run, learner = trainer.run, trainer.learner
+    server = server_half(run.strategy)(run.settings, list(learner.shared), 2)
+    private = learner.private_names(trainer.network)
+    shared = {name: t for name, t in trainer.network.state_dict().items() if name not in private}
+
+    def arrays(tensors):
+        return {name: tensor.detach().cpu().contiguous().numpy().copy() for name, tensor in tensors.items()}
+
+    for number in (1, 2, 3):
+        before = arrays(shared)
+        outcome = trainer.train(number, {name: torch.as_tensor(a) for name, a in server.broadcast().items()})
+        mine = arrays(shared | outcome.extra_uploads)
+        other = {name: np.asarray(a * 0.99).astype(a.dtype) for name, a in mine.items()}
+        merged = server.aggregate(list(shared), before, [Upload(1, mine), Upload(1, other)])
+        weights.fill(shared, {name: torch.as_tensor(a) for name, a in merged.items()})
+    return trainer.network.state_dict() | learner.state
+
+
+def assert_replay_equals_eager(document, state, gpu, **options):
+    replayed = trainer_for(document, state, gpu, **options)
+    first = {name: tensor.clone() for name, tensor in replayed.network.named_parameters()}
+    torch.testing.assert_close(
+        federate(replayed), federate(trainer_for(document, state, gpu, graphs=False)), rtol=0, atol=0
+    )
+    assert replayed.uses_graph
+    assert not all(torch.equal(first[name], tensor) for name, tensor in replayed.network.named_parameters())
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_replay_trains_to_the_same_weights_as_eager_mode(strategy, state, gpu):
+    assert_replay_equals_eager(spec(strategy), state, gpu)
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"optimizer": {"name": "sgd", "momentum": 0.9}},
+        {"optimizer": {"name": "adam"}, "classWeights": "balanced", "precision": "float32"},
+        {"preset": "cephalogram", "augmentation": "paper"},
+        {"preset": "generic"},
+        {"model": "alexnet"},
+    ],
+    ids=str,
+)
+def test_replay_equals_eager_mode_under_other_settings(fields, state, gpu):
+    assert_replay_equals_eager(spec(**fields), state, gpu)
+
+
+def test_images_streamed_from_the_host_train_like_resident_ones(state, gpu):
+    assert_replay_equals_eager(spec(), state, gpu, stream=True)
+
+
+def test_every_replayed_step_augments_afresh(state, gpu):
+    trainer = trainer_for(spec(), state, gpu)
+    trainer.train(1, {})
+    seen = torch.zeros(trainer.batch_size, 3, 64, 64, device=gpu.torch)
+
+    class Watching(Learner):
+        def loss(self, batch):
+            seen.copy_(batch.images)
+            return super().loss(batch)
+
+    trainer = Trainer(trainer.run, "north", trainer.network, Watching, trainer.images, gpu)
+    trainer.train(1, {})
+    views = []
+    for _ in range(3):
+        trainer._replay()  # the same stored images each time
+        views.append(seen.clone())
+    assert trainer.uses_graph
+    assert not any(torch.equal(a[i], b[i]) for a, b in itertools.pairwise(views) for i in range(len(seen)))
+
+
+def test_a_round_waits_for_the_gpu_a_fixed_number_of_times(state, gpu):
+    def waits(epochs):
+        trainer = trainer_for(spec(localEpochs=epochs), state, gpu)
+        trainer.train(1, {})
+        with pytest.warns(UserWarning, match="synchronizing") as caught:
+            torch.cuda.set_sync_debug_mode("warn")
+            trainer.train(2, {})
+            torch.cuda.set_sync_debug_mode("default")
+        return sum("called a synchronizing" in str(warning.message) for warning in caught)
+
+    assert waits(1) == waits(5)
+
+
+def test_a_model_that_waits_for_the_gpu_trains_without_a_graph(state, gpu):
+    class Waits(nn.Module):
+        def forward(self, images):
+            return images / images.abs().max().item()
+
+    base = trainer_for(spec(), state, gpu)
+    base.network.body = nn.Sequential(Waits(), base.network.body)
+    trainer = Trainer(base.run, "north", base.network, Learner, base.images, gpu)
+    losses = [trainer.train(number, {}).loss for number in (1, 2, 3)]
+    assert not trainer.uses_graph
+    assert losses[-1] < losses[0]
+
+
+def test_the_gpu_learns_and_agrees_with_the_cpu(state, gpu):
+    document = spec(rounds=1, localEpochs=25)
+    trainer, on_cpu = trainer_for(document, state, gpu), trainer_for(document, state, open_device("cpu", 2))
+    trainer.train(1, {})
+    on_cpu.network.load_state_dict(trainer.network.state_dict())
+    there, here = (each.evaluate("test", each.network) for each in (trainer, on_cpu))
+    assert np.trace(there.images.confusion) > 0.8 * there.images.total
+    assert there.images.confusion == here.images.confusion
+    assert there.loss == pytest.approx(here.loss, abs=0.01)
