@@ -73,13 +73,13 @@ class Augmenter(nn.Module):
 
     def displacements(self, like: Tensor) -> Tensor:
         """torchvision's elastic field for the images that draw one, and zero for the others."""
-        size, blur = self.view.size, self.blur
+        size, (across, down) = self.view.size, self.blur.unbind()
         chosen = _uniform(like, 0, 1) < self.settings.elastic
         fields = like.new_zeros(len(like), size, size, 2)
         # A GPU makes every field, to keep shapes fixed. A CPU gains more from skipping the unused ones.
         rows = slice(None) if like.is_cuda else chosen
         noise = _uniform(like[rows], -1, 1, 2, size, size)
-        fields[rows] = (blur @ noise @ blur.mT).permute(0, 2, 3, 1) * (chosen[rows, None, None, None] * self.reach)
+        fields[rows] = (down @ noise @ across.T).permute(0, 2, 3, 1) * (chosen[rows, None, None, None] * self.reach)
         return fields
 
 
