@@ -2,9 +2,10 @@
 
 from fedwright.api.experiment import ExperimentSpec
 from fedwright.api.rules_data import DATA_RULES
+from fedwright.api.rules_study import STUDY_RULES
 from fedwright.api.rules_training import TRAINING_RULES
 
-RULES = (*DATA_RULES, *TRAINING_RULES)
+RULES = (*DATA_RULES, *TRAINING_RULES, *STUDY_RULES)
 
 
 def violations(spec: ExperimentSpec, *, cluster: bool) -> list[str]:

@@ -8,6 +8,7 @@ from fedwright.api.sites import Amounts, SplitShares
 from fedwright.api.task import SKELETAL_CLASSES, class_key
 
 QUANTITY_PATTERN = r"^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$"
+STATE_CLAIM_PREFIX = "fedwright-state-"
 
 _TASK = ("task",)
 _DATA = ("sites[].data",)
@@ -158,6 +159,28 @@ DATA_RULES = (
         "a site's anbStandard only overrides the task's; set task.anbStandard too",
         "!has(@.anbStandard) || has(spec.task.anbStandard)",
         lambda data, spec: not data.anb_standard or spec.task.anb_standard,
+    ),
+    Rule(
+        ("sites[].state",),
+        "a state claim is written to, so it cannot also hold images; name a claim of its own",
+        "!has(@.claimName) || spec.sites.all(s, !has(s.data.claimName) || s.data.claimName != @.claimName)",
+        lambda state, spec: not state.claim_name or all(s.data.claim_name != state.claim_name for s in spec.sites),
+        "cluster",
+    ),
+    Rule(
+        ("sites",),
+        "two sites would overwrite each other's state; give each its own state.claimName",
+        "@.all(a, !has(a.state) || !has(a.state.claimName) || @.exists_one(b,"
+        " has(b.state) && has(b.state.claimName) && a.state.claimName == b.state.claimName))",
+        lambda sites, _: _distinct(site.state.claim_name for site in sites if site.state.claim_name),
+        "cluster",
+    ),
+    Rule(
+        ("sites[].data.claimName", "sites[].state.claimName"),
+        f"claims named {STATE_CLAIM_PREFIX}<site> belong to the site of that name; name another claim",
+        f"!@.startsWith('{STATE_CLAIM_PREFIX}')",
+        lambda name, _: not name.startswith(STATE_CLAIM_PREFIX),
+        "cluster",
     ),
     Rule(
         _AMOUNTS,

@@ -7,9 +7,9 @@ from fedwright.api.experiment import ExperimentSpec
 from fedwright.api.rule import Paths, Rule, every, nodes, some
 from fedwright.api.training import Optimizer
 
-# Every place where a spec names a model or a strategy. A list is written `study.models[]`.
-MODEL_PATHS: Paths = ("model",)
-STRATEGY_PATHS: Paths = ("strategy",)
+# Every place where a spec names a model or a strategy.
+MODEL_PATHS: Paths = ("model", "study.models[]")
+STRATEGY_PATHS: Paths = ("strategy", "study.strategies[]")
 _OPTIMIZERS: Paths = ("training.optimizer", "sites[].training.optimizer")
 
 _LOCAL_ONLY = [name for name, entry in STRATEGIES.items() if entry.local_only]

@@ -1,0 +1,50 @@
+{{- define "fedwright.name" -}}
+{{ contains "fedwright" .Release.Name | ternary .Release.Name (printf "%s-fedwright" .Release.Name) }}
+{{- end }}
+
+{{/* Names what lies outside the release's namespace, so that two releases cannot serve the same experiments. */}}
+{{- define "fedwright.scope" -}}
+fedwright{{ with .Values.watchNamespace }}.{{ . }}{{ end }}
+{{- end }}
+
+{{- define "fedwright.selector" -}}
+app.kubernetes.io/name: fedwright
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "fedwright.labels" -}}
+{{ include "fedwright.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{/* Takes the root and "operator" or "runtime". */}}
+{{- define "fedwright.image" -}}
+{{- $root := first . -}}
+{{ with $root.Values.image.registry }}{{ trimSuffix "/" . }}/{{ end -}}
+fedwright-{{ last . }}:{{ $root.Values.image.tag | default $root.Chart.AppVersion }}
+{{- end }}
+
+{{/* Takes the root and a policy's name. It stays with the CRD, or an experiment could be made unchecked in between. */}}
+{{- define "fedwright.policyMetadata" -}}
+metadata:
+  name: {{ last . }}.{{ include "fedwright.scope" (first .) }}
+  labels: {{- include "fedwright.labels" (first .) | nindent 4 }}
+  annotations:
+    helm.sh/resource-policy: keep
+{{- end }}
+
+{{- define "fedwright.policyBinding" -}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+{{ include "fedwright.policyMetadata" . }}
+spec:
+  policyName: {{ last . }}.{{ include "fedwright.scope" (first .) }}
+  validationActions: [Deny]
+  {{- with (first .).Values.watchNamespace }}
+  matchResources:
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: {{ . | quote }}
+  {{- end }}
+{{- end }}

@@ -1,0 +1,167 @@
+"""The CustomResourceDefinition, derived from the typed spec, the status and the rules."""
+
+import json
+import re
+from typing import Any
+
+from pydantic import BaseModel
+
+from fedwright.api.base import GROUP, VERSION
+from fedwright.api.experiment import KIND, PLURAL, ExperimentSpec
+from fedwright.api.rule import Rule, every
+from fedwright.api.rules import RULES
+from fedwright.api.rules_data import QUANTITY_PATTERN
+from fedwright.api.sites import Placement
+from fedwright.api.status import ExperimentStatus
+
+Schema = dict[str, Any]
+
+_PLACEMENT = [*Placement.model_json_schema()["properties"]]
+MUTABLE = ("server", "storage.secretName", *(f"sites[].{field}" for field in _PLACEMENT))
+"""The only parts of a spec that may change once it exists. None of them affects what is learnt."""
+
+_KEPT = ("type", "enum", "pattern", "required", "minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems")
+# `x-kubernetes-int-or-string` would refuse `cpu: 0.5`, so this takes any type and then rules out the wrong ones.
+_QUANTITY: Schema = {
+    "x-kubernetes-preserve-unknown-fields": True,
+    "pattern": QUANTITY_PATTERN,
+    "minimum": 0,
+    "maxProperties": 0,
+    "maxItems": 0,
+    "not": {"enum": [True, False, {}, []]},
+}
+_COLUMNS = [
+    {"name": "Phase", "type": "string", "jsonPath": ".status.phase"},
+    {"name": "Round", "type": "string", "jsonPath": ".status.columns.round"},
+    {"name": "Sites", "type": "string", "jsonPath": ".status.columns.sites"},
+    {"name": "Best", "type": "string", "jsonPath": ".status.columns.best"},
+    {"name": "Reason", "type": "string", "jsonPath": ".status.reason"},
+    {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
+    {"name": "Results", "type": "string", "jsonPath": ".status.results", "priority": 1},
+    {"name": "Message", "type": "string", "jsonPath": ".status.message", "priority": 1},
+]
+
+
+def structural(model: type[BaseModel], *, defaults: bool = False) -> Schema:
+    """A model's schema in the subset that Kubernetes accepts: no references, no unions and no null.
+
+    A CRD gets no defaults. The API server would add a new release's to the specs of running experiments, whose
+    pinned image does not know them.
+    """
+    root = model.model_json_schema()
+
+    def convert(node: Schema) -> Schema:
+        if "$ref" in node:
+            target = root["$defs"][node["$ref"].rpartition("/")[2]]
+            return convert(target | {key: value for key, value in node.items() if key != "$ref"})
+        if "anyOf" in node:
+            choices = [choice for choice in node["anyOf"] if choice.get("type") != "null"]
+            if len(choices) > 1 and {choice.get("type") for choice in choices} != {"integer", "number", "string"}:
+                raise TypeError(f"a CRD cannot hold this union: {choices}")
+            rest = {key: value for key, value in node.items() if key != "anyOf"}
+            return convert(choices[0] | rest) if len(choices) == 1 else convert(rest) | _QUANTITY
+        schema = {"description": " ".join(node["description"].split())} if "description" in node else {}
+        return schema | keywords(node) | children(node)
+
+    def keywords(node: Schema) -> Schema:
+        schema = {key: node[key] for key in (*_KEPT, "maxProperties") if key in node}
+        if defaults and "default" in node:
+            schema["default"] = node["default"]
+        if "const" in node:
+            schema["enum"] = [node["const"]]
+        for exclusive, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
+            if exclusive in node:
+                schema |= {bound: node[exclusive], exclusive: True}
+        return schema
+
+    def children(node: Schema) -> Schema:
+        if "properties" in node:
+            return {"properties": {name: convert(child) for name, child in node["properties"].items()}}
+        return {key: convert(node[key]) for key in ("items", "additionalProperties") if isinstance(node.get(key), dict)}
+
+    return convert(root)
+
+
+def _validate(schema: Schema, **validation: str) -> None:
+    schema.setdefault("x-kubernetes-validations", []).append(validation)
+
+
+def _add_rule(spec: Schema, rule: Rule, cel: str, path: str) -> None:
+    if not re.search(r"\bspec\.", cel):
+        node = spec
+        for step in filter(None, path.split(".")):
+            node = node["properties"][step.removesuffix("[]")]
+            node = node["items"] if step.endswith("[]") else node
+        _validate(node, rule=cel.replace("@", "self"), message=rule.message)
+        return
+    # CEL cannot look upwards, so a rule that reads other parts of the spec is checked from the top.
+    cel = re.sub(r"\bspec\.", "self.", cel)
+    validation = {"rule": every((path,), cel, root="self"), "message": rule.message}
+    if path:
+        validation["fieldPath"] = "." + path.partition("[]")[0]
+    if path.startswith("sites[]."):
+        below = path.removeprefix("sites[].")
+        culprit = f"self.sites.filter(site, !{every((below,), cel, root='site')})[0].name"
+        validation["messageExpression"] = f"{json.dumps(f'site %s, {below}: {rule.message}')}.format([{culprit}])"
+    _validate(spec, **validation)
+
+
+def _freeze(schema: Schema, prefix: str = "") -> None:
+    """Refuse changes to every field that is not in `MUTABLE`, so that a new field is immutable until it is listed."""
+    message = "it cannot change once the experiment exists; apply the new spec under another metadata.name"
+    for name, child in schema["properties"].items():
+        path = prefix + name + ("[]" if child.get("type") == "array" else "")
+        if prefix + name in MUTABLE:
+            continue
+        new, old = f"self.{name}", f"oldSelf.{name}"
+        same = f"{new} == {old}"
+        if any(mutable.startswith(f"{path}.") for mutable in MUTABLE):
+            same = "true"
+            if "items" in child:
+                child |= {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]}
+                same = f"{new}.map(each, each.name) == {old}.map(each, each.name)"
+            _freeze(child.get("items", child), f"{path}.")
+        rule = f"has({new}) ? has({old}) && {same} : !has({old})"
+        _validate(schema, rule=rule, message=message, fieldPath=f".{name}")
+
+
+def experiment_crd() -> Schema:
+    spec, status = structural(ExperimentSpec), structural(ExperimentStatus)
+    for rule in RULES:
+        if rule.cel and rule.where != "local":
+            for path in rule.at:
+                _add_rule(spec, rule, rule.cel, path)
+    _freeze(spec)
+    status["properties"]["conditions"] |= {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]}
+    schema = {
+        "description": "Trains one image classifier across hospitals, while every image stays at its site.",
+        "type": "object",
+        "required": ["spec"],
+        "properties": {"spec": spec, "status": status},
+    }
+    version = {
+        "name": VERSION,
+        "served": True,
+        "storage": True,
+        "subresources": {"status": {}},
+        "additionalPrinterColumns": _COLUMNS,
+        "schema": {"openAPIV3Schema": schema},
+    }
+    names = {
+        "kind": KIND,
+        "plural": PLURAL,
+        "singular": KIND.lower(),
+        "shortNames": ["fexp"],
+        "categories": ["fedwright"],
+    }
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        # Deleting a CRD deletes every experiment, so `helm uninstall` must leave it.
+        "metadata": {
+            "name": f"{PLURAL}.{GROUP}",
+            "labels": {"app.kubernetes.io/name": "fedwright"},
+            "annotations": {"helm.sh/resource-policy": "keep"},
+        },
+        "spec": {"group": GROUP, "scope": "Namespaced", "names": names, "versions": [version]},
+    }

@@ -1,0 +1,97 @@
+"""The reference page, derived from the same models, rules and catalog as the CRD."""
+
+import json
+from collections.abc import Iterable, Iterator
+
+from fedwright.api.base import API_VERSION
+from fedwright.api.catalog import MODELS, STRATEGIES
+from fedwright.api.crd import MUTABLE, Schema, structural
+from fedwright.api.experiment import KIND, ExperimentSpec
+from fedwright.api.rules import RULES
+from fedwright.api.status import ExperimentStatus
+
+_WHERE = {"anywhere": "", "cluster": "in a cluster", "local": "in `fedwright run`"}
+
+
+def _table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
+    titles = list(header)
+    lines = [titles, ["---"] * len(titles), *rows]
+    escaped = [[cell.replace("|", r"\|") for cell in line] for line in lines]
+    return "\n".join(f"| {' | '.join(line)} |" for line in escaped)
+
+
+def _code(values: Iterable[object]) -> str:
+    return ", ".join(f"`{value}`" for value in values)
+
+
+def _type(schema: Schema) -> str:
+    if "enum" in schema:
+        return _code(schema["enum"])
+    if "type" not in schema:
+        return "quantity"
+    if "items" in schema:
+        size = f" ({schema.get('minItems', 0)} to {schema['maxItems']})" if "maxItems" in schema else ""
+        return f"list{size} of {_type(schema['items'])}"
+    if "additionalProperties" in schema:
+        return f"map of {_type(schema['additionalProperties'])}"
+    bounds = [
+        f"{strict if schema.get(f'exclusive{bound.title()}') else loose} {schema[bound]}"
+        for bound, strict, loose in (("minimum", ">", "≥"), ("maximum", "<", "≤"))
+        if bound in schema
+    ]
+    return " ".join([schema["type"], " and ".join(bounds)]).strip()
+
+
+def _fields(schema: Schema, prefix: str) -> Iterator[tuple[str, str, str, str]]:
+    for name, child in schema.get("properties", {}).items():
+        default = child.get("default")
+        shown = "" if default is None or isinstance(default, dict | list) else _code([json.dumps(default).strip('"')])
+        required = name in schema.get("required", ())
+        yield f"`{prefix}{name}`", _type(child), "required" if required else shown, child.get("description", "")
+        yield from _fields(child.get("items", child), f"{prefix}{name}{'[]' if 'items' in child else ''}.")
+
+
+def _spec() -> Iterator[str]:
+    spec = structural(ExperimentSpec, defaults=True)
+    for name, child in spec["properties"].items():
+        yield f"## spec.{name}"
+        yield child["description"] + (" Required." if name in spec["required"] else "")
+        yield _table(("Field", "Type", "Default", "Meaning"), _fields(child.get("items", child), ""))
+
+
+def _strategies() -> Iterator[tuple[str, str, str]]:
+    for name, entry in STRATEGIES.items():
+        needs = {
+            "Needs `task.head: class`.": entry.needs_logits,
+            "Needs a model with BatchNorm.": entry.needs_batch_norm,
+            "Needs SGD without momentum.": entry.needs_plain_sgd,
+            "Only in `fedwright run`.": entry.local_only,
+        }
+        settings = (f"`{key}` ({setting.default:g}): {setting.meaning}" for key, setting in entry.settings.items())
+        yield f"`{name}`", " ".join([entry.summary, *filter(needs.get, needs)]), "; ".join(settings)
+
+
+def _models() -> Iterator[tuple[str, ...]]:
+    for name, entry in MODELS.items():
+        flags = ("yes" if flag else "no" for flag in (entry.batch_norm, entry.feature_maps))
+        yield f"`{name}`", _code([entry.hub]) if entry.hub else "none", *flags, str(entry.min_image_size)
+
+
+def reference_page() -> str:
+    rules = ((_code(rule.at), rule.message.replace("<", r"\<"), _WHERE[rule.where]) for rule in RULES)
+    status = ((field, kind, meaning) for field, kind, _, meaning in _fields(structural(ExperimentStatus), ""))
+    parts = [
+        f"# {KIND} reference",
+        f"`apiVersion: {API_VERSION}`, `kind: {KIND}`. Unknown fields are errors."
+        f" Once an experiment exists in a cluster, only these can change: {_code(MUTABLE)}.",
+        *_spec(),
+        "## Strategies",
+        _table(("Name", "What it does", "Settings (default)"), _strategies()),
+        "## Models",
+        _table(("Name", "ImageNet weights", "BatchNorm", "Landmark head", "Least `imageSize`"), _models()),
+        "## Specs that are refused",
+        _table(("At", "Message", "Only"), rules),
+        "## status",
+        _table(("Field", "Type", "Meaning"), status),
+    ]
+    return "\n\n".join(parts) + "\n"

@@ -1,0 +1,132 @@
+"""What the operator reports about an experiment."""
+
+from enum import StrEnum
+from typing import Literal
+
+from pydantic import ConfigDict
+
+from fedwright.api.base import Document
+
+Phase = Literal["Pending", "Waiting", "Training", "Testing", "Storing", "Succeeded", "Failed"]
+SiteState = Literal["Pending", "Blocked", "Starting", "Connected", "Restarting", "Finished", "Stopped", "Failed"]
+
+
+class Reason(StrEnum):
+    """What the operator itself can find wrong. The server and the sites add reasons of their own."""
+
+    INVALID_SPEC = "InvalidSpec"
+    CLAIM_MISSING = "ClaimMissing"
+    CLAIM_UNBOUND = "ClaimUnbound"
+    GPU_UNAVAILABLE = "GpuUnavailable"
+    UNSCHEDULABLE = "Unschedulable"
+    IMAGE_PULL_FAILED = "ImagePullFailed"
+    SECRET_MISSING = "SecretMissing"
+    MOUNT_FAILED = "MountFailed"
+    START_FAILED = "StartFailed"
+    OOM_KILLED = "OOMKilled"
+    SERVER_CRASHED = "ServerCrashed"
+    SERVER_UNREACHABLE = "ServerUnreachable"
+    SUSPENDED = "Suspended"
+    REFUSED = "CreationRefused"
+    NAME_TAKEN = "NameTaken"
+
+
+class _Stored(Document):
+    """Another release of the operator may have written it."""
+
+    model_config = ConfigDict(extra="ignore")
+
+
+class Condition(_Stored):
+    """A standard Kubernetes condition."""
+
+    type: str
+    """`Running` (every site is connected and nothing is wrong), `Succeeded` or `Failed`. The last two are final."""
+    status: Literal["True", "False", "Unknown"]
+    """Whether it holds."""
+    reason: str
+    """A fixed word for the cause."""
+    message: str
+    """The cause, and the fix."""
+    last_transition_time: str
+    """When `status` last changed."""
+    observed_generation: int
+    """The generation of the spec that it describes."""
+
+
+class SiteStatus(_Stored):
+    """One site."""
+
+    name: str
+    """The site's name."""
+    state: SiteState
+    """`Blocked` needs someone to act, `Starting` is reading its images, and `Stopped` ended with the experiment."""
+    node: str | None = None
+    """The node of its latest pod."""
+    reason: str | None = None
+    """A fixed word for what is wrong."""
+    message: str | None = None
+    """What is wrong, and the fix."""
+
+
+class Best(_Stored):
+    """The best round so far."""
+
+    metric: str
+    """`auc` or `loss`."""
+    value: float
+    """The pooled validation figure."""
+    round: int
+    """The round that reached it."""
+
+
+class Columns(_Stored):
+    """The text that `kubectl get` shows."""
+
+    round: str | None = None
+    """Finished rounds, out of all."""
+    sites: str | None = None
+    """Sites that are connected or finished, out of all."""
+    best: str | None = None
+    """The best validation figure."""
+
+
+class ExperimentStatus(_Stored):
+    """Written by the operator alone."""
+
+    phase: Phase = "Pending"
+    """`Pending` until the server answers, then `Waiting` until the sites have joined."""
+    reason: str | None = None
+    """A fixed word for what is wrong now, or why the experiment failed."""
+    message: str | None = None
+    """What is wrong, and the fix."""
+    observed_generation: int = 0
+    """The generation of the spec that this status describes."""
+    round: int = 0
+    """Rounds that are finished and checkpointed."""
+    rounds: int = 0
+    """The most rounds that will be trained."""
+    best: Best | None = None
+    """The best round so far."""
+    results: str | None = None
+    """The `s3://` folder of `model.safetensors`, `result.json` and `report.html`."""
+    storage_secret: str | None = None
+    """The Secret that the server reads."""
+    image: str | None = None
+    """The runtime image. It never changes once the experiment has started."""
+    start_time: str | None = None
+    """When the server first answered."""
+    completion_time: str | None = None
+    """When the experiment succeeded or failed."""
+    sites: list[SiteStatus] = []
+    """Each site's state."""
+    warnings: list[str] = []
+    """What the server noticed and carried on from."""
+    columns: Columns = Columns()
+    """The text that `kubectl get` shows."""
+    conditions: list[Condition] = []
+    """For `kubectl wait`."""
+
+    @property
+    def is_final(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")

@@ -1,0 +1,99 @@
+"""What the server's and the sites' pods share. Pure functions from settings to manifests."""
+
+import base64
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from fedwright.api.launch import Launch
+from fedwright.api.sites import Placement
+from fedwright.controller.config import Runtime
+from fedwright.controller.objects import Object, Owner, digest
+from fedwright.transport.certificates import Credentials
+
+CONTAINER = "fedwright"
+LAUNCH_FOLDER = Path("/fedwright/launch")
+SCRATCH = Path("/tmp")
+
+_LAUNCH_FILE = "launch.json"
+_ENV = {"HOME": str(SCRATCH), "TMPDIR": str(SCRATCH), "HF_HOME": str(SCRATCH / "huggingface")}
+
+
+@dataclass(frozen=True)
+class Volume:
+    name: str
+    path: Path
+    source: Object = field(default_factory=lambda: {"emptyDir": {}})
+    read_only: bool = False
+
+
+def secret_volume(name: str, path: Path, secret: str) -> Volume:
+    return Volume(name, path, {"secret": {"secretName": secret}}, read_only=True)
+
+
+def launch_data(launch: Launch, credentials: Credentials) -> dict[str, str]:
+    """The files of a pod's Secret. Unset fields stay out, since the pinned image may predate some of them."""
+    text = launch.model_copy(update={"format": launch.format}).model_dump_json(exclude_unset=True)
+    files = {_LAUNCH_FILE: text.encode(), **credentials.files()}
+    return {name: base64.b64encode(content).decode() for name, content in files.items()}
+
+
+def launch_secret(owner: Owner, site: str | None, name: str) -> Object:
+    """A pod's Secret, still without its `launch_data`. It is immutable, so nobody can edit a running spec."""
+    return {"apiVersion": "v1", "kind": "Secret", "metadata": owner.metadata(site, name=name), "immutable": True}
+
+
+def inputs(runtime: Runtime, placement: Placement, *others: object) -> str:
+    """A digest of all that should replace a pod when it changes. A new release of the operator is not among it."""
+    chosen = placement.model_dump(include={*Placement.model_fields}, exclude_defaults=True)
+    return digest(runtime.image, chosen, *others)
+
+
+def pod_spec(
+    program: str,
+    runtime: Runtime,
+    placement: Placement,
+    *,
+    secret: str,
+    volumes: list[Volume],
+    env: dict[str, str],
+    gpus: int = 0,
+) -> Object:
+    """A pod that passes Pod Security `restricted` and holds no Kubernetes credential."""
+    volumes = [secret_volume("launch", LAUNCH_FOLDER, secret), Volume("scratch", SCRATCH), *volumes]
+    amounts = placement.resources.model_dump(exclude_none=True) if placement.resources else {}
+    resources = {side: {name: str(amount) for name, amount in each.items()} for side, each in amounts.items()}
+    if gpus:
+        resources.setdefault("limits", {})["nvidia.com/gpu"] = str(gpus)
+    container = {
+        "name": CONTAINER,
+        "image": runtime.image,
+        "imagePullPolicy": runtime.pull_policy,
+        "command": ["python", "-m", f"fedwright.{program}", str(LAUNCH_FOLDER / _LAUNCH_FILE)],
+        "env": [{"name": name, "value": value} for name, value in sorted((_ENV | env).items())],
+        "resources": resources,
+        "volumeMounts": [
+            {"name": volume.name, "mountPath": str(volume.path)} | ({"readOnly": True} if volume.read_only else {})
+            for volume in volumes
+        ],
+        "securityContext": {
+            "allowPrivilegeEscalation": False,
+            "readOnlyRootFilesystem": True,
+            "capabilities": {"drop": ["ALL"]},
+        },
+    }
+    security = {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}} | runtime.pod_security_context
+    optional = {
+        "nodeSelector": placement.node_selector,
+        "tolerations": [toleration.model_dump(exclude_none=True) for toleration in placement.tolerations],
+        "imagePullSecrets": [{"name": name} for name in runtime.pull_secrets],
+        "runtimeClassName": runtime.gpu_runtime_class if gpus else "",
+    }
+    return {
+        "automountServiceAccountToken": False,
+        "enableServiceLinks": False,
+        "terminationGracePeriodSeconds": 10,
+        "securityContext": {key: value for key, value in security.items() if value is not None},
+        "containers": [container],
+        "volumes": [{"name": volume.name, **volume.source} for volume in volumes],
+        **{key: value for key, value in optional.items() if value},
+    }

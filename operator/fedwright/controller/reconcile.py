@@ -1,0 +1,165 @@
+"""One experiment's reconcile: from what exists to what should, then one status write, then events."""
+
+import logging
+from contextlib import closing
+from datetime import UTC, datetime, timedelta
+
+from pydantic import ValidationError
+
+from fedwright.api.experiment import ExperimentSpec
+from fedwright.api.progress import Progress
+from fedwright.api.rules import violations
+from fedwright.api.status import ExperimentStatus, Reason
+from fedwright.controller.children import Children
+from fedwright.controller.config import Config
+from fedwright.controller.converge import Converger
+from fedwright.controller.diagnose import SERVER, container
+from fedwright.controller.kube import ApiError, Kube
+from fedwright.controller.objects import MANAGER, SITE, Object, Owner, dig, is_leaving, is_owned_by
+from fedwright.controller.observe import SiteView
+from fedwright.controller.server_manifests import PORT
+from fedwright.controller.status import (
+    Event,
+    Observation,
+    announce,
+    invalid,
+    next_status,
+    pin,
+    timestamp,
+    with_progress,
+)
+from fedwright.transport.certificates import Credentials, Identity, issue
+from fedwright.transport.control import Control
+
+_POLL_SECONDS = 2.0
+_RECHECK_SECONDS = 4.0
+_FAREWELL = timedelta(seconds=10)
+_SILENCE = timedelta(seconds=20)
+_UNREACHABLE = SERVER.problem(
+    Reason.SERVER_UNREACHABLE,
+    f"it is running but does not answer the operator; let the operator's namespace reach its port {PORT}"
+    " in this namespace's NetworkPolicies",
+)
+
+_log = logging.getLogger(__name__)
+
+
+def _version(obj: Object) -> int:
+    return int(obj["metadata"]["resourceVersion"])
+
+
+class Reconciler:
+    """All that it remembers is a cache: a new one picks up a running experiment without disturbing it."""
+
+    def __init__(self, kube: Kube, config: Config, authority: Credentials, experiment: Object) -> None:
+        self._kube, self._config, self._authority = kube, config, authority
+        self._owner = Owner.of(experiment)
+        self._converger = Converger(kube, self._owner)
+        self._experiment = experiment
+        self._silent_since: datetime | None = None
+
+    def __call__(self, experiment: Object, cached: list[Object]) -> float | None:
+        """Returns the seconds after which to look again, or None if the watches will tell."""
+        # The watch may lag behind the last status write, and an old phase would bring finished children back.
+        self._experiment = max(experiment, self._experiment, key=_version)
+        if is_leaving(self._experiment):
+            return None
+        old = ExperimentStatus.model_validate(self._experiment.get("status", {}))
+        now = datetime.now(UTC)
+        if old.is_final:
+            self._write(old, old.model_copy(update={"observed_generation": self._generation}), [])
+            return self._clear(old, cached, now)
+        pinned, seen, delay = self._advance(old, cached, now)
+        new = next_status(pinned, seen, self._generation, now)
+        self._write(old, new, [*announce(old, new)])
+        return delay
+
+    @property
+    def _generation(self) -> int:
+        return int(self._experiment["metadata"]["generation"])
+
+    def _clear(self, status: ExperimentStatus, cached: list[Object], now: datetime) -> float | None:
+        """Remove a finished experiment's children, once its sites have had a moment to tidy their state volumes."""
+        sites = (obj for obj in cached if obj["kind"] == "Pod" and dig(obj, "metadata", "labels", SITE))
+        if status.phase == "Succeeded" and any(dig(container(pod), "state", "running") for pod in sites):
+            assert status.completion_time
+            if now - datetime.fromisoformat(status.completion_time) < _FAREWELL:
+                return _POLL_SECONDS
+        for child in cached:
+            if is_owned_by(child, self._owner.uid) and not is_leaving(child):
+                self._kube.delete(child)
+        return None
+
+    def _advance(
+        self, old: ExperimentStatus, cached: list[Object], now: datetime
+    ) -> tuple[ExperimentStatus, Observation, float | None]:
+        is_first = old.results is None
+        try:
+            spec = ExperimentSpec.model_validate(self._experiment["spec"])
+        except ValidationError as error:
+            found = (f"spec.{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
+            return old, invalid("; ".join(found), final=is_first), None
+        pinned = pin(old, self._owner, spec, self._config)
+        # The rules run once, since a later release's new rule must not end an experiment that is under way.
+        if mistakes := (violations(spec, cluster=True) if is_first else []) + self._storage_mistakes(pinned):
+            return old, invalid(". ".join(mistakes), final=is_first), None
+        if pinned != old:  # children are built only from what is on record, and this write brings the next pass
+            return pinned, Observation(sites=[SiteView(site.name) for site in spec.sites] if is_first else []), None
+        return old, *self._run(old, spec, cached, now)
+
+    def _storage_mistakes(self, status: ExperimentStatus) -> list[str]:
+        if status.results is None:
+            return ["spec.storage: this cluster has no default bucket; set storage.url and storage.secretName"]
+        if (self._owner.namespace, status.storage_secret) == (self._config.namespace, self._config.authority_secret):
+            return ["spec.storage.secretName: this is the operator's own Secret; name one with S3 credentials"]
+        return []
+
+    def _run(
+        self, status: ExperimentStatus, spec: ExperimentSpec, cached: list[Object], now: datetime
+    ) -> tuple[Observation, float | None]:
+        runtime = self._config.runtime.model_copy(update={"image": status.image})
+        children = Children(self._kube, self._converger, self._authority, runtime, self._owner, spec, cached, now)
+        problem = children.server(status)
+        sites = [children.site(site) for site in spec.sites]
+        progress = self._ask(children.address) if children.address else None
+        self._silent_since = (self._silent_since or now) if children.address and not progress else None
+        if self._silent_since and now - self._silent_since > _SILENCE:
+            problem = problem or _UNREACHABLE
+        if progress and progress.phase in ("Waiting", "Training", "Testing"):
+            for site in sites:
+                if site.state == "Finished":  # the server still needs it
+                    children.restart(site.name)
+        seen = with_progress(Observation(problem, sites), progress, spec, self._owner.uid)
+        return seen, _POLL_SECONDS if children.address else _RECHECK_SECONDS if children.unsettled else None
+
+    def _ask(self, address: str) -> Progress | None:
+        credentials = issue(self._authority, Identity(self._owner.uid, "operator"))
+        with closing(Control(address, self._owner.uid, credentials)) as control:
+            return control.progress(timeout=4.0)
+
+    def _write(self, old: ExperimentStatus, new: ExperimentStatus, events: list[Event]) -> None:
+        if new == old:
+            return
+        self._experiment = self._kube.write_status(self._experiment, new.model_dump(mode="json", exclude_none=True))
+        for event in events:
+            _log.info("%s/%s: %s: %s", self._owner.namespace, self._owner.name, event.reason, event.message)
+            try:
+                self._kube.create(self._event(event))
+            except ApiError as error:
+                _log.warning("%s/%s: an event was refused: %s", self._owner.namespace, self._owner.name, error)
+
+    def _event(self, event: Event) -> Object:
+        now = timestamp(datetime.now(UTC))
+        return {
+            "apiVersion": "v1",
+            "kind": "Event",
+            "metadata": {"generateName": f"{self._owner.child_name(None)}-", "namespace": self._owner.namespace},
+            "involvedObject": self._owner.reference | {"namespace": self._owner.namespace},
+            "type": "Warning" if event.is_warning else "Normal",
+            "reason": event.reason,
+            "message": event.message,
+            "source": {"component": MANAGER},
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        }

@@ -1,0 +1,66 @@
+"""The server's Deployment, Service and launch file."""
+
+from pathlib import Path
+
+from fedwright.api.experiment import ExperimentSpec
+from fedwright.api.launch import ServerLaunch
+from fedwright.api.sites import Placement
+from fedwright.controller.config import Runtime
+from fedwright.controller.objects import Object, Owner
+from fedwright.controller.pods import LAUNCH_FOLDER, SCRATCH, inputs, pod_spec, secret_volume
+
+PORT = 8443
+
+_CREDENTIALS = Path("/fedwright/storage")
+# The node's own cloud identity is not the experiment's to use.
+_ENV = {"AWS_EC2_METADATA_DISABLED": "true"}
+
+
+def server_address(owner: Owner) -> str:
+    return f"{owner.child_name(None)}.{owner.namespace}.svc:{PORT}"
+
+
+def server_launch(owner: Owner, spec: ExperimentSpec, results: str, storage_secret: str | None) -> ServerLaunch:
+    return ServerLaunch(
+        name=owner.name,
+        uid=owner.uid,
+        spec=spec,
+        address=f"[::]:{PORT}",
+        certificates=LAUNCH_FOLDER,
+        results=results,
+        credentials=_CREDENTIALS if storage_secret else None,
+        scratch=SCRATCH,
+    )
+
+
+def server_service(owner: Owner) -> Object:
+    port = {"name": "tls", "port": PORT, "targetPort": PORT, "protocol": "TCP"}
+    return {
+        "apiVersion": "v1",
+        "kind": "Service",
+        "metadata": owner.metadata(None),
+        "spec": {"type": "ClusterIP", "selector": owner.selector(None), "ports": [port]},
+    }
+
+
+def server_deployment(
+    owner: Owner, placement: Placement, runtime: Runtime, secret: str, storage_secret: str | None
+) -> Object:
+    volumes = [secret_volume("storage", _CREDENTIALS, storage_secret)] if storage_secret else []
+    pod = pod_spec("server", runtime, placement, secret=secret, volumes=volumes, env=_ENV | runtime.server_env)
+    pod["containers"][0] |= {
+        "ports": [{"name": "tls", "containerPort": PORT, "protocol": "TCP"}],
+        "readinessProbe": {"tcpSocket": {"port": PORT}, "periodSeconds": 2, "failureThreshold": 5},
+    }
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": owner.metadata(None, inputs=inputs(runtime, placement, secret, storage_secret)),
+        "spec": {
+            "replicas": 1,
+            "revisionHistoryLimit": 0,
+            "strategy": {"type": "Recreate"},  # two servers must not write one experiment's checkpoints
+            "selector": {"matchLabels": owner.selector(None)},
+            "template": {"metadata": {"labels": owner.labels(None)}, "spec": pod},
+        },
+    }

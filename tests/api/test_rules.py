@@ -1,0 +1,36 @@
+import pytest
+
+from fedwright.api.experiment import ExperimentSpec
+from fedwright.api.rules import RULES, violations
+from tests.support.cluster_specs import BAD, GOOD, changed
+
+
+def spec(changes):
+    return ExperimentSpec.model_validate(changed(changes))
+
+
+@pytest.mark.parametrize("case", BAD, ids=str)
+def test_a_bad_spec_names_its_field_and_the_fix(case):
+    [violation] = violations(spec(case.changes), cluster=True)
+    assert violation.startswith(f"spec.{case.path}: ") and case.says in violation
+    assert violations(spec(case.changes), cluster=False) == ([] if case.cluster_only else [violation])
+
+
+@pytest.mark.parametrize("cluster", [True, False])
+@pytest.mark.parametrize("changes", GOOD)
+def test_a_good_spec_passes(changes, cluster):
+    assert violations(spec(changes), cluster=cluster) == []
+
+
+def test_a_local_run_needs_a_path_and_a_cluster_does_not():
+    claim_only = spec({"sites.0.data.path": None})
+    assert violations(claim_only, cluster=True) == []
+    [violation] = violations(claim_only, cluster=False)
+    assert violation.startswith("spec.sites[0].data: ") and "set path" in violation
+
+
+def test_the_table_breaks_every_rule():
+    """Rules that one function makes for each catalog entry count as one."""
+    specs = [spec(case.changes) for case in BAD]
+    broken = {rule.holds.__code__ for rule in RULES if any([*rule.broken(each)] for each in specs)}
+    assert [rule.message for rule in RULES if rule.holds.__code__ not in broken and rule.where != "local"] == []

@@ -1,0 +1,83 @@
+"""One cluster, one S3 server and one installed operator for all groups. docs/cluster-tests.md says how to run them."""
+
+import os
+from contextlib import ExitStack
+
+import pytest
+
+from fedwright import __version__
+from tests.support.cluster import Cluster
+from tests.support.cluster_lab import Lab, Release, namespace
+from tests.support.cluster_local import local_cluster, this_machine
+from tests.support.s3 import s3_server
+
+POD_USER = 54321
+"""In no image's /etc/passwd."""
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """KUBECONFIG alone is never enough to be used: it may point at production."""
+    context = os.environ.get("FEDWRIGHT_E2E_CONTEXT")
+    if not context:
+        with this_machine(), local_cluster({"e2e-a": 2, "e2e-b": 3}) as started:
+            yield started
+        return
+    needed = ("KUBECONFIG", "FEDWRIGHT_E2E_HOST", "FEDWRIGHT_E2E_REGISTRY")
+    if missing := [name for name in needed if not os.environ.get(name)]:
+        pytest.fail(f"FEDWRIGHT_E2E_CONTEXT also needs {' and '.join(missing)}; see docs/cluster-tests.md")
+    kubeconfig, host, registry = map(os.environ.get, needed)
+    given = Cluster(kubeconfig, context, host, registry, os.environ.get("FEDWRIGHT_E2E_TAG", __version__))
+    if given.get("crd", "federatedexperiments.fedwright.io"):
+        pytest.fail(f"fedwright is installed in {context}, and the tests would remove it; use another cluster")
+    yield given
+
+
+@pytest.fixture(scope="session")
+def nodes(cluster):
+    workers = cluster.workers()
+    assert len(workers) >= 2, "the cluster tests need two nodes without taints"
+    return workers[:2]
+
+
+@pytest.fixture(scope="session")
+def s3(cluster, tmp_path_factory):
+    with s3_server(tmp_path_factory.mktemp("s3"), host=cluster.host) as server:
+        server.bucket("models")
+        yield server
+
+
+@pytest.fixture(scope="session")
+def release(cluster):
+    """The operator, for the whole cluster, with `s3://models/default` and the Secret `s3` as its default storage."""
+    user = {"podSecurityContext": {"runAsUser": POD_USER, "runAsGroup": POD_USER}}
+    values = {"storage": {"url": "s3://models/default", "secretName": "s3"}, "operator": user, "runtime": user}
+    with namespace(cluster, "fedwright") as home, ExitStack() as stack:
+        installed = Release(home, values)
+        kept = "crd,validatingadmissionpolicies,validatingadmissionpolicybindings"
+        stack.callback(cluster.kubectl, "delete", kept, "--selector=app.kubernetes.io/name=fedwright")
+        stack.callback(installed.uninstall)
+        installed.install()
+        yield installed
+
+
+@pytest.fixture(scope="module")
+def lab(cluster, release, s3):
+    with namespace(cluster, "lab") as inside:
+        yield Lab(inside, s3)
+        inside.kubectl("delete", "fexp", "--all")
+
+
+@pytest.fixture
+def start(lab, release):
+    """Starts experiments that end with the test."""
+    started = []
+
+    def start(name, spec):
+        started.append(lab.start(name, spec))
+        return started[-1]
+
+    yield start
+    print(release.log())  # pytest shows it if the test failed
+    for experiment in started:
+        experiment.delete()

@@ -1,0 +1,196 @@
+"""An installed operator, a namespace to work in, and the experiments in it."""
+
+import io
+import json
+import secrets
+import tarfile
+from contextlib import contextmanager
+
+import yaml
+
+from tests.support.cluster import CHART, eventually
+
+CHILDREN = "deployments,jobs,pods,services,secrets"
+DATA_OWNER = 4242
+"""The user and group of uploaded files, which is neither the pods' user nor their fsGroup."""
+
+
+def manifest(name, spec):
+    return {"apiVersion": "fedwright.io/v1alpha1", "kind": "FederatedExperiment", "metadata": {"name": name}} | {
+        "spec": spec
+    }
+
+
+def synthetic(*sites, rounds=1, **spec):
+    """The smallest spec that trains. Each site is a name, or its fields."""
+    listed = [{"name": site} if isinstance(site, str) else site for site in sites]
+    return {
+        "task": {"classes": ["normal", "amd"], "imageSize": 32},
+        "model": {"pretrained": False},
+        "training": {"rounds": rounds, "patience": 0},
+        "sites": [{"data": {"synthetic": {"images": 40}}} | site for site in listed],
+    } | spec
+
+
+def on_node(node):
+    return {"nodeSelector": {"kubernetes.io/hostname": node}}
+
+
+NOWHERE = on_node("no-such-node")
+
+
+@contextmanager
+def namespace(cluster, prefix):
+    """A new namespace that enforces Pod Security `restricted`."""
+    name = f"{prefix}-{secrets.token_hex(3)}"
+    labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+    cluster.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}})
+    try:
+        yield cluster.within(name)
+    finally:
+        cluster.kubectl("delete", "namespace", name, "--wait=false")
+
+
+class Release:
+    """The chart, installed in `cluster`'s namespace."""
+
+    def __init__(self, cluster, values):
+        self.cluster = cluster
+        self.values = {"image": {"registry": cluster.registry, "tag": cluster.tag}} | values
+
+    def install(self, *flags, chart=CHART):
+        self.cluster.load_images()
+        values = [f"--set-json={key}={json.dumps(value)}" for key, value in self.values.items()]
+        self.cluster.helm("upgrade", "--install", "fedwright", chart, *values, *flags)
+        self.cluster.kubectl("rollout", "status", "deployment/fedwright", "--timeout=120s")
+
+    def uninstall(self):
+        self.cluster.helm("uninstall", "fedwright", "--ignore-not-found")
+        self._await_no_pod()
+
+    def log(self):
+        return self.cluster.kubectl("logs", "deployment/fedwright", "--tail=200")
+
+    @contextmanager
+    def stopped(self):
+        self._scale(0)
+        self._await_no_pod()
+        try:
+            yield
+        finally:
+            self._scale(1)
+            self.cluster.kubectl("rollout", "status", "deployment/fedwright", "--timeout=120s")
+
+    def _scale(self, replicas):
+        self.cluster.patch("deployment", "fedwright", {"spec": {"replicas": replicas}}, "--field-manager=helm")
+
+    def _await_no_pod(self):
+        eventually(lambda: not self.cluster.list("pods"))
+
+
+class Experiment:
+    def __init__(self, cluster, name):
+        self.cluster, self.name = cluster, name
+        self.uid = self.get()["metadata"]["uid"]
+
+    def get(self):
+        return self.cluster.get("fexp", self.name)
+
+    def status(self):
+        return self.get().get("status", {})
+
+    def site(self, name):
+        return next((site for site in self.status().get("sites", []) if site["name"] == name), {})
+
+    def children(self, kinds=CHILDREN, site=None):
+        """`site` may also be "server"."""
+        which = {None: "", "server": ",app.kubernetes.io/component=server"}.get(site, f",fedwright.io/site={site}")
+        return self.cluster.list(kinds, f"fedwright.io/uid={self.uid}{which}")
+
+    def events(self):
+        events = [event for event in self.cluster.list("events") if event["involvedObject"].get("uid") == self.uid]
+        return [(event["type"], event["reason"]) for event in events]
+
+    def until(self, check, seconds=60):
+        return eventually(check, seconds, lambda: yaml.safe_dump(self.status()))
+
+    def outcome(self, seconds=300):
+        """The final status."""
+        self.until(lambda: self.status().get("phase") in ("Succeeded", "Failed"), seconds)
+        return self.status()
+
+    def succeeds(self, seconds=300):
+        status = self.outcome(seconds)
+        assert status["phase"] == "Succeeded", status["message"]
+        return status
+
+    def problem(self, reason, site=None, seconds=30):
+        """The message, once status shows this reason for the site or for the experiment as a whole."""
+
+        def shown():
+            status = self.site(site) if site else self.status()
+            return status.get("reason") == reason and status["message"]
+
+        return self.until(shown, seconds)
+
+    def delete(self):
+        self.cluster.kubectl("delete", "fexp", self.name, "--ignore-not-found", "--timeout=20s")
+
+
+class Lab:
+    """A namespace with the storage Secret, as a researcher finds it."""
+
+    def __init__(self, cluster, s3):
+        self.cluster, self.s3 = cluster, s3
+        self.storage_secret("s3")
+
+    def storage_secret(self, name, **changes):
+        keys = {"AWS_ACCESS_KEY_ID": self.s3.access_key, "AWS_SECRET_ACCESS_KEY": self.s3.secret_key}
+        data = keys | {"AWS_ENDPOINT_URL": self.s3.endpoint} | changes
+        self.cluster.apply({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data})
+
+    def start(self, name, spec):
+        self.cluster.apply(manifest(name, spec))
+        return Experiment(self.cluster, name)
+
+    def fetch(self, url):
+        bucket, _, key = url.removeprefix("s3://").partition("/")
+        return self.s3.client().get_object(Bucket=bucket, Key=key)["Body"].read()
+
+    def upload(self, claim, node, folder):
+        """Make a claim on this node that holds a copy of `folder`, under the folder's name."""
+        spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+        self.cluster.apply(
+            {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": claim}, "spec": spec}
+        )
+        archive = io.BytesIO()
+        with tarfile.open(fileobj=archive, mode="w") as tar:
+            tar.add(folder, folder.name)
+        with self.shell(claim, node, writable=True) as shell:
+            shell(f"tar -x --no-same-permissions && chmod -R u=rwX,go=rX '{folder.name}'", stdin=archive.getvalue())
+
+    @contextmanager
+    def shell(self, claim, node, *, writable=False, user=DATA_OWNER):
+        """Runs commands in the root of a claim."""
+        name = f"shell-{secrets.token_hex(3)}"
+        container = {
+            "name": "shell",
+            "image": self.cluster.image("operator"),
+            "command": ["sleep", "600"],
+            "workingDir": "/claim",
+            "volumeMounts": [{"name": "claim", "mountPath": "/claim"}],
+            "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+        }
+        security = {"runAsUser": user, "runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}
+        spec = on_node(node) | {
+            "terminationGracePeriodSeconds": 0,
+            "securityContext": security | ({"fsGroup": user} if writable else {}),
+            "containers": [container],
+            "volumes": [{"name": "claim", "persistentVolumeClaim": {"claimName": claim, "readOnly": not writable}}],
+        }
+        self.cluster.apply({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec})
+        try:
+            self.cluster.kubectl("wait", "--for=condition=Ready", f"pod/{name}", "--timeout=120s")
+            yield lambda line, stdin=b"": self.cluster.kubectl("exec", "-i", name, "--", "sh", "-c", line, stdin=stdin)
+        finally:
+            self.cluster.kubectl("delete", "pod", name)
