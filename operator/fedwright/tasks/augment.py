@@ -68,7 +68,7 @@ class Augmenter(nn.Module):
         draws = torch.cat([draws, fallback[:, None]], dim=1)
         first = (draws <= extents[:, None]).all(2).int().argmax(1)
         half = draws.gather(1, first[:, None, None].expand(-1, 1, 2))[:, 0]
-        center = _uniform(extents, -1, 1, 2) * (extents - half)
+        center = _uniform(extents, -1, 1, 2) * (extents - half) * (first < _CROP_TRIES)[:, None]
         return torch.cat([torch.diag_embed(half), center[:, :, None]], dim=2)
 
     def displacements(self, like: Tensor) -> Tensor:
