@@ -11,14 +11,18 @@ from pathlib import Path
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
 
-def usable_cpus(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
+def usable_cpus(cgroup: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> int:
     """The cores that this process may run on, within its container's CPU quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):  # cgroup v2, v1
+    own = Path()
+    with suppress(OSError):  # a process without a cgroup namespace of its own sees the whole tree
+        own = Path(membership.read_text().partition("0::/")[2].strip())
+    v2 = [[folder / "cpu.max"] for folder in (own, *own.parents)]
+    for files in (*v2, [Path("cpu/cpu.cfs_quota_us"), Path("cpu/cpu.cfs_period_us")]):
         with suppress(OSError, ValueError):  # no such file, or "max"
             quota, period = map(int, " ".join((cgroup / name).read_text() for name in files).split())
             if quota > 0:
-                return max(1, min(cores, quota // period))
+                cores = max(1, min(cores, quota // period))
     return cores
 
 

@@ -1,6 +1,10 @@
 """The real server, sites and transport as threads of the test's process, which spares starting torch for each."""
 
+import hashlib
+import json
+import os
 import threading
+import time
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,6 +27,24 @@ from fedwright.transport.hub import Hub
 
 UID = "test-uid"
 _TORCH = threading.Lock()  # sites share torch's random generator here, so they take turns
+
+
+def outcome(folder):
+    """What no fault may change: the hash of every model, the sites' own too, and each figure that is not a time."""
+    files = [folder / "model.safetensors", *sorted(folder.glob("sites/*/experiments/*/model*.safetensors"))]
+    found = {f"{file.parts[-4]}/{file.name}" if index else file.name: file for index, file in enumerate(files)}
+    runs = json.loads((folder / "result.json").read_text())["runs"]
+    for run in runs:
+        run["rounds"] = [(each["trainLoss"], each["validation"], each["missed"]) for each in run["rounds"]]
+    return {name: hashlib.sha256(file.read_bytes()).hexdigest() for name, file in found.items()} | {"runs": runs}
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+    return value
 
 
 @dataclass
@@ -57,6 +79,18 @@ class Lab:
             threads=1,
             pooled=[self.site_launch(each.name) for each in self.spec.sites] if pooled else [],
         )
+
+    def launch_file(self, name, **changes):
+        """What the real program of a site, or of the "server", is started with. It ends with this process."""
+        role, site = ("server", "") if name == "server" else ("site", name)
+        launch = self.site_launch(site) if site else self.server_launch()
+        file, tls = self.folder / "launch" / f"{name}.json", self.folder / "launch" / f"{name}-tls"
+        if not tls.exists():
+            self.credentials(role, site).write(tls)
+        file.write_text(
+            launch.model_copy(update={"certificates": tls, "parent": os.getpid()} | changes).model_dump_json()
+        )
+        return file
 
     def start_site(self, site, tap=None):
         """`tap(site, message, answer)` stands between the transport and the site: `answer(message)` is its reply."""

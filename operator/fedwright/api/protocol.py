@@ -13,19 +13,23 @@ PROTOCOL = 1
 
 DESCRIBE, SHARE, TRAIN, EVALUATE = "query.describe", "query.share", "train", "evaluate"
 
+MALFORMED, SPOOL_FAILED = "Malformed", "SpoolFailed"
+"""With a `SiteCode`, the reasons that an error reply can carry."""
+
 Variant = Literal["own", "global", "visitor", "newcomer"]
 """What is evaluated: the site's own model, the global model alone, another site's local baseline, or the global
 model with a private part that is fitted first."""
 
 _Short = Annotated[str, Field(max_length=100)]
+_Count = Annotated[int, Field(ge=0, lt=10**15)]
 
 
 class Stamp(Document):
     """Names a site's private state after one round. A second server has another epoch, so it overwrites nothing."""
 
-    epoch: NonNegativeInt
-    run: NonNegativeInt
-    round: NonNegativeInt
+    epoch: _Count
+    run: _Count
+    round: _Count
 
 
 class Instruction(Document):
@@ -36,7 +40,7 @@ class Instruction(Document):
 
 
 class Train(Instruction):
-    epoch: NonNegativeInt
+    epoch: _Count
     keep: list[Stamp]
     """The private states that the server's checkpoints still refer to."""
 
@@ -69,6 +73,6 @@ class Description(Answer):
 
 class Trained(Answer):
     images: int = Field(ge=1, le=10**9)
-    loss: float | None
+    loss: float | None = Field(gt=-1e100, lt=1e100)  # so that no sum of losses overflows
     """None if it was not finite."""
-    seconds: NonNegativeFloat
+    seconds: float = Field(ge=0, le=10**9)

@@ -1,5 +1,6 @@
 """The output folder of a local run: one run at a time, and one experiment for good."""
 
+import errno
 import fcntl
 import shutil
 import uuid
@@ -14,7 +15,9 @@ from pydantic import ValidationError
 from fedwright.api.base import Document
 from fedwright.api.experiment import ExperimentSpec
 from fedwright.errors import FedwrightError, InputError
-from fedwright.files import write_atomically
+from fedwright.files import PARTIAL_SUFFIX, write_atomically
+from fedwright.server.checkpoints import ROOT, Checkpoints
+from fedwright.storage import open_storage
 
 _RECORD = "experiment.json"
 _WRITTEN = ("checkpoints", "figures", "logs", "sites", "metrics.csv", "model.safetensors", "report.html", "result.json")
@@ -48,6 +51,13 @@ class OutputFolder:
     def state(self, site: str) -> Path:
         return self.path / "sites" / site
 
+    def tidy(self) -> None:
+        """Remove what a finished experiment's killed processes may have left."""
+        shutil.rmtree(self.path / ROOT, ignore_errors=True)
+        for folder in (self.path, self.path / "figures"):
+            for partial in folder.glob(f".{'[0-9a-f]' * 32}{PARTIAL_SUFFIX}"):
+                partial.unlink(missing_ok=True)
+
 
 @contextmanager
 def claim(path: Path, spec: ExperimentSpec) -> Iterator[OutputFolder]:
@@ -58,6 +68,8 @@ def claim(path: Path, spec: ExperimentSpec) -> Iterator[OutputFolder]:
         except BlockingIOError:
             raise InputError(f"another fedwright run is using {path}; wait for it, or choose another --out") from None
         except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                raise _unwritable(path, error) from error
             raise InputError(f"--out: cannot use {path} as a folder: {error.strerror}; choose another") from None
         try:
             folder = OutputFolder(path.resolve(), _uid(path, spec))
@@ -67,10 +79,14 @@ def claim(path: Path, spec: ExperimentSpec) -> Iterator[OutputFolder]:
             folder.logs.mkdir(exist_ok=True)
             yield folder
         except OSError as error:
-            raise FedwrightError(
-                f"cannot write to {path}: {error.strerror}; make room or fix its permissions, then run the same "
-                "command to resume"
-            ) from error
+            raise _unwritable(path, error) from error
+
+
+def _unwritable(path: Path, error: OSError) -> FedwrightError:
+    return FedwrightError(
+        f"cannot write to {path}: {error.strerror}; make room or fix its permissions, then run the same command to "
+        "resume"
+    )
 
 
 def _uid(path: Path, spec: ExperimentSpec) -> str:
@@ -88,7 +104,7 @@ def _uid(path: Path, spec: ExperimentSpec) -> str:
         before, now = (each.model_dump(mode="json", exclude=_FREE_TO_CHANGE) for each in (record.spec, spec))
         if before == now:
             return record.uid
-        if (path / "result.json").exists() or any((path / "checkpoints" / "states").glob("*.json")):
+        if (path / "result.json").exists() or Checkpoints(open_storage(str(path))).exist():
             raise InputError(
                 f"--out: {path} holds an experiment with another spec ({next(_changes('spec', before, now))}); "
                 "change it back, or choose another folder"

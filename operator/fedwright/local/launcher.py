@@ -1,10 +1,11 @@
 """Starting an experiment's processes, following them, and saying how they ended."""
 
 import os
+import re
 import socket
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,12 +14,13 @@ from fedwright.api.launch import ServerLaunch, SiteLaunch
 from fedwright.api.load import Experiment, load_experiment
 from fedwright.api.plan import POOLED, needs_pooling
 from fedwright.api.progress import Failure, Progress
-from fedwright.errors import FedwrightError, InputError, SiteError
+from fedwright.errors import FedwrightError, InputError, SiteCode, SiteError
 from fedwright.local.folder import OutputFolder, claim
 from fedwright.local.process import Process
 from fedwright.machine import usable_cpus
 from fedwright.results.publish import read_result
 from fedwright.results.schema import Result
+from fedwright.server.refusals import DROPPED
 from fedwright.site.holdings import Holding
 from fedwright.site.volume import Volume
 from fedwright.storage import open_storage
@@ -50,6 +52,7 @@ def run(file: Path, out: Path, on_progress: Callable[[Progress], None] = lambda 
             launcher.run(on_progress)
             result = read_result(storage)
             assert result is not None
+        folder.tidy()
         volumes = [launcher.volume(site.name) for site in experiment.spec.sites]
         for volume in volumes:
             volume.discard_private()
@@ -109,14 +112,15 @@ class _Launcher:
     def _follow(
         self, control: Control, server: Process, sites: dict[str, Process], on_progress: Callable[[Progress], None]
     ) -> None:
-        last = Progress()
+        last, reached = Progress(), set[tuple[int, str, int]]()
         on_progress(last)
         while last.phase != "Succeeded":
             time.sleep(_POLL_SECONDS)
             progress = control.progress() or last
             if progress.failure:
                 raise self._error(progress.failure, sites)
-            if (progress.run, progress.round) > (last.run, last.round):
+            if (place := (progress.run, progress.title, progress.round)) not in reached:
+                reached.add(place)  # a restarted server reports its old places again, which is no progress
                 for process in (server, *sites.values()):
                     process.restarts = 0
             if progress != last:
@@ -131,12 +135,14 @@ class _Launcher:
         """Whoever runs this has the data, so they get the details that a hub never sees."""
         details = []
         for site, process in sites.items():
-            with suppress(FileNotFoundError):
-                details.append(f"site {site}: {self.volume(site).error_file.read_text().strip()}")
-                continue
-            if site == failure.site and (status := process.ended()):
-                details.append(f"site {site} ended with status {status}; see {process.log}")
-        message = "\n".join(details) if details and failure.site else failure.message
+            if failure.reason in (*SiteCode, DROPPED) and re.search(rf"site {site}[: ]", failure.message):
+                if (file := self.volume(site).error_file).exists():
+                    details.append(f"site {site}: {file.read_text().strip()}")
+                elif failure.reason == DROPPED:
+                    details.append(f"site {site} ended with status {process.ended()}; see {process.log}")
+        # The details of bad data say all that the advice does, and nobody asked to drop a site that ended.
+        advice = [] if details and (failure.bad_input or failure.reason == DROPPED) else [failure.message]
+        message = "\n".join(advice + details)
         return (InputError if failure.bad_input else FedwrightError)(message, reason=failure.reason)
 
     def _start(self, module: str, name: str, launch: ServerLaunch | SiteLaunch, threads: int) -> Process:

@@ -1,6 +1,7 @@
 """An experiment as a Flower `ServerApp`."""
 
 import logging
+import time
 
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
@@ -10,7 +11,8 @@ from fedwright.api.plan import plan
 from fedwright.api.progress import Figure
 from fedwright.api.protocol import Description
 from fedwright.api.task import Head
-from fedwright.errors import InputError, SiteCode
+from fedwright.checks.across import review
+from fedwright.errors import FedwrightError, InputError, SiteCode
 from fedwright.results.publish import publish, read_result
 from fedwright.results.schema import Result
 from fedwright.server.cells import CellRunner
@@ -21,7 +23,9 @@ from fedwright.server.initial import InitialModels
 from fedwright.server.session import Session
 from fedwright.server.state import Descriptions
 from fedwright.server.tracker import Tracker
-from fedwright.storage import Storage, open_storage
+from fedwright.storage import Reason, Storage, open_storage
+
+_OUTAGE_SECONDS, _WAKING_SECONDS = 300, 20
 
 log = logging.getLogger(__name__)
 
@@ -32,22 +36,46 @@ def server_app(launch: ServerLaunch, tracker: Tracker) -> ServerApp:
     @app.main()
     def main(grid: Grid, context: Context) -> None:
         storage = open_storage(launch.results, launch.credentials)
-        storage.probe()
+        _probe(storage, min(_OUTAGE_SECONDS, launch.spec.deadlines.join_seconds), tracker)
         checkpoints = Checkpoints(storage)
-        result = read_result(storage) or _train(launch, grid, storage, checkpoints, tracker)
+        try:
+            result = read_result(storage) or _train(launch, grid, storage, checkpoints, tracker)
+        except FedwrightError as error:
+            if checkpoints.epoch and error.reason not in list(Reason):
+                checkpoints.confirm()  # a server that has been replaced must not end the experiment for the sites
+            raise
         checkpoints.discard()
         _announce(result, tracker)
 
     return app
 
 
+def _probe(storage: Storage, patience: float, tracker: Tracker) -> None:
+    """A refusal fails at once. An outage is waited out, since this server may be resuming in the middle of one."""
+    started, last_outage = time.monotonic(), float("-inf")
+    while True:
+        try:
+            storage.probe()
+            return tracker.update(warnings=[])
+        except FedwrightError as error:
+            now = time.monotonic()
+            if error.reason == Reason.UNREACHABLE:
+                last_outage = now
+            # A store that is starting may not know its keys and buckets yet.
+            if now - started > patience or now - last_outage > _WAKING_SECONDS:
+                raise
+            tracker.update(warnings=[f"The server {error}. It tries again for {patience} s."])
+            time.sleep(0.5)
+
+
 def _train(launch: ServerLaunch, grid: Grid, storage: Storage, checkpoints: Checkpoints, tracker: Tracker) -> Result:
-    federation, initial = Federation(grid, launch.spec), InitialModels(launch)
+    resuming = checkpoints.exist()
+    federation, initial = Federation(grid, launch.spec), InitialModels(launch, storage, resuming=resuming)
     try:
-        if not checkpoints.exist():
+        if not resuming:
             initial.warm_up()
         # Only a server that the sites can reach takes over, so one on a node that is cut off never does.
-        federation.gather()
+        federation.gather(just_one=True)
         state = checkpoints.take_over()
         if result := read_result(storage):  # another server finished meanwhile
             return result
@@ -55,8 +83,12 @@ def _train(launch: ServerLaunch, grid: Grid, storage: Storage, checkpoints: Chec
         federation.started -= state.seconds
         if state.descriptions:
             federation.expect(Descriptions.model_validate_json(checkpoints.get(state.descriptions)).sites)
+        federation.while_missing = checkpoints.confirm  # its sites may have gone to a newer server
+        federation.gather()
         cells = plan(launch.spec, _agreed_head(federation.descriptions))
         _warn_of_standards(session)
+        for warning in review(launch.spec, {site: each.data for site, each in federation.descriptions.items()}):
+            session.warn(warning)
         initial.runs = [run for cell in cells[len(state.finished) :] for run in cell.trials]
         tracker.update(runs=sum(len(cell.trials) for cell in cells), warnings=list(state.warnings))
         for cell in cells[len(state.finished) :]:

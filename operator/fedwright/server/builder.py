@@ -1,4 +1,4 @@
-"""The process that makes first weights: it reads an `Order` from standard input and writes `built.json`."""
+"""The process that makes first weights: an `Order` on standard input, a `Built` on standard output."""
 
 import hashlib
 import sys
@@ -10,7 +10,6 @@ if __name__ == "__main__":
 
 import torch
 import torchvision  # noqa: F401 (imported while the server still waits for the sites)
-from safetensors import deserialize
 
 from fedwright.api.plan import Run
 from fedwright.api.progress import Failure
@@ -18,7 +17,8 @@ from fedwright.errors import FedwrightError
 from fedwright.models import pretrained, weights
 from fedwright.models.build import Weights
 from fedwright.server.initial import Built, Order, key
-from fedwright.server.state import Layout
+from fedwright.server.state import Layout, shapes_of
+from fedwright.storage import open_storage
 from fedwright.strategies import site_half
 from fedwright.strategies.assemble import assemble
 
@@ -29,7 +29,7 @@ def first_model(run: Run, start: Weights | None) -> tuple[Layout, bytes]:
     private = strategy.private_names(network)
     data = weights.to_bytes(network.state_dict())
     layout = Layout(
-        shared={name: (t["dtype"], t["shape"]) for name, t in sorted(deserialize(data)) if name not in private},
+        shared={name: shape for name, shape in shapes_of(data).items() if name not in private},
         trainable=[name for name, p in network.named_parameters() if p.requires_grad and name not in private],
         complete=not private,
         personal=strategy.personal,
@@ -44,18 +44,19 @@ def build_all(order: Order) -> Built:
         for run in (run for run in order.runs if run.model == model):
             built.layouts[key(run)], data = first_model(run, start)
             built.files[key(run)] = order.folder / hashlib.sha256(data).hexdigest()
-            built.files[key(run)].write_bytes(data)
+            open_storage(str(order.folder)).put(built.files[key(run)].name, data)
     return built
 
 
 def main() -> None:
     torch.set_num_threads(1)  # the weights must not depend on the machine's cores
-    order = Order.model_validate_json(sys.stdin.buffer.read())
+    if not (order := sys.stdin.buffer.read()):  # the server is gone
+        return
     try:
-        built = build_all(order)
+        built = build_all(Order.model_validate_json(order))
     except FedwrightError as error:
         built = Built(failure=Failure.of(error))
-    (order.folder / "built.json").write_text(built.model_dump_json())
+    print(f"\n{built.model_dump_json()}")  # a line of its own, whatever a model's code has printed
 
 
 if __name__ == "__main__":

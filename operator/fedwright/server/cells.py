@@ -7,12 +7,12 @@ from fedwright.results.counts import Evaluation
 from fedwright.results.metrics import Scores, score
 from fedwright.results.schema import RunResult, Trial
 from fedwright.server import selection
+from fedwright.server.federation import Reply
 from fedwright.server.rounds import Rounds, with_private_part
 from fedwright.server.session import Session
-from fedwright.server.state import ALL_SITES, CellResults, CellState, Finalist, FinishedCell, RunState
+from fedwright.server.state import ALL_SITES, CellResults, CellState, Finalist, FinishedCell, RunState, shapes_of
+from fedwright.server.uploads import TensorFile, size_limit
 from fedwright.transport import records
-
-_HEADER_SLACK = 1 << 20
 
 
 class CellRunner:
@@ -62,14 +62,19 @@ class CellRunner:
             if selection.compare(finalist.best.evaluations, before, run.selection)[0]:
                 state.finalists[name] = finalist
         state.tried, state.run = state.tried + 1, None
+        # Sites test one model only, so the checkpoint before the newest must hold the same choice.
+        self._session.commit()
 
     def _test_shared(self, finalist: Finalist) -> list[RunResult]:
         layout, weights = finalist.layout, self._session.checkpoints.get(finalist.best.weights)
         able = [site for site in self._sites if site in finalist.best.stamps or not layout.personal]
-        own = self._test({site: self._order(finalist, "own", site) for site in able}, weights)
+        for site in sorted(set(self._sites) - set(able)):
+            self._session.warn(f"Site {site} is missing from a test, because it had not trained by the best round.")
+        quorum = self._session.federation.quorum
+        own = self._test({site: self._order(finalist, "own", site) for site in able}, weights, quorum)
         alone = None
         if layout.personal and layout.complete:
-            alone = score(self._test({site: self._order(finalist, "global") for site in self._sites}, weights))
+            alone = score(self._test({site: self._order(finalist, "global") for site in self._sites}, weights, quorum))
         newcomers = {site: evaluation for site, evaluation in self._state.newcomers.items() if evaluation}
         return [self._result(ALL_SITES, own, alone, score(newcomers) if newcomers else None)]
 
@@ -86,9 +91,14 @@ class CellRunner:
             return {}
         federation, best = session.federation, finalist.best
         content = records.content(Instruction(run=finalist.run, round=best.round, state=best.stamps[source]))
-        federation.limit_uploads(len(session.initial.get(self._runs[finalist.run])[1]) + _HEADER_SLACK)
+        expected = shapes_of(session.initial.get(self._runs[finalist.run])[1])
+        federation.limit_uploads(size_limit(expected))
+
+        def check(reply: Reply[Answer]) -> None:  # or the sites that it is sent to would take the blame
+            TensorFile(reply.message, expected, session.launch.scratch).require_finite()
+
         replies = federation.ask(
-            [source], lambda site: [federation.message(site, SHARE, content, best.round)], Answer, least=0
+            [source], lambda site: [federation.message(site, SHARE, content, best.round)], Answer, check, least=0
         )
         weights = records.bytes_of(replies[source].message.content, "weights") if replies else None
         order = self._order(finalist, "visitor").model_copy(update={"source": source})
@@ -106,8 +116,9 @@ class CellRunner:
                 weights = with_private_part(get(finalist.best.weights), get(rounds.state.initial))
                 state.newcomers[site] = self._test({site: self._order(finalist, "newcomer")}, weights, 0).get(site)
                 state.run = None
+                session.commit()
 
-    def _test(self, orders: dict[str, Evaluate], weights: bytes, least: int = 1) -> dict[str, Evaluation]:
+    def _test(self, orders: dict[str, Evaluate], weights: bytes, least: int) -> dict[str, Evaluation]:
         return {site: answer.evaluation for site, answer in self._session.test(orders, weights, least).items()}
 
     @staticmethod

@@ -8,6 +8,7 @@ import datetime
 import hashlib
 import itertools
 import logging
+import re
 import secrets
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ from fedwright.storage import Storage
 ROOT = "checkpoints/"
 RETAINED = 2
 _EPOCHS, _STATES, _FILES = f"{ROOT}epochs/", f"{ROOT}states/", f"{ROOT}files/"
+_OWN_NAME = r"[0-9]+(-[0-9]+-[0-9a-z]+\.[a-z]+)?"
 _TIE_BREAKS = 10**6  # two servers that start together still differ in epoch
 
 log = logging.getLogger(__name__)
@@ -41,25 +43,28 @@ class Checkpoints:
         self._kept: list[_Kept] = []
         self._unreferenced: set[str] = set()
         self._counter = itertools.count()
+        self._sound: set[Blob] = set()
         self.epoch = 0
 
     def exist(self) -> bool:
-        return bool(self._storage.list(_STATES))
+        """Whether any round has been stored."""
+        return any(not name.endswith(_ending(_encode(State()))) for name in self._list(_STATES))
 
     def take_over(self) -> State:
         """Become the experiment's only writer, and return the newest state that is whole."""
-        epochs = self._storage.list(_EPOCHS)
+        epochs = self._list(_EPOCHS)
         newest = int(epochs[-1].removeprefix(_EPOCHS)) if epochs else 0
         self.epoch = (newest // _TIE_BREAKS + 1) * _TIE_BREAKS + secrets.randbelow(_TIE_BREAKS)
         self._storage.put(f"{_EPOCHS}{self.epoch:015}", b"")
-        states = self._storage.list(_STATES)
-        self._unreferenced = {*epochs, *states, *self._storage.list(_FILES)}
+        states = self._list(_STATES)
+        self._unreferenced = {*epochs, *states, *self._list(_FILES)}
         whole = list(itertools.islice(((n, s) for n in reversed(states) if (s := self._read(n))), RETAINED))
-        self._kept = [self._references(name, state) for name, state in reversed(whole)]
         state = whole[0][1] if whole else State()
         if states and (not whole or whole[0][0] != states[-1]):
             fallback = "the one before it" if whole else "the start"
             state.warnings.append(f"The newest checkpoint was damaged, so the experiment went on from {fallback}.")
+        # Stored again under this epoch, so that what an older server still writes is never taken for the newest.
+        self._store([*(older for _, older in reversed(whole[1:])), state])
         return state
 
     def put(self, data: bytes, suffix: str) -> Blob:
@@ -80,18 +85,11 @@ class Checkpoints:
 
     def commit(self, state: State) -> None:
         state.saved = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
-        data = state.model_dump_json().encode()
-        name = f"{_STATES}{self.epoch:015}-{next(self._counter):09}-{hashlib.sha256(data).hexdigest()}.json"
-        self._storage.put(name, data)
-        self.confirm()  # after the write: a newer server either sees this state, or keeps this one from deleting
-        known = self._unreferenced.union(*(kept.names for kept in self._kept))
-        self._kept = [*self._kept, self._references(name, state)][-RETAINED:]
-        self._storage.delete(sorted(known.difference(*(kept.names for kept in self._kept)), reverse=True))
-        self._unreferenced = set()
+        self._store([state])
 
     def confirm(self) -> None:
         """Raise `Superseded` unless this server is still the newest."""
-        if self._storage.list(_EPOCHS)[-1:] != [f"{_EPOCHS}{self.epoch:015}"]:
+        if self._list(_EPOCHS)[-1:] != [f"{_EPOCHS}{self.epoch:015}"]:
             raise Superseded
 
     def stamps(self) -> list[Stamp]:
@@ -101,9 +99,25 @@ class Checkpoints:
     def discard(self) -> None:
         self._storage.delete(reversed(self._storage.list(ROOT)))
 
+    def _store(self, states: list[State]) -> None:
+        for state in states:
+            data = _encode(state)
+            name = f"{_STATES}{self.epoch:015}-{next(self._counter):09}{_ending(data)}"
+            self._storage.put(name, data)
+            self._kept.append(_Kept({name, *(blob.name for blob in blobs(state))}, stamps(state)))
+        self.confirm()  # after the write: a newer server either sees this state, or keeps this one from deleting
+        known = self._unreferenced.union(*(kept.names for kept in self._kept))
+        self._kept = self._kept[-RETAINED:]
+        self._storage.delete(sorted(known.difference(*(kept.names for kept in self._kept)), reverse=True))
+        self._unreferenced = set()
+
+    def _list(self, folder: str) -> list[str]:
+        """Without what a file manager or a sync client leaves there."""
+        return [name for name in self._storage.list(folder) if re.fullmatch(_OWN_NAME, name.removeprefix(folder))]
+
     def _read(self, name: str) -> State | None:
         data = self._storage.get(name)
-        if data is None or not name.endswith(f"-{hashlib.sha256(data).hexdigest()}.json"):
+        if data is None or not name.endswith(_ending(data)):
             log.warning("%s is damaged", name)
             return None
         try:
@@ -114,12 +128,17 @@ class Checkpoints:
                 "release that wrote it",
                 reason="CheckpointTooNew",
             ) from error
-        for blob in blobs(state):
+        for blob in blobs(state) - self._sound:
             if hashlib.sha256(self._storage.get(blob.name) or b"").hexdigest() != blob.sha256:
                 log.warning("%s is damaged", blob.name)
                 return None
+            self._sound.add(blob)
         return state
 
-    @staticmethod
-    def _references(name: str, state: State) -> _Kept:
-        return _Kept({name, *(blob.name for blob in blobs(state))}, stamps(state))
+
+def _encode(state: State) -> bytes:
+    return state.model_dump_json().encode()
+
+
+def _ending(data: bytes) -> str:
+    return f"-{hashlib.sha256(data).hexdigest()}.json"

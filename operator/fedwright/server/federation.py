@@ -10,15 +10,15 @@ from flwr.app import Message, RecordDict
 from flwr.serverapp import Grid
 
 from fedwright.api.experiment import ExperimentSpec
+from fedwright.api.images import SPLITS
 from fedwright.api.plan import participants
-from fedwright.api.protocol import DESCRIBE, Answer, Description
+from fedwright.api.protocol import DESCRIBE, SPOOL_FAILED, Answer, Description
 from fedwright.errors import FedwrightError, SiteCode
-from fedwright.server.refusals import Refusal, too_few
-from fedwright.transport import records
-from fedwright.transport.grid import SPOOL_FAILED, StreamGrid
-from fedwright.transport.hub import DROPPED
+from fedwright.server.refusals import ABSENT, DROPPED, Refusal, too_few
+from fedwright.transport import hub, records
+from fedwright.transport.grid import StreamGrid
 
-_POLL_SECONDS = 0.25
+_POLL_SECONDS, _MISSING_SECONDS = 0.25, 2.0
 _Answer = TypeVar("_Answer", bound=Answer)
 
 log = logging.getLogger(__name__)
@@ -35,7 +35,8 @@ class Federation:
         self.grid, self._deadlines, self._classes = grid, spec.deadlines, len(spec.task.classes)
         self._streams = grid if isinstance(grid, StreamGrid) else None
         self.sites = participants(spec)
-        self.spare = len(spec.sites) - (spec.min_sites or len(spec.sites))
+        self.quorum = spec.min_sites or len(spec.sites)
+        self.spare = len(spec.sites) - self.quorum
         """How many sites may be missing."""
         self.descriptions: dict[str, Description] = {}
         self.nodes: dict[str, int] = {}
@@ -44,8 +45,12 @@ class Federation:
         self.refusals: dict[str, Refusal] = {}
         """Why each site that the last `ask` went without is missing."""
         self.started = time.monotonic()
+        self.while_missing: Callable[[], None] = lambda: None
+        """Called every few seconds while a site is not connected."""
         self._greetings: dict[int, str] = {}
-        self._greeted: set[int] = set()
+        self._greeted: dict[int, int] = {}
+        """How many streams each node had opened when it was last greeted."""
+        self._all_seen = self.started
         self._last_seen = dict.fromkeys(self.sites, self.started)
 
     @property
@@ -56,10 +61,11 @@ class Federation:
         if self._streams:
             self._streams.upload_limit = size
 
-    def gather(self) -> None:
+    def gather(self, *, just_one: bool = False) -> None:
         """Wait until the sites have described their data."""
-        started = time.monotonic()
-        while not self._enough(self.sites, self.descriptions, {}, len(self.sites) - self.spare, started, None):
+        needed = len(self.sites) - self.spare
+        self._greet()
+        while not (just_one and self.nodes) and not self._enough(self.sites, self.nodes, {}, needed, 0, None):
             self._pause()
             self._greet()
 
@@ -68,7 +74,7 @@ class Federation:
         for site, description in earlier.items():
             if site in self.descriptions:
                 _check_unchanged(site, description, self.descriptions[site])
-        self.descriptions = earlier | self.descriptions
+        self.descriptions |= earlier
 
     def message(self, site: str, kind: str, content: RecordDict, round: int) -> Message:
         return Message(content, self.nodes[site], kind, group_id=str(round))
@@ -106,7 +112,7 @@ class Federation:
                             replies[site] = reply
                         except Refusal as refusal:
                             log.warning("site %s: %s", site, refusal)
-                            refusals[site] = refusal
+                            refusals[site] = refusal.with_traceback(None)  # which would keep the upload on disk
                 if self._enough(sites, replies, refusals, needed, started, self._deadlines.round_seconds):
                     return dict(sorted(replies.items()))
                 self._pause()
@@ -125,35 +131,38 @@ class Federation:
     ) -> bool:
         """Whether to go on. Raises once `needed` answers can no longer come."""
         now, deadlines = time.monotonic(), self._deadlines
+        missing = sorted(set(sites).difference(answered))
         if deadlines.experiment_seconds and now - self.started > deadlines.experiment_seconds:
+            waiting = f", and was waiting for site {' and site '.join(missing)}" if missing else ""
             raise FedwrightError(
-                f"the experiment did not finish within deadlines.experimentSeconds ({deadlines.experiment_seconds})",
+                f"the experiment did not finish within deadlines.experimentSeconds ({deadlines.experiment_seconds})"
+                f"{waiting}; raise it, or train fewer rounds",
                 reason="DeadlineExceeded",
             )
-        missing = sorted(set(sites).difference(answered))
+        away = {site: seconds for site in missing if (seconds := now - self._last_seen[site]) > 2 * _POLL_SECONDS}
         lost = self.failed | self._turned_away() | refused
         for site in missing:
-            if now - self._last_seen[site] > deadlines.join_seconds:
+            if away.get(site, 0) > deadlines.join_seconds:
                 lost.setdefault(site, Refusal.absent(deadlines.join_seconds))
             if patience and now - started > patience:
                 lost.setdefault(site, Refusal.late(patience))
         lost = {site: lost[site] for site in missing if site in lost}
         if len(sites) - len(lost) < needed:
+            if absence := next((refusal for refusal in lost.values() if refusal.reason == ABSENT), None):
+                lost |= {site: absence for site in away if site not in lost}  # sites never go at the same instant
             raise too_few(lost, needed, len(sites))
-        grace = max(deadlines.grace_seconds, 2 * _POLL_SECONDS)
-        gone = {
-            site: Refusal.absent(deadlines.grace_seconds) for site in missing if now - self._last_seen[site] > grace
-        }
+        grace = deadlines.grace_seconds
+        gone = {site: Refusal.absent(grace) for site, seconds in away.items() if seconds > grace}
         self.refusals = gone | lost
         return len(sites) - len(missing) >= needed and len(self.refusals) == len(missing)
 
     def _greet(self) -> None:
         """Ask each new node to describe its data, and take in the descriptions that have come."""
         connected = set(self.grid.get_node_ids())
-        self._greeted &= connected | set(self.nodes.values()) | set(self._greetings)
-        for node in sorted(connected - self._greeted):
-            (self._greetings[node],) = self.grid.push_messages([Message(records.content(None), node, DESCRIBE)])
-            self._greeted.add(node)
+        for node in sorted(connected.difference(self.nodes.values(), self._greetings)):
+            if self._greeted.get(node) != (opened := self._streams.streams_opened(node) if self._streams else 0):
+                (self._greetings[node],) = self.grid.push_messages([Message(records.content(None), node, DESCRIBE)])
+                self._greeted[node] = opened
         for node, message_id in list(self._greetings.items()):
             for message in self.grid.pull_messages([message_id]):
                 del self._greetings[node]
@@ -172,9 +181,10 @@ class Federation:
             return
         try:
             description = self._read(site, message, Description)
-            if any(len(counts) != self._classes for counts in description.data.splits.values()):
+            if any(len(description.data.splits.get(split, ())) != self._classes for split in SPLITS):
                 raise Refusal.malformed()
         except Refusal as refusal:
+            log.warning("site %s: %s", site, refusal)
             self.failed[site] = refusal
             return
         _check_unchanged(site, self.descriptions.setdefault(site, description), description)
@@ -186,7 +196,8 @@ class Federation:
         if message.has_error():
             if message.error.reason == SPOOL_FAILED:
                 raise FedwrightError(
-                    f"the server cannot write site {site}'s update to its scratch folder; make room on that disk",
+                    f"the server cannot write site {site}'s update to its scratch folder; make room on that disk "
+                    "and start again, which resumes",
                     reason="ScratchFull",
                 )
             raise Refusal.reported(message.error.reason)
@@ -198,11 +209,16 @@ class Federation:
     def _turned_away(self) -> dict[str, Refusal]:
         reasons = dict(self._streams.turned_away) if self._streams else {}
         return {
-            site: Refusal("SiteDropped" if why == DROPPED else SiteCode.PROTOCOL_MISMATCH.value, why)
+            site: Refusal(DROPPED if why == hub.DROPPED else SiteCode.PROTOCOL_MISMATCH.value, why)
             for site, why in reasons.items()
         }
 
     def _pause(self) -> None:
+        if len(list(self.grid.get_node_ids())) >= len(self.sites):
+            self._all_seen = time.monotonic()
+        elif time.monotonic() - self._all_seen > _MISSING_SECONDS:
+            self.while_missing()
+            self._all_seen = time.monotonic()
         (self._streams.wait if self._streams else time.sleep)(_POLL_SECONDS)
 
 

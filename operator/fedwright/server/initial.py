@@ -1,16 +1,25 @@
 """The first weights of every run, made by a short-lived process so that the server itself never imports torch."""
 
+import hashlib
 import os
 import subprocess
 import sys
 from pathlib import Path
+from typing import Literal
+
+from pydantic import ValidationError
 
 from fedwright.api.base import Document
 from fedwright.api.launch import ServerLaunch
 from fedwright.api.plan import Run
 from fedwright.api.progress import Failure
 from fedwright.errors import FedwrightError, InputError
+from fedwright.server.checkpoints import ROOT
 from fedwright.server.state import Layout
+from fedwright.storage import Storage
+
+_STORED = f"{ROOT}initial/"
+_INDEX = f"{_STORED}index.json"
 
 
 class Order(Document):
@@ -21,8 +30,10 @@ class Order(Document):
 
 
 class Built(Document):
+    format: Literal[1] = 1
     layouts: dict[str, Layout] = {}
     files: dict[str, Path] = {}
+    """Each is named by its SHA-256."""
     failure: Failure | None = None
 
 
@@ -32,8 +43,8 @@ def key(run: Run) -> str:
 
 
 class InitialModels:
-    def __init__(self, launch: ServerLaunch) -> None:
-        self._launch = launch
+    def __init__(self, launch: ServerLaunch, storage: Storage, *, resuming: bool) -> None:
+        self._launch, self._storage, self._resuming = launch, storage, resuming
         self._process: subprocess.Popen[bytes] | None = None
         self._built: Built | None = None
         self.runs: list[Run] = []
@@ -43,10 +54,12 @@ class InitialModels:
         """Let the builder import torch while the sites load their data."""
         if self._process is None:
             command = [sys.executable, "-P", "-m", "fedwright.server.builder", str(os.getpid())]
-            self._process = subprocess.Popen(command, stdin=subprocess.PIPE)
+            self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         return self._process
 
     def get(self, run: Run) -> tuple[Layout, bytes]:
+        if self._resuming and self._built is None and (stored := self._stored(run)):
+            return stored
         self._built = self._built or self._build()
         return self._built.layouts[key(run)], self._built.files[key(run)].read_bytes()
 
@@ -55,20 +68,33 @@ class InitialModels:
             with self._process:
                 self._process.kill()
 
+    def _stored(self, run: Run) -> tuple[Layout, bytes] | None:
+        try:
+            built = Built.model_validate_json(self._storage.get(_INDEX) or b"")
+            layout, digest = built.layouts[key(run)], built.files[key(run)].name
+        except (ValidationError, KeyError):
+            return None
+        data = self._storage.get(_STORED + digest) or b""
+        return (layout, data) if hashlib.sha256(data).hexdigest() == digest else None
+
     def _build(self) -> Built:
         process = self.warm_up()
         runs = list({key(run): run for run in self.runs}.values())
         order = Order(
             runs=runs, folder=self._launch.scratch, credentials=self._launch.credentials, base=self._launch.base
         )
-        process.communicate(order.model_dump_json().encode())
+        output, _ = process.communicate(order.model_dump_json().encode())
         if process.returncode:
             raise FedwrightError(
                 f"building the first weights ended with status {process.returncode}; see the server's log, and give "
                 "the server more memory if it was killed",
                 reason="ModelFailed",
             )
-        built = Built.model_validate_json((order.folder / "built.json").read_bytes())
+        built = Built.model_validate_json(output.splitlines()[-1])
         if failure := built.failure:
             raise (InputError if failure.bad_input else FedwrightError)(failure.message, reason=failure.reason)
+        if self._launch.spec.study:  # so that a server that resumes needs neither torch nor the model hub
+            for file in set(built.files.values()):
+                self._storage.put(_STORED + file.name, file.read_bytes())
+            self._storage.put(_INDEX, built.model_dump_json().encode())
         return built

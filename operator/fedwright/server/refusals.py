@@ -2,8 +2,10 @@
 
 from typing import Self
 
+from fedwright.api.protocol import MALFORMED
 from fedwright.errors import EXIT_BAD_INPUT, FedwrightError, SiteCode
-from fedwright.transport.grid import MALFORMED
+
+ABSENT, DROPPED = "SiteAbsent", "SiteDropped"
 
 
 class Refusal(Exception):
@@ -31,7 +33,7 @@ class Refusal(Exception):
 
     @classmethod
     def absent(cls, seconds: int) -> Self:
-        return cls("SiteAbsent", f"it has not been connected for {seconds} s; check its pod and its network")
+        return cls(ABSENT, f"it is not connected, and the server waited {seconds} s; check its pod and its network")
 
     @classmethod
     def late(cls, seconds: int) -> Self:

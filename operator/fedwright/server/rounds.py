@@ -36,13 +36,15 @@ class Rounds:
             first = checkpoints.put(self._weights, "initial.safetensors")
             tracks = {name: Track() for name in (run.trainers if run.arm == "local" else [ALL_SITES])}
             initial = None if layout.complete else first
-            cell.run = RunState(run=run.index, layout=layout, weights=first, initial=initial, tracks=tracks)
+            described = self._federation.descriptions
+            enrolled = sum(sum(described[site].data.splits["train"]) for site in run.trainers if site in described)
+            cell.run = RunState(
+                run=run.index, layout=layout, enrolled=enrolled, weights=first, initial=initial, tracks=tracks
+            )
         else:
             self._weights = checkpoints.get(cell.run.weights)
         self.state = state = cell.run
-        described = self._federation.descriptions
-        enrolled = sum(sum(described[site].data.splits["train"]) for site in run.trainers if site in described)
-        aggregator = server_half(run.strategy)(run.settings, state.layout.trainable, enrolled)
+        aggregator = server_half(run.strategy)(run.settings, state.layout.trainable, state.enrolled)
         if state.aggregator:
             aggregator.state = safetensors.numpy.load(checkpoints.get(state.aggregator))
         self._strategy = FlowerStrategy(aggregator, state.layout, self._federation, session.launch.scratch)
@@ -119,7 +121,8 @@ class Rounds:
             return self._strategy.configure_evaluate(number, model_record(self._weights), config, self._federation.grid)
 
         everyone = sorted(site.name for site in self._session.launch.spec.sites)
-        return self._session.evaluate(everyone if self._run.arm == "centralized" else trained, compose, self._least)
+        judges = everyone if self._run.arm == "centralized" else trained
+        return self._session.evaluate(judges, compose, self._least, "a round's validation")
 
     @property
     def _least(self) -> int:

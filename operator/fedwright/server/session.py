@@ -45,16 +45,15 @@ class Session:
             self.tracker.update(warnings=list(self.state.warnings))
 
     def evaluate(
-        self, sites: list[str], compose: Callable[[str], list[Message]], least: int = 1
+        self, sites: list[str], compose: Callable[[str], list[Message]], least: int, what: str
     ) -> dict[str, Evaluated]:
         replies = self.federation.ask(sites, compose, Evaluated, self._check_classes, least)
+        for site, refusal in self.federation.refusals.items():
+            self.warn(f"Site {site} is missing from {what}, because {refusal}.")
         return {site: reply.answer for site, reply in replies.items()}
 
-    def test(self, orders: Mapping[str, Evaluate], weights: bytes, least: int = 1) -> dict[str, Evaluated]:
-        answers = self.evaluate(sorted(orders), partial(self._evaluation, orders, weights), least)
-        for site, refusal in self.federation.refusals.items():
-            self.warn(f"Site {site} is missing from a test, because {refusal}.")
-        return answers
+    def test(self, orders: Mapping[str, Evaluate], weights: bytes, least: int) -> dict[str, Evaluated]:
+        return self.evaluate(sorted(orders), partial(self._evaluation, orders, weights), least, "a test")
 
     def _evaluation(self, orders: Mapping[str, Evaluate], weights: bytes, site: str) -> list[Message]:
         content = records.content(orders[site], weights=weights)

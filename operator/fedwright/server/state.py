@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict
+from safetensors import deserialize
 
 from fedwright.api.base import Document
 from fedwright.api.protocol import Description, Stamp
@@ -61,6 +62,8 @@ class Track(_Changing):
 class RunState(_Changing):
     run: int
     layout: Layout
+    enrolled: int
+    """The training images of the sites that had joined when the run began."""
     round: int = 0
     weights: Blob
     initial: Blob | None = None
@@ -114,6 +117,11 @@ class State(_Changing):
     warnings: list[str] = []
     finished: list[FinishedCell] = []
     cell: CellState = CellState()
+
+
+def shapes_of(data: bytes) -> dict[str, tuple[str, list[int]]]:
+    """The type and the shape of each tensor in a safetensors file."""
+    return {name: (tensor["dtype"], tensor["shape"]) for name, tensor in sorted(deserialize(data))}
 
 
 def blobs(state: State) -> set[Blob]:

@@ -10,11 +10,13 @@ from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Strategy
 
+from fedwright.api.plan import POOLED
 from fedwright.api.protocol import EVALUATE, TRAIN, Trained
 from fedwright.errors import FedwrightError, SiteCode
 from fedwright.results.answers import Evaluated
 from fedwright.results.validation import summarize
 from fedwright.server.federation import Federation, Reply
+from fedwright.server.refusals import Refusal
 from fedwright.server.state import Layout
 from fedwright.server.uploads import TensorFile, all_finite, size_limit
 from fedwright.strategies.fedavg import Aggregator, Array, Upload
@@ -68,6 +70,11 @@ class FlowerStrategy(Strategy):
 
     def check_upload(self, reply: Reply[Trained]) -> None:
         TensorFile(reply.message, self._expected, self._scratch).require_finite()
+        if reply.answer.loss is None:
+            raise Refusal.diverged()
+        site = records.sender_of(reply.message.content)
+        if site != POOLED and reply.answer.images > self._federation.descriptions[site].data.images:
+            raise Refusal.malformed("it claims more images than the site has")
 
     def aggregate_train(self, server_round: int, replies: Iterable[Message]) -> tuple[ArrayRecord, MetricRecord]:
         ordered = sorted(replies, key=lambda reply: records.sender_of(reply.content))

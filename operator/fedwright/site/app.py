@@ -4,6 +4,7 @@ import logging
 import traceback
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
@@ -40,7 +41,9 @@ class SiteApp:
 
     def warm_up(self) -> None:
         """Load the data and torch without waiting to be asked. A failure is reported with the first message."""
-        _ = self._started
+        if not isinstance(self._started, SiteError):
+            with suppress(Exception):  # the message that needs the model meets the same error
+                self._started.warm_up()
 
     @cached_property
     def _started(self) -> "Worker | SiteError":

@@ -40,7 +40,7 @@ class Guard:
             raise refuse("this site has not agreed to share that model")
         return run
 
-    def evaluate(self, order: Evaluate, weights: bytes) -> Run:
+    def evaluate(self, order: Evaluate) -> Run:
         run = self._run(order)
         testing = order.split == "test"
         allowed = {
@@ -51,13 +51,16 @@ class Guard:
         }
         if self._site == POOLED or not allowed[order.variant] or (order.source and order.variant != "visitor"):
             raise refuse(f"run {run.index} has no {order.variant} evaluation on this site's {order.split} images")
-        if testing:
-            digest = hashlib.sha256(order.model_dump_json().encode())
-            digest.update(weights)
-            name = "-".join([str(self.cell_of(run).index), order.variant, order.source or self._site])
-            if not self._volume.claim_test(name, digest.hexdigest()):
-                raise refuse("the test images have already judged another model of this run")
         return run
+
+    def claim_test(self, order: Evaluate, weights: bytes) -> None:
+        """A private state counts by its content, since a server that resumes gives the same state another stamp."""
+        private = self._volume.private_checksum(order.state) if order.state else ""
+        digest = hashlib.sha256(f"{order.model_dump_json(exclude={'state'})}{private}".encode())
+        digest.update(weights)
+        name = "-".join([str(self._runs[order.run][0].index), order.variant, order.source or self._site])
+        if not self._volume.claim_test(name, digest.hexdigest()):
+            raise refuse("the test images have already judged another model of this run")
 
     def _run(self, order: Instruction) -> Run:
         if order.run not in self._runs:

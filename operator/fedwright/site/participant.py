@@ -1,5 +1,7 @@
 """A site's model in one run: which tensors are shared and which private, and how each gets in and out."""
 
+from typing import NamedTuple
+
 from torch import Tensor, nn
 
 from fedwright.api.plan import Run
@@ -18,6 +20,12 @@ from fedwright.strategies.newcomer import newcomer_to
 PRIVATE_FORMAT = {"format": "1"}
 
 
+class _Round(NamedTuple):
+    inputs: tuple[int, Stamp | None, bytes, bytes | None]
+    loss: float
+    upload: bytes
+
+
 class Participant:
     def __init__(self, run: Run, site: str, images: Images, device: Device, volume: Volume) -> None:
         strategy = site_half(run.strategy)
@@ -34,6 +42,8 @@ class Participant:
         self._private = {f"network/{name}": self._all[name] for name in private}
         self._private |= {f"strategy/{name}": tensor for name, tensor in self.trainer.learner.state.items()}
         self._holds: tuple[bytes, Stamp | None] | None = None
+        self._trained: _Round | None = None
+        """The round whose outcome the network holds."""
 
     @property
     def model(self) -> nn.Module:
@@ -43,7 +53,7 @@ class Participant:
         """Take the global model and a stored private state. Without a state, `received` must be a whole model."""
         if self._holds and self._holds[0] is received and self._holds[1] == state:
             return
-        held, self._holds = self._holds, None
+        held, self._holds, self._trained = self._holds, None, None
         try:
             weights.fill(self._shared if state else self._all, weights.from_bytes(received))
         except ValueError as error:
@@ -54,22 +64,32 @@ class Participant:
             self._restore(state)
         self._holds = (received, state)
 
-    def train(self, order: Train, broadcast: bytes | None) -> tuple[float, bytes]:
-        """Train the loaded model for a round. Returns the loss and the upload, with the private state stored."""
-        self._holds = None
-        outcome = self.trainer.train(order.round, weights.from_bytes(broadcast) if broadcast else {})
+    def train(self, order: Train, received: bytes, broadcast: bytes | None) -> tuple[float, bytes]:
+        """Train for a round. Returns the loss and the upload, with the private state stored.
+
+        A round that is asked for again, because its upload never arrived, is not trained twice.
+        """
+        inputs = (order.round, order.state, received, broadcast)
+        if self._trained is None or self._trained.inputs != inputs:
+            self.load(received, order.state)
+            self._holds = None
+            try:
+                extras = weights.from_bytes(broadcast) if broadcast else {}
+            except ValueError as error:
+                raise refuse(f"its broadcast is malformed: {error}") from error
+            outcome = self.trainer.train(order.round, extras)
+            self._trained = _Round(inputs, outcome.loss, weights.to_bytes(self._shared | outcome.extra_uploads))
         if self._private:
             self._volume.save_private(order.stamp, weights.to_bytes(self._private, PRIVATE_FORMAT), order.keep)
-        upload = weights.to_bytes(self._shared | outcome.extra_uploads)
-        self._holds = (upload, order.stamp)
-        return outcome.loss, upload
+        self._holds = (self._trained.upload, order.stamp)
+        return self._trained.loss, self._trained.upload
 
     def fit_private_part(self) -> None:
         self._holds = None
         self.trainer.train(1, {})
 
     def local_baseline(self, state: Stamp) -> bytes:
-        self._holds = None
+        self._holds = self._trained = None
         self._restore(state)
         return weights.to_bytes(self._all)
 

@@ -7,10 +7,19 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
+import xxhash
+from pydantic import ValidationError
+
 from fedwright.api.base import Document
 from fedwright.api.protocol import Stamp
 from fedwright.errors import SiteCode, SiteError
 from fedwright.files import PARTIAL_SUFFIX, write_atomically
+
+_PRIVATE_NAME = re.compile(r"(?P<stem>(?P<epoch>\d+)-run\d+-round\d+)-(?P<checksum>[0-9a-f]{32})\.safetensors")
+
+
+def _stem(stamp: Stamp) -> str:
+    return f"{stamp.epoch}-run{stamp.run}-round{stamp.round}"
 
 
 class Tested(Document):
@@ -49,34 +58,50 @@ class Volume:
 
     def save_private(self, stamp: Stamp, data: bytes, keep: list[Stamp]) -> None:
         """Store a round's private state, after removing those that no checkpoint of this server refers to."""
-        kept = {self._private_file(other) for other in keep}
+        kept = {_stem(other) for other in keep} - {_stem(stamp)}
         with self._writing():
             for file in self._private.glob("*"):
-                if file.suffix == PARTIAL_SUFFIX or (file not in kept and int(file.name.split("-")[0]) <= stamp.epoch):
+                own = _PRIVATE_NAME.fullmatch(file.name)
+                unwanted = own and own["stem"] not in kept and int(own["epoch"]) <= stamp.epoch
+                if unwanted or file.suffix == PARTIAL_SUFFIX:
                     file.unlink(missing_ok=True)
-            write_atomically(self._private_file(stamp), data)
+            write_atomically(self._private_file(stamp, xxhash.xxh3_128_hexdigest(data)), data)
 
     def load_private(self, stamp: Stamp) -> bytes:
+        what, checksum = f"the private state after round {stamp.round}", self.private_checksum(stamp)
         try:
-            return self._private_file(stamp).read_bytes()
+            data = self._private_file(stamp, checksum).read_bytes()
         except OSError as error:
-            raise SiteError(
-                SiteCode.STATE_LOST, f"the private state after round {stamp.round} is gone: {error}"
-            ) from error
+            raise SiteError(SiteCode.STATE_LOST, f"{what} is gone from {self._private}: {error.strerror}") from error
+        if xxhash.xxh3_128_hexdigest(data) != checksum:
+            raise SiteError(SiteCode.STATE_LOST, f"{what} is damaged: {self._private_file(stamp, checksum)}")
+        return data
+
+    def private_checksum(self, stamp: Stamp) -> str:
+        """What a private state's file is named after, or nothing if there is none."""
+        names = (_PRIVATE_NAME.fullmatch(file.name) for file in self._private.glob(f"{_stem(stamp)}-*"))
+        return next((name["checksum"] for name in names if name), "")
 
     def discard_private(self) -> None:
+        """Remove what only a running experiment needs, and what a killed process was writing."""
         shutil.rmtree(self._private, ignore_errors=True)
+        for partial in self.folder.rglob(f".*{PARTIAL_SUFFIX}"):
+            with suppress(OSError):
+                partial.unlink()
 
     def claim_test(self, name: str, digest: str) -> bool:
         """Whether a test may run: each takes place once, and can only be repeated on the very same model."""
         file = self.folder / "tested" / f"{name}.json"
         if file.exists():
-            return Tested.model_validate_json(file.read_bytes()).digest == digest
+            try:
+                return Tested.model_validate_json(file.read_bytes()).digest == digest
+            except ValidationError as error:
+                raise SiteError(SiteCode.STATE_LOST, f"{file} is damaged") from error
         self.write(file, Tested(digest=digest).model_dump_json().encode())
         return True
 
-    def _private_file(self, stamp: Stamp) -> Path:
-        return self._private / f"{stamp.epoch}-run{stamp.run}-round{stamp.round}.safetensors"
+    def _private_file(self, stamp: Stamp, checksum: str) -> Path:
+        return self._private / f"{_stem(stamp)}-{checksum}.safetensors"
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

@@ -35,6 +35,10 @@ class Worker:
         self._current: Participant | None = None
         self._fingerprint = self._summary.fingerprint
 
+    def warm_up(self) -> None:
+        """Build a first model before dialling, since that imports seconds' worth of modules."""
+        self._participant(next(cell.first for cell in self._guard.cells if self._launch.site in cell.first.trainers))
+
     def describe(self) -> Description:
         fast = self._device.bfloat16 and self._launch.spec.training.precision == "auto"
         return Description(
@@ -48,8 +52,7 @@ class Worker:
 
     def train(self, order: Train, received: bytes, broadcast: bytes | None) -> tuple[Trained, bytes]:
         participant = self._participant(self._guard.train(order))
-        participant.load(received, order.state)
-        loss, upload = participant.train(order, broadcast)
+        loss, upload = participant.train(order, received, broadcast)
         trainer = participant.trainer
         answer = Trained(
             fingerprint=self._fingerprint,
@@ -60,11 +63,13 @@ class Worker:
         return answer, upload
 
     def evaluate(self, order: Evaluate, received: bytes) -> Evaluated:
-        run = self._guard.evaluate(order, received)
+        run = self._guard.evaluate(order)
         if order.variant == "newcomer":  # fitted in one round, over which the whole schedule passes
             run = run.model_copy(update={"rounds": 1})
         participant = self._participant(run)
         participant.load(received, order.state if order.variant == "own" else None)
+        if order.split == "test":  # only now, so that a model that cannot be loaded does not use the test up
+            self._guard.claim_test(order, received)
         if order.variant == "newcomer":
             participant.fit_private_part()
         model = participant.model if order.variant == "own" else participant.trainer.network

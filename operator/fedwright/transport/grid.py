@@ -5,29 +5,32 @@ A message waits for its site: if the stream breaks before the reply, it is sent 
 
 import itertools
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from flwr.app import Error, Message, RecordDict
 from flwr.serverapp import Grid
 
+from fedwright.api.protocol import MALFORMED, SPOOL_FAILED
 from fedwright.errors import SiteCode
 from fedwright.transport import flower, records
 from fedwright.transport.wire import Head, Receiver, Sender, WireError
 
-MALFORMED = "Malformed"
-SPOOL_FAILED = "SpoolFailed"
-"""With a `SiteCode`, the reasons that an error reply can carry."""
-
 _FIRST_NODE = 2  # Flower reserves 1 for the server
+
+
+@dataclass(eq=False)
+class Stream:
+    cancel: Callable[[], object]
 
 
 @dataclass
 class _Node:
     site: str
     waiting: dict[str, Message] = field(default_factory=dict)
-    stream: object | None = None
+    stream: Stream | None = None
+    streams_opened: int = 0
     dropped: bool = False
 
 
@@ -108,13 +111,19 @@ class StreamGrid(Grid):
     def site_of(self, node_id: int) -> str:
         return self._nodes[node_id].site
 
+    def streams_opened(self, node_id: int) -> int:
+        return self._nodes[node_id].streams_opened
+
     def turn_away(self, site: str, why: str, *, for_good: bool) -> None:
         with self._changed:
-            self.turned_away[site] = why
+            node, ended = self._node(site), None
+            if not node.dropped:
+                self.turned_away[site] = why
             if for_good:
-                node = self._node(site)
-                node.dropped, node.stream = True, None
+                node.dropped, node.stream, ended = True, None, node.stream
             self._announce()
+        if ended:
+            ended.cancel()
 
     def finish(self, succeeded: bool) -> None:
         """Tell every site, now or whenever it connects, that the experiment is over."""
@@ -122,23 +131,26 @@ class StreamGrid(Grid):
             self._succeeded = succeeded
             self._announce()
 
-    def open_stream(self, site: str) -> object:
-        """A token for a site's new stream. An older stream of the site ends."""
+    def open_stream(self, site: str, cancel: Callable[[], object]) -> Stream:
+        """A site's new stream. Its older one is cancelled, or a site that kept redialling would hold every thread."""
         with self._changed:
-            node, stream = self._node(site), object()
+            node, stream = self._node(site), Stream(cancel)
+            ended = node.stream
             if not node.dropped:
-                node.stream = stream
+                node.stream, node.streams_opened = stream, node.streams_opened + 1
                 self.turned_away.pop(site, None)
             self._announce()
+        if ended:
+            ended.cancel()
         return stream
 
-    def close_stream(self, site: str, stream: object) -> None:
+    def close_stream(self, site: str, stream: Stream) -> None:
         with self._changed:
             if (node := self._node(site)).stream is stream:
                 node.stream = None
             self._announce()
 
-    def converse(self, site: str, stream: object, incoming: Iterator[bytes]) -> Iterator[bytes]:
+    def converse(self, site: str, stream: Stream, incoming: Iterator[bytes]) -> Iterator[bytes]:
         """The frames for a site's stream: each waiting message, once the one before it is answered."""
         node, sender, receiver = self._node(site), Sender(remember=True), Receiver(incoming, self._spool)
         while True:

@@ -10,7 +10,7 @@ from fedwright.api.progress import Progress
 from fedwright.api.protocol import PROTOCOL
 from fedwright.errors import FedwrightError
 from fedwright.transport.certificates import Credentials, Identity
-from fedwright.transport.channel import OPTIONS, PROTOCOL_HEADER, RELEASE_HEADER, SERVICE
+from fedwright.transport.channel import PROTOCOL_HEADER, RELEASE_HEADER, SERVICE, heartbeat_options
 from fedwright.transport.grid import StreamGrid
 from fedwright.transport.wire import MAX_HEAD
 
@@ -28,11 +28,11 @@ class Hub:
             "Progress": grpc.unary_unary_rpc_method_handler(self._report),
             "Drop": grpc.unary_unary_rpc_method_handler(self._drop),
         }
-        # A site that reconnects holds two threads until keepalive exposes its dead stream.
+        # A site that reconnects holds two threads while its old stream ends.
         server = grpc.server(
             ThreadPoolExecutor(2 * len(self._grid.sites) + _SPARE_THREADS),
             [grpc.method_handlers_generic_handler(SERVICE, handlers)],
-            options=[*OPTIONS, ("grpc.so_reuseport", 0), ("grpc.max_receive_message_length", MAX_HEAD)],
+            options=[*heartbeat_options(), ("grpc.so_reuseport", 0), ("grpc.max_receive_message_length", MAX_HEAD)],
         )
         pair = (credentials.key, credentials.certificate)
         try:
@@ -53,7 +53,7 @@ class Hub:
             why += f" and the server {__version__} (protocol {PROTOCOL}); run releases that share a protocol"
             self._grid.turn_away(site, why, for_good=False)
             call.abort(grpc.StatusCode.FAILED_PRECONDITION, why)
-        stream = self._grid.open_stream(site)
+        stream = self._grid.open_stream(site, call.cancel)
         try:
             if call.add_callback(lambda: self._grid.close_stream(site, stream)) is not False:
                 yield from self._grid.converse(site, stream, frames)

@@ -2,9 +2,13 @@
 
 import itertools
 import logging
-import queue
+import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from queue import SimpleQueue
 
 import grpc
 from flwr.app import Context, Message, RecordDict
@@ -21,6 +25,8 @@ from fedwright.transport.wire import Head, Receiver, Sender, WireError
 _NODE_ID = 2
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 1.0
 
+_Parts = tuple[Head, RecordDict | None]
+
 log = logging.getLogger(__name__)
 
 
@@ -28,46 +34,92 @@ def serve(app: ClientApp, address: str, uid: str, credentials: Credentials, *, t
     """Answer the server, redialling after any break, until it ends the experiment. Returns whether that succeeded."""
     flower.become_runtime()
     context = Context(flower.RUN_ID, _NODE_ID, {}, RecordDict(), {})
-    pause, reported = _FIRST_PAUSE, ""
-    while True:
-        started = time.monotonic()
-        try:
-            with open_channel(address, uid, credentials, through_proxy=through_proxy) as channel:
-                return _converse(app, context, channel)
-        except WireError as error:
-            raise SiteError(SiteCode.MESSAGE_REFUSED, str(error)) from error
-        except EOFError:
-            problem = "the server closed the stream"
-        except grpc.RpcError as error:
-            problem = error.details() or error.code().name
-            if error.code() == grpc.StatusCode.FAILED_PRECONDITION:
-                log.error("refused: %s", problem)
-                raise SiteError(SiteCode.PROTOCOL_MISMATCH, problem) from error
-        if problem != reported:
-            log.info("redialling %s: %s", address, reported := problem)
-        pause = _FIRST_PAUSE if time.monotonic() - started > _LONGEST_PAUSE else min(2 * pause, _LONGEST_PAUSE)
-        time.sleep(pause)
+    with closing(_Line(address, partial(open_channel, address, uid, credentials, through_proxy=through_proxy))) as line:
+        while isinstance(event := line.events.get(), _Question):
+            if parts := event.parts:
+                event.replies.put(_answer(app, context, *parts))
+    if isinstance(event, Exception):
+        raise event
+    return event
 
 
-def _converse(app: ClientApp, context: Context, channel: grpc.Channel) -> bool:
-    outbox: queue.SimpleQueue[Iterator[bytes] | None] = queue.SimpleQueue()
-    headers = ((PROTOCOL_HEADER, str(PROTOCOL)), (RELEASE_HEADER, __version__))
-    join: grpc.StreamStreamMultiCallable[bytes, bytes] = channel.stream_stream(f"/{SERVICE}/Join")
-    receiver = Receiver(join(itertools.chain.from_iterable(iter(outbox.get, None)), metadata=headers))
-    sender = Sender(remember=False)
+def _answer(app: ClientApp, context: Context, head: Head, content: RecordDict) -> _Parts:
     try:
+        reply = app(Message(content, _NODE_ID, head.type, group_id=head.group), context)
+    except ValueError:  # Flower's word for a type of message that is invalid, or that the app has no handler for
+        return Head(error=SiteCode.MESSAGE_REFUSED.value), None
+    return (Head(error=reply.error.reason), None) if reply.has_error() else (Head(), reply.content)
+
+
+@dataclass
+class _Question:
+    parts: tuple[Head, RecordDict] | None
+    """None once its stream has broken."""
+    replies: SimpleQueue[_Parts | None]
+
+
+class _Line:
+    """Dials in a thread of its own, so that a site in the middle of a long round is back at once after a break."""
+
+    def __init__(self, address: str, dial: Callable[[], grpc.Channel]) -> None:
+        self.events: SimpleQueue[_Question | bool | Exception] = SimpleQueue()
+        """Questions, and in the end the experiment's outcome or an error."""
+        self._address, self._dial = address, dial
+        self._channel: grpc.Channel | None = None
+        self._closed = threading.Event()
+        threading.Thread(target=self._run, daemon=True).start()
+
+    def close(self) -> None:
+        self._closed.set()
+        if self._channel:
+            self._channel.close()
+
+    def _run(self) -> None:
+        try:
+            self.events.put(self._redial())
+        except Exception as error:
+            self.events.put(error)
+
+    def _redial(self) -> bool:
+        pause, reported = _FIRST_PAUSE, ""
         while True:
-            head, content = receiver.read()
-            if head.finished:
-                return head.succeeded
+            started = time.monotonic()
             try:
-                message = Message(content, _NODE_ID, head.type, group_id=head.group)
-            except ValueError:
-                raise WireError("a message has no valid type") from None
-            reply = app(message, context)
-            if reply.has_error():
-                outbox.put(sender.frames(Head(error=reply.error.reason)))
-            else:
-                outbox.put(sender.frames(Head(), reply.content))
-    finally:
-        outbox.put(None)
+                with self._dial() as self._channel:
+                    return not self._closed.is_set() and self._converse(self._channel)
+            except WireError as error:
+                raise SiteError(SiteCode.MESSAGE_REFUSED, str(error)) from error
+            except EOFError:
+                problem = "the server closed the stream"
+            except grpc.RpcError as error:
+                problem = error.details() or error.code().name
+                if error.code() == grpc.StatusCode.FAILED_PRECONDITION:
+                    log.error("refused: %s", problem)
+                    raise SiteError(SiteCode.PROTOCOL_MISMATCH, problem) from error
+            if problem != reported:
+                log.info("redialling %s: %s", self._address, reported := problem)
+            pause = _FIRST_PAUSE if time.monotonic() - started > _LONGEST_PAUSE else min(2 * pause, _LONGEST_PAUSE)
+            self._closed.wait(pause)
+
+    def _converse(self, channel: grpc.Channel) -> bool:
+        outbox: SimpleQueue[Iterator[bytes] | None] = SimpleQueue()
+        replies: SimpleQueue[_Parts | None] = SimpleQueue()
+        headers = ((PROTOCOL_HEADER, str(PROTOCOL)), (RELEASE_HEADER, __version__))
+        join: grpc.StreamStreamMultiCallable[bytes, bytes] = channel.stream_stream(f"/{SERVICE}/Join")
+        call = join(itertools.chain.from_iterable(iter(outbox.get, None)), metadata=headers)
+        receiver, sender = Receiver(call), Sender(remember=False)
+        try:
+            if not call.add_callback(lambda: replies.put(None)):
+                replies.put(None)
+            while True:
+                head, content = receiver.read()
+                if head.finished:
+                    return head.succeeded
+                self.events.put(question := _Question((head, content), replies))
+                reply, question.parts = replies.get(), None
+                if reply is None:
+                    next(call, None)  # raises the stream's error, if it ended with one
+                    raise EOFError
+                outbox.put(sender.frames(*reply))
+        finally:
+            outbox.put(None)
