@@ -414,6 +414,21 @@ spec:
                           enum:
                           - left
                           - right
+                        slices:
+                          description: Which frames to use of each multi-frame DICOM or TIFF file, such as an OCT volume.
+                            By default, all.
+                          type: object
+                          properties:
+                            first:
+                              description: The first frame to use.
+                              type: integer
+                              minimum: 1
+                              maximum: 100000
+                            last:
+                              description: The last frame to use. By default, the file's last.
+                              type: integer
+                              minimum: 1
+                              maximum: 100000
                         synthetic:
                           description: Generates scans instead of reading any.
                           type: object

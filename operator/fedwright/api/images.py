@@ -48,5 +48,7 @@ class DataSummary(Document):
     """The mean of the images' normalised grey histograms."""
     fingerprint: str = Field(pattern=r"^[0-9a-f]{64}$")
     """Changes when any image, label, landmark or split does."""
+    shared_pictures: NonNegativeInt = 0
+    """Pictures with copies under several patients. Those patients count as one."""
     landmarks: bool = False
     synthetic: bool = False

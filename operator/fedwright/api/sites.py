@@ -29,6 +29,15 @@ class SplitShares(Document):
     """The share that tests the chosen model, once."""
 
 
+class Slices(Document):
+    """A range of frames, counted from 1, with both ends included."""
+
+    first: int = Field(1, ge=1, le=100_000)
+    """The first frame to use."""
+    last: int | None = Field(None, ge=1, le=100_000)
+    """The last frame to use. By default, the file's last."""
+
+
 class Data(Document):
     """A site's images: class folders, a label table, or synthetic scans."""
 
@@ -56,6 +65,8 @@ class Data(Document):
     """Overrides `task.anbStandard` at this site."""
     facing: Literal["left", "right"] | None = None
     """Which way the faces look in this site's cephalograms. Needed only when the table has no sella (S)."""
+    slices: Slices | None = None
+    """Which frames to use of each multi-frame DICOM or TIFF file, such as an OCT volume. By default, all."""
     synthetic: Synthetic | None = None
     """Generates scans instead of reading any."""
 

@@ -11,6 +11,7 @@ from fedwright.api.images import SPLITS, Canvas, DataSummary
 from fedwright.data import duplicates, landmarks, synthetic
 from fedwright.data import splits as dealing
 from fedwright.data.assign import Sample, assign_splits, require_all_splits
+from fedwright.data.geometry import Geometry
 from fedwright.data.listing import Entry, Listing
 from fedwright.data.pictures import Pictures, decode_all
 from fedwright.data.samples import collect, geometry_of, unreadable_files
@@ -23,7 +24,7 @@ class SiteData:
     """N images, in the order of their files' names."""
 
     pixels: NDArray[np.uint8]
-    """[M, channels, size, size], perhaps mapped from disk. Image i is `pixels[rows[i]]`."""
+    """[M, channels, size, size], mapped read-only from the cache. Image i is `pixels[rows[i]]`."""
     rows: NDArray[np.int64]
     labels: NDArray[np.int64]
     """Indices in `task.classes`."""
@@ -59,23 +60,24 @@ def load_site(listing: Listing, canvas: Canvas, *, site: str, state: Path, threa
     unreadable = unreadable_files(listing, entries, pictures)
     notes = [*listing.notes, *(f"Unreadable: {problem}" for problem in unreadable)]
     decoded = collect(listing, entries, pictures, canvas)
-    samples = _split(decoded, pictures, listing, state, notes)
+    samples, shared = _split(decoded, pictures, listing, state, notes)
 
     rows = np.array([sample.row for sample in samples], np.int64)
     labels = np.array([sample.label for sample in samples], np.int64)
     splits = np.array([sample.split for sample in samples], np.int8)
     patients = np.unique([sample.person for sample in samples], return_inverse=True)[1].astype(np.int64)
-    geometries = [geometry_of(pictures, sample.row, canvas) for sample in samples]
     points = facing = None
     if listing.has_landmarks:
         marks = np.array([sample.landmarks for sample in samples])
-        points = np.array([g.to_canvas(mark[1:]) for g, mark in zip(geometries, marks, strict=True)], np.float32)
+        placed = [geometry_of(pictures, row, canvas).to_canvas(mark[1:]) for row, mark in zip(rows, marks, strict=True)]
+        points = np.array(placed, np.float32)
         facing = landmarks.facings(marks, listing.data).astype(np.float32)
     classes = len(listing.task.classes)
     summary = DataSummary(
         images=len(samples),
         unreadable=len(unreadable),
         duplicates=len(decoded) - len(samples),
+        shared_pictures=shared,
         patients=int(patients.max()) + 1,
         splits={name: np.bincount(labels[splits == i], minlength=classes).tolist() for i, name in enumerate(SPLITS)},
         histogram=pictures.facts["histogram"][rows].mean(0, dtype=np.float64).tolist(),
@@ -83,7 +85,10 @@ def load_site(listing: Listing, canvas: Canvas, *, site: str, state: Path, threa
         landmarks=listing.has_landmarks,
         synthetic=listing.data.synthetic is not None,
     )
-    extents = np.array([geometry.extent for geometry in geometries], np.float32)
+    sizes, size_of = np.unique(pictures.facts["shape"][rows, :2] @ (1 << 32, 1), return_inverse=True)
+    extents = np.array([Geometry(canvas, *divmod(size, 1 << 32)).extent for size in sizes.tolist()], np.float32)[
+        size_of
+    ]
     seed, field = listing.data.split_seed, listing.field
     return SiteData(
         pictures.pixels, rows, labels, patients, splits, extents, points, facing, summary, notes, seed, field
@@ -94,13 +99,15 @@ def _decode(listing: Listing, canvas: Canvas, site: str, state: Path, threads: i
     if listing.data.synthetic:
         scans = synthetic.scans(len(listing.task.classes), listing.data.synthetic.images, site)
         entries = [Entry(f"synthetic/{s.patient}-{s.number}", s.label, f"synthetic {s.patient}") for s in scans]
-        return entries, decode_all(scans, canvas, state, threads)
-    assert listing.root is not None
-    paths = [listing.root / entry.name for entry in listing.entries]
-    return listing.entries, decode_all(paths, canvas, state, threads)
+        return entries, decode_all(scans, canvas, None, state, threads)
+    paths = [f"{listing.root}/{entry.name}" for entry in listing.entries]
+    return listing.entries, decode_all(paths, canvas, listing.data.slices, state, threads)
 
 
-def _split(decoded: list[Sample], pictures: Pictures, listing: Listing, state: Path, notes: list[str]) -> list[Sample]:
+def _split(
+    decoded: list[Sample], pictures: Pictures, listing: Listing, state: Path, notes: list[str]
+) -> tuple[list[Sample], int]:
+    """The samples to use, each with its split, and how many pictures are filed under several patients."""
     samples = duplicates.without_conflicts(decoded, notes)
     if lost := {sample.label for sample in decoded} - {sample.label for sample in samples}:
         raise SiteError(
@@ -108,17 +115,28 @@ def _split(decoded: list[Sample], pictures: Pictures, listing: Listing, state: P
             f"{listing.field}: every image of the class {listing.task.classes[min(lost)]} in {listing.root} is also "
             "filed under another class. Give each picture one label.",
         )
-    copies = duplicates.identical(samples)
     with kept_assignments(state) as kept:
+        samples = duplicates.without_placeholders(samples, kept, notes)
+        copies = duplicates.find_copies(samples, pictures.facts["signature"], notes)
+        advice = _advice(samples, bool(kept.patients), state)
         assign_splits(samples, copies, kept, listing)
         samples = duplicates.without_copies(samples, copies, kept, notes)
         kept.pictures.update((sample.digest, SPLITS[sample.split]) for sample in samples)
-        advice = "A site needs three patients of one class or more; add some, or check how patients are named."
-        if samples[0].declared is not None:
-            advice = "The table's split column must name test patients, and two training patients of one class."
         splits = np.array([sample.split for sample in samples], np.int8)
         require_all_splits(splits, len({sample.person for sample in samples}), listing.field, advice)
-    return samples
+    return samples, sum(len({sample.patient for sample in group}) > 1 for group in copies)
+
+
+def _advice(samples: list[Sample], dealt_before: bool, state: Path) -> str:
+    if samples[0].declared is not None:
+        return "The table's split column must name test patients, and at least two training patients of one class."
+    advice = "A site needs at least three patients of one class: add some, or check how patients are named."
+    if dealt_before:
+        advice += (
+            f" Patients and pictures keep the splits in {state / 'splits.json'}. To deal them again, delete that file "
+            "and stop using the models trained so far."
+        )
+    return advice
 
 
 def _fingerprint(samples: list[Sample]) -> str:

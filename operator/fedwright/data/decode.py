@@ -8,7 +8,9 @@ from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
 from fedwright.api.images import Canvas
-from fedwright.data.formats import Frame, Unreadable, open_frames
+from fedwright.api.sites import Slices
+from fedwright.data.formats import frames_in, opened
+from fedwright.data.frame import Frame, Unreadable
 from fedwright.data.geometry import Geometry
 
 __all__ = ["Decoded", "Unreadable", "fit", "open_upright", "read_frames", "read_image"]
@@ -35,9 +37,10 @@ class Decoded:
         return self.geometry.to_image(points)
 
 
-def read_frames(path: Path, canvas: Canvas) -> list[Decoded]:
-    """Every frame of a file. Raises `Unreadable`."""
-    return [fit(frame, canvas) for frame in open_frames(path)]
+def read_frames(path: Path, canvas: Canvas, slices: Slices | None = None) -> list[Decoded]:
+    """Every frame of a file, or those in `slices`. Raises `Unreadable`."""
+    with opened(path) as file:
+        return [fit(frame, canvas) for frame in frames_in(file, slices)]
 
 
 def read_image(path: Path, canvas: Canvas) -> Decoded:
@@ -65,7 +68,8 @@ def fit(frame: Frame, canvas: Canvas) -> Decoded:
 
 
 def _only_frame(path: Path) -> Frame:
-    frame = next(open_frames(path))
+    with opened(path) as file:
+        frame = next(frames_in(file))
     if frame.number is not None:
         raise Unreadable("it holds several frames, where one image is expected")
     return frame

@@ -8,13 +8,17 @@ from pathlib import Path
 from fedwright.api.sites import Data
 from fedwright.api.task import Task
 from fedwright.data.folders import children, is_candidate, require_inside, walk
+from fedwright.data.formats import is_dicom, opened
+from fedwright.data.frame import Unreadable
 from fedwright.data.labels import class_indices
-from fedwright.data.listing import Entry, Listing, patient_key, some
+from fedwright.data.listing import Entry, Listing, patient_key, patients_unknown, some
 from fedwright.data.sheet import read_sheet
 from fedwright.data.table import COLUMNS, table_entries
 from fedwright.errors import SiteCode, SiteError
 
 __all__ = ["Listing", "find_images", "image_files"]
+
+_SAMPLED = 20
 
 
 def image_files(folder: Path) -> list[Path]:
@@ -25,14 +29,19 @@ def image_files(folder: Path) -> list[Path]:
 def find_images(data: Data, task: Task, root: Path | None, *, field: str, confine: Path | None = None) -> Listing:
     """List the data folder `root`. `field` names `data` in messages.
 
-    `confine` is the volume that `root` must lie in. Links may lead anywhere in it, or without it anywhere in `root`.
+    `confine` is the volume that `root` must lie in. No path or link may lead out of `root`.
     """
     if data.synthetic:
         return Listing(data, task, field, None, [])
     if root is None:
         raise SiteError(SiteCode.DATA_MISSING, f"{field} names no images. Set {field}.path to the data folder.")
-    boundary = Path(os.path.realpath(confine or root))
-    require_inside(root, boundary, f"{field}.path ({root})")
+    if data.slices and data.slices.last and data.slices.last < data.slices.first:
+        raise SiteError(
+            SiteCode.DATA_MISSING, f"{field}.slices selects no frame. Make last at least as large as first."
+        )
+    if confine:
+        require_inside(root, Path(os.path.realpath(confine)), f"{field}.path ({root})")
+    boundary = Path(os.path.realpath(root))
     if not os.path.isdir(root):  # noqa: PTH112 - Path.is_dir raises where a parent cannot be read
         raise SiteError(
             SiteCode.DATA_MISSING,
@@ -50,6 +59,10 @@ def find_images(data: Data, task: Task, root: Path | None, *, field: str, confin
             f"({', '.join(task.classes)}), or name a label table in {field}.table, and check {field}.ignoreLabels.",
         )
     entries = _with_patients(sorted(entries, key=lambda entry: entry.name), data, field)
+    if not data.one_image_per_patient:
+        unknown = [entry.name for entry in entries if entry.patient is None]
+        if any(_cannot_name_patient(root / name) for name in unknown[:_SAMPLED]):
+            raise patients_unknown(unknown, data, field)
     return Listing(data, task, field, root, entries, entries[0].landmarks is not None, tuple(notes))
 
 
@@ -57,8 +70,10 @@ def _from_table(table: Path, root: Path, boundary: Path, data: Data, task: Task,
     where = f"{field}.table ({table})"
     require_inside(table, boundary, where)
     entries = table_entries(read_sheet(table, COLUMNS, where), data, task, field)
-    for entry in entries:
-        require_inside(root / entry.name, boundary, f"{where}: the image {entry.name}")
+    folders = {entry.name.rpartition("/")[0]: entry.name for entry in entries}
+    links = [entry.name for entry in entries if os.path.islink(f"{root}/{entry.name}")]  # noqa: PTH114
+    for name, path in [*((name, folder) for folder, name in folders.items()), *zip(links, links, strict=True)]:
+        require_inside(root / path, boundary, f"{where}: the image {name}")
     return entries
 
 
@@ -81,6 +96,15 @@ def _from_folders(root: Path, boundary: Path, data: Data, task: Task, field: str
             )
         entries += [Entry(name, label) for name in names]
     return entries
+
+
+def _cannot_name_patient(path: Path) -> bool:
+    """Whether a file is plainly an image without DICOM tags. All others are judged once they are decoded."""
+    try:
+        with opened(path) as file:
+            return path.suffix.casefold() in (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp") and not is_dicom(file)
+    except Unreadable:
+        return False
 
 
 def _with_patients(entries: list[Entry], data: Data, field: str) -> list[Entry]:

@@ -1,27 +1,47 @@
-"""Decoding a site's images, in parallel."""
+"""Decoding a site's images in parallel, into the cache."""
 
-from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
+import os
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import PIL
 import xxhash
 from numpy.typing import NDArray
 
+from fedwright import __version__
 from fedwright.api.images import Canvas
+from fedwright.api.sites import Slices
+from fedwright.data.cache import Cache
 from fedwright.data.decode import fit
-from fedwright.data.formats import Frame, Unreadable, open_frames
+from fedwright.data.formats import frames_in, opened
+from fedwright.data.frame import Frame, Unreadable
+from fedwright.data.similar import SIGNATURE_BYTES, signature
+from fedwright.data.state import locked
 from fedwright.data.synthetic import Scan
 
-FACTS = np.dtype([("digest", "S32"), ("shape", "<i4", 3), ("histogram", "<f4", 256)])
+FACTS = np.dtype(
+    [("digest", "S32"), ("shape", "<i4", 3), ("signature", "u1", SIGNATURE_BYTES), ("histogram", "<f4", 256)]
+)
+"""Of the upright image at its full size. `shape` is its width, height and EXIF orientation."""
+_BATCH = 8
+_SETTLED_NS = 2 * 10**9
+
+Item = str | Scan
+"""A file's path, or a scan to generate."""
 
 
-@dataclass(frozen=True, slots=True)
-class Source:
+class Source(NamedTuple):
+    """What one item gave."""
+
     rows: range
-    patient: str | None = None
+    patient: str = ""
     problem: str | None = None
 
 
@@ -32,23 +52,100 @@ class Pictures:
     sources: list[Source]
 
 
-def decode_all(items: list[Path] | list[Scan], canvas: Canvas, state: Path, threads: int) -> Pictures:
-    pixels = np.zeros((len(items), canvas.channels, canvas.size, canvas.size), np.uint8)
-    facts = np.zeros(len(items), FACTS)
+class _Read(NamedTuple):
+    key: str = ""
+    patient: str = ""
+    parts: list[bytes] | None = None
+    problem: str | None = None
 
-    def one(row: int) -> Source:
-        item = items[row]
-        try:
-            frames: Iterable[Frame] = [Frame(item.draw())] if isinstance(item, Scan) else open_frames(item)
-            for frame in frames:
-                image = frame.image
-                pixels[row] = fit(frame, canvas).pixels
-                digest = xxhash.xxh3_128(image.tobytes(), seed=image.width).hexdigest()
-                histogram = np.array(image.convert("L").histogram()) / (image.width * image.height)
-                facts[row] = digest, (*image.size, frame.orientation), histogram
-        except Unreadable as error:
-            return Source(range(0), problem=str(error))
-        return Source(range(row, row + 1))
 
+def decode_all(items: Sequence[Item], canvas: Canvas, slices: Slices | None, state: Path, threads: int) -> Pictures:
+    """Decode the items whose content is not yet in the cache, and map all of it."""
+    settings = f"{__version__} {PIL.__version__} {FACTS} {canvas!r} {slices!r}"
+    folder = state / "cache" / xxhash.xxh3_64_hexdigest(settings.encode())
+    shape = (canvas.channels, canvas.size, canvas.size)
+    with locked(folder.parent), closing(Cache(folder, (int(np.prod(shape)), FACTS.itemsize))) as cache:
+        stamps = [_stamp(item) for item in items]
+        keys = [cache.stamps.get(stamp, "") for stamp in stamps]
+        cache.forget_damaged(keys)
+        sound = {key for key in keys if key in cache.records}
+        missing = [index for index, key in enumerate(keys) if key not in sound]
+        if cache.make_room(sum(cache.records[key].frames for key in sound) + len(missing), len(missing)):
+            missing, sound = list(range(len(items))), set()
+        cache.forget_damaged(cache.records.keys() - sound if missing else ())
+
+        def read(index: int) -> _Read:
+            return _read(items[index], canvas, slices, cache)
+
+        problems = {}
+        for index, result in zip(missing, _in_order(read, missing, threads), strict=True):
+            keys[index] = result.key
+            if result.problem:
+                problems[index] = result.problem
+            elif result.parts and result.key not in cache.records:
+                cache.add(result.key, result.patient, result.parts)
+        pixels, facts = cache.commit({stamp: key for stamp, key in zip(stamps, keys, strict=True) if stamp and key})
+    sources = [
+        Source(range(record.start, record.start + record.frames), record.patient)
+        if (record := cache.records.get(key))
+        else Source(range(0), problem=problems[index])
+        for index, key in enumerate(keys)
+    ]
+    return Pictures(pixels.reshape(-1, *shape), facts.reshape(-1).view(FACTS), sources)
+
+
+def _stamp(item: Item) -> str:
+    """Changes whenever the item's content does. Empty for a file so new that its clock could hide a change."""
+    if isinstance(item, Scan):
+        return repr(item)
+    try:
+        status = os.stat(item)  # noqa: PTH116 - a Path per file costs as much as the call
+    except OSError:
+        return ""
+    if time.time_ns() - status.st_ctime_ns < _SETTLED_NS:
+        return ""
+    identity = f"{item!a} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    return xxhash.xxh3_128_hexdigest(identity.encode())
+
+
+def _read(item: Item, canvas: Canvas, slices: Slices | None, cache: Cache) -> _Read:
+    if isinstance(item, Scan):
+        return _rows(repr(item), [Frame(item.draw())], canvas)
+    try:
+        with opened(item) as file:
+            content = xxhash.xxh3_128()
+            while block := file.read(2**20):
+                content.update(block)
+            if (key := content.hexdigest()) in cache.records:
+                return _Read(key)
+            file.seek(0)
+            return _rows(key, frames_in(file, slices), canvas)
+    except Unreadable as error:
+        return _Read(problem=str(error))
+
+
+def _rows(key: str, frames: Iterable[Frame], canvas: Canvas) -> _Read:
+    pixels, facts, patient = [], [], ""
+    for frame in frames:
+        image, patient = frame.image, frame.patient or ""
+        grey = image if image.mode == "L" else image.convert("L")
+        content = grey.tobytes()
+        if grey is not image and (colour := image.tobytes()) != grey.convert("RGB").tobytes():
+            content = colour  # a grey picture is the same picture when it is saved as RGB
+        digest = xxhash.xxh3_128_hexdigest(content, image.width << 32 | image.height)
+        histogram = np.array(grey.histogram(), np.float32) / (image.width * image.height)
+        facts.append(np.array((digest, (*image.size, frame.orientation), signature(grey), histogram), FACTS).tobytes())
+        pixels.append(fit(frame, canvas).pixels.tobytes())
+    return _Read(key, patient, [b"".join(pixels), b"".join(facts)])
+
+
+def _in_order(read: Callable[[int], _Read], indices: list[int], threads: int) -> Iterator[_Read]:
+    """Like a pool's `map`, but only a few batches ahead of its consumer, so that memory stays flat."""
     with ThreadPoolExecutor(threads) as pool:
-        return Pictures(pixels, facts, list(pool.map(one, range(len(items)))))
+        pending: deque[Future[list[_Read]]] = deque()
+        for start in range(0, len(indices), _BATCH):
+            pending.append(pool.submit(list, map(read, indices[start : start + _BATCH])))
+            if len(pending) > 2 * threads:
+                yield from pending.popleft().result()
+        while pending:
+            yield from pending.popleft().result()

@@ -44,10 +44,10 @@ def collect(listing: Listing, entries: list[Entry], pictures: Pictures, canvas: 
     samples, unknown = [], []
     digests = pictures.facts["digest"].tolist()
     for entry, source in zip(entries, pictures.sources, strict=True):
-        patient = entry.patient or patient_key(source.patient or "")
+        patient = entry.patient or patient_key(source.patient)
         if patient is None and source.rows and not listing.data.one_image_per_patient:
             unknown.append(entry.name)
-        patient = patient or f"file {entry.name.encode(errors='backslashreplace').decode()}"
+        patient = (patient or f"file {entry.name}").encode(errors="backslashreplace").decode()  # names may be any bytes
         for row in source.rows:
             name = entry.name if len(source.rows) == 1 else f"{entry.name} (image {row - source.rows.start + 1})"
             sample = Sample(name, entry.label, patient, entry.split, digests[row].decode(), row)

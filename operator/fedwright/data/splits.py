@@ -20,7 +20,7 @@ def strata(patients: NDArray[np.int64], labels: NDArray[np.int64]) -> NDArray[np
 
 def shuffled(names: Sequence[str], seed: str) -> NDArray[np.int64]:
     """An order of the patients that depends only on their names and the seed."""
-    draws = [hashlib.sha256(f"{seed}/{name}".encode(errors="surrogatepass")).digest() for name in names]
+    draws = [hashlib.sha256(f"{seed}/{name}".encode()).digest() for name in names]
     return np.array(sorted(range(len(names)), key=draws.__getitem__), np.int64)
 
 
