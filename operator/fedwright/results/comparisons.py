@@ -1,5 +1,6 @@
 """A study's questions, and which of its answers are more than noise."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -27,8 +28,7 @@ def compare(result: Result) -> list[Comparison]:
     runs = Runs(result)
     families: dict[str, list[Comparison]] = defaultdict(list)
     for asked in _questions(runs):
-        ours, theirs = runs.tested(asked.subject, asked.site), runs.tested(asked.baseline, asked.site)
-        pairs = {fold: (ours[fold], theirs[fold]) for fold in sorted(ours.keys() & theirs.keys())}
+        pairs = _paired(runs, asked)
         with_auc = {fold: pair for fold, pair in pairs.items() if all(each.auc is not None for each in pair)}
         usable: dict[Metric, _Pairs] = {}
         # Whether a fold has an AUC depends on its labels alone, so this choice cannot favour either model.
@@ -39,7 +39,8 @@ def compare(result: Result) -> list[Comparison]:
         for rank, (metric, folds) in enumerate(usable.items()):
             family = _family(runs, asked, metric, leading=rank == 0)
             families[family].append(_comparison(runs, asked, metric, folds, family))
-    return [each for name in sorted(families, key=lambda name: name != PRIMARY) for each in _judged(families[name])]
+    names = sorted(families, key=lambda name: name != PRIMARY)
+    return [each for name in names for each in _judged(result, families[name])]
 
 
 def _questions(runs: Runs) -> Iterator[_Asked]:
@@ -57,6 +58,16 @@ def _questions(runs: Runs) -> Iterator[_Asked]:
                 yield _Asked("strategy", method, method.model_copy(update={"strategy": first.strategy}), place)
             if method.model != first.model:
                 yield _Asked("model", method, method.model_copy(update={"model": first.model}), place)
+
+
+def _paired(runs: Runs, asked: _Asked) -> _Pairs:
+    """The folds in which both were tested on the same patients, which they were not if a site missed one test."""
+    ours, theirs = runs.tested(asked.subject, asked.site), runs.tested(asked.baseline, asked.site)
+    return {
+        fold: (ours[fold], theirs[fold])
+        for fold in sorted(ours.keys() & theirs.keys())
+        if ours[fold].counts.patients.support == theirs[fold].counts.patients.support
+    }
 
 
 def _family(runs: Runs, asked: _Asked, metric: Metric, *, leading: bool) -> str:
@@ -106,8 +117,16 @@ def _test_to_training(result: Result, site: str | None) -> float:
     )
 
 
-def _judged(family: list[Comparison]) -> Iterator[Comparison]:
-    adjusted = statistics.holm([each.deciding.p if each.deciding else 1.0 for each in family])
+def _weight(result: Result, comparison: Comparison) -> float:
+    """Small hospitals have the most to gain and the noisiest tests, so they get more of the primary family's level."""
+    if comparison.family != PRIMARY or comparison.site is None:
+        return 1.0
+    return 1 / math.sqrt(max(1, result.data[comparison.site].patients))
+
+
+def _judged(result: Result, family: list[Comparison]) -> Iterator[Comparison]:
+    p_values = [each.deciding.p if each.deciding else 1.0 for each in family]
+    adjusted = statistics.holm(p_values, [_weight(result, each) for each in family])
     for comparison, p in zip(family, adjusted, strict=True):
         verdict: Verdict = "noise" if p >= LEVEL else "higher" if comparison.difference > 0 else "lower"
         yield comparison.model_copy(update={"p_holm": p if comparison.deciding else None, "verdict": verdict})

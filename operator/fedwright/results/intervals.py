@@ -29,9 +29,9 @@ def delong(area: Area | None) -> Interval | None:
 
 
 def percentile(resampled: Floats) -> Interval | None:
-    """Over the resamples in which the figure is defined."""
+    """Over the resamples in which the figure is defined. If all agree, as for a flawless test, they say nothing."""
     defined = resampled[~np.isnan(resampled)]
-    if not defined.size:
+    if not defined.size or defined.min() == defined.max():
         return None
     low, high = np.quantile(defined, [0.025, 0.975])
     return float(low), float(high)

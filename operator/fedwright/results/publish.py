@@ -1,5 +1,7 @@
 """Storing a finished experiment, and reading it back."""
 
+import codecs
+
 from pydantic import BaseModel, ValidationError
 
 from fedwright.errors import InputError
@@ -37,6 +39,7 @@ def read_result(storage: Storage) -> Result | None:
     data = storage.get(RESULT_FILE)
     if data is None:
         return None
+    data = data.removeprefix(codecs.BOM_UTF8)
     where = f"{storage.url}/{RESULT_FILE}"
     try:
         found = _Versioned.model_validate_json(data).format

@@ -189,6 +189,8 @@ class Result(Document):
     def _consistent(self) -> Self:
         if not any(run.arm == "federated" for run in self.runs):
             raise ValueError("there is no federated run")
+        if any(not run.test.sites.keys() <= self.data.keys() for run in self.runs):
+            raise ValueError("a run was tested at a site that is not in `data`")
         tested = [metrics for run in self.runs for metrics in (run.test.pooled, *run.test.sites.values())]
         if any(len(metrics.classes) != len(self.classes) for metrics in tested):
             raise ValueError("a run was tested on other classes than `classes`")

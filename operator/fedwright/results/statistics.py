@@ -53,12 +53,17 @@ def patient_test(
     return _test(fmean(differences), variance, freedom, step) if variance > _ROUNDING**2 else None
 
 
-def holm(p_values: Sequence[float]) -> list[float]:
-    """Adjusted so that the chance of even one false claim among them is at most the level."""
-    adjusted, floor = [0.0] * len(p_values), 0.0
-    for rank, index in enumerate(np.argsort(p_values)):
-        floor = adjusted[index] = max(floor, min(1.0, (len(p_values) - rank) * p_values[index]))
-    return adjusted
+def holm(p_values: Sequence[float], weights: Sequence[float]) -> list[float]:
+    """Adjusted so that the chance of even one false claim among them is at most the level.
+
+    The tests share the level in proportion to their weights, which must not depend on the outcomes.
+    """
+    ratios = np.divide(p_values, weights)
+    order = np.argsort(ratios)
+    remaining = np.cumsum(np.take(weights, order)[::-1])[::-1]
+    adjusted = np.empty(len(order))
+    adjusted[order] = np.maximum.accumulate(ratios[order] * remaining)
+    return [min(1.0, p) for p in adjusted.tolist()]
 
 
 def _test(difference: float, variance: float, freedom: float, step: float = 0.0) -> Significance:

@@ -48,7 +48,7 @@ def read_secret(folder: Path) -> Secret:
             reason=Reason.CREDENTIALS_MISSING,
         )
     endpoint = values["AWS_ENDPOINT_URL"]
-    if endpoint and not re.fullmatch(r"https?://[^/@]+(/.*)?", endpoint):
+    if endpoint and not re.fullmatch(r"https?://([^/@:]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?(/.*)?", endpoint):
         raise InputError(
             "the storage Secret's AWS_ENDPOINT_URL is not an address; write it like https://s3.example.org:9000",
             reason=Reason.INVALID,

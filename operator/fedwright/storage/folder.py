@@ -12,6 +12,7 @@ from fedwright.files import PARTIAL_SUFFIX, write_atomically
 from fedwright.storage.base import Names, Reason, Storage
 
 _CLOCK_SLACK_SECONDS = 2
+_PARTIAL = f".{'[0-9a-f]' * 32}{PARTIAL_SUFFIX}"
 
 
 class FolderStorage(Storage):
@@ -42,7 +43,7 @@ class FolderStorage(Storage):
         with _explained("list", self._root / folder):
             tops = [path for path in (self._root / folder).glob("*") if path.name.startswith(start)]
             paths = [path for top in tops for path in (top, *top.rglob("*")) if path.is_file()]
-        return [path.relative_to(self._root).as_posix() for path in paths if path.suffix != PARTIAL_SUFFIX]
+        return [path.relative_to(self._root).as_posix() for path in paths if not path.match(_PARTIAL)]
 
     def _remove(self, name: str) -> None:
         with _explained("delete", self._root / name):
@@ -53,7 +54,7 @@ class FolderStorage(Storage):
 
     def _sweep(self, folder: Path) -> None:
         """Remove what a killed process was writing, which can be as large as a checkpoint."""
-        for partial in folder.glob(f".*{PARTIAL_SUFFIX}"):
+        for partial in folder.glob(_PARTIAL):
             with suppress(FileNotFoundError):
                 if partial.stat().st_mtime < self._opened - _CLOCK_SLACK_SECONDS:
                     partial.unlink()

@@ -1,22 +1,29 @@
 """The report's opening: what the experiment means for each hospital, in plain words."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from fedwright.results import roc
 from fedwright.results.intervals import Z, wilson
-from fedwright.results.metrics import Metrics
+from fedwright.results.metrics import Figures, Metrics
 from fedwright.results.report import words
 from fedwright.results.report.view import View
-from fedwright.results.schema import LEVEL, PRIMARY, Comparison, Verdict
+from fedwright.results.schema import LEVEL, PRIMARY, Comparison, Method, Verdict
 
 Tone = Literal["good", "bad", "plain"]
 
 _FEW_PATIENTS = 10
+_COARSE_BOUND = 0.05
 _VERDICTS: dict[Verdict, tuple[str, Tone]] = {
     "higher": ("Federating helped", "good"),
     "lower": ("Federating did worse", "bad"),
     "noise": ("No clear difference", "plain"),
+}
+_CENTRALIZED: dict[Verdict, str] = {
+    "higher": "Gathering all images in one place did better than federating.",
+    "lower": "Gathering all images in one place did worse than federating.",
+    "noise": "Gathering all images in one place was not clearly better.",
 }
 
 
@@ -52,8 +59,8 @@ def answer(view: View) -> Answer:
     notes = [
         f"The model is {view.details_note}. No test patient helped to train or to choose the model that tested them.",
         *_rivals(view),
-        "No hospital trained alone for comparison, so this does not say whether federating helped. To find out, set "
-        "study: {baselines: [local], folds: 5} in the spec.",
+        "No hospital trained alone for comparison, so this does not say whether federating helped. To find out, add "
+        "“study: {baselines: [local], folds: 5}” to the spec.",
     ]
     return Answer(headline, notes, cards)
 
@@ -103,18 +110,25 @@ def _rivals(view: View) -> list[str]:
 
 
 def _compared(view: View, site: str, gain: Comparison) -> Card:
-    metric = words.METRICS[gain.metric] + (" per patient" if gain.unit == "patient" else "")
-    figures = [(words.number(gain.subject_mean), "federated"), (words.number(gain.baseline_mean), "alone")]
+    def tested(method: Method) -> list[Figures]:
+        folds = [metrics for fold, metrics in view.tested(method, site).items() if fold in gain.folds]
+        return [metrics.patients if gain.unit == "patient" else metrics for metrics in folds]
+
+    name = words.METRICS[gain.metric]
+    figures = [(words.number(gain.subject_mean), f"{name} federated"), (words.number(gain.baseline_mean), "alone")]
+    metric = name + (" per patient" if gain.unit == "patient" else "")
     interval = f" (95% interval {words.signed_span(gain.deciding.interval)})" if gain.deciding else ""
     sentences = [f"Federating changed the {metric} by {words.signed(gain.difference)}{interval}. {_meaning(gain)}"]
     if gain.metric != "auc":
         sentences.append("Accuracy is compared because the test patients here lack a class, so there is no AUC.")
+    else:
+        sentences += _coarse("hospital’s own", tested(gain.baseline)) + _coarse("federated", tested(gain.subject))
     here = [each for each in view.result.comparisons if (each.site, each.metric) == (site, gain.metric)]
     for each in here:
-        if each.kind == "sacrifice" and each.baseline == gain.subject and each.unit == gain.unit:
-            figures.append((words.number(each.subject_mean), "centralised"))
-            outcome = {"higher": "better than", "lower": "worse than", "noise": "within noise of"}[each.verdict]
-            sentences.append(f"Gathering all images in one place was {outcome} federating.")
+        if each.kind == "sacrifice" and each.baseline == gain.subject:
+            centralized = words.mean([getattr(fold, gain.metric) for fold in tested(each.subject)])
+            figures.append((words.number(centralized), "centralised"))
+            sentences.append(_CENTRALIZED[each.verdict])
     others = [each for each in here if each.kind == "gain" and each.family != PRIMARY and each.verdict == "higher"]
     if others and gain.verdict != "higher":
         names = words.listed([words.recipe(each.subject) for each in others], 3)
@@ -128,6 +142,13 @@ def _meaning(gain: Comparison) -> str:
     if gain.deciding and gain.deciding.p < LEVEL:
         return "That is within noise, once the number of hospitals compared is allowed for."
     return "That is within noise."
+
+
+def _coarse(whose: str, folds: Sequence[Figures]) -> list[str]:
+    bound = words.mean([each.auc_bound for each in folds]) or 0.0
+    if bound < _COARSE_BOUND:
+        return []
+    return [f"The {whose} model’s scores lie so close together that its AUC is known only to ± {bound:.2f}."]
 
 
 def _alone(view: View, site: str) -> Card:
@@ -145,6 +166,9 @@ def _alone(view: View, site: str) -> Card:
         return Card(site, "Not every class tested", "plain", figures, sentences)
     if min(support) < _FEW_PATIENTS:
         sentences.append(f"One class has only {words.counted(min(support), 'test patient')}, so the figures are rough.")
+    sentences += _coarse("federated", [metrics])
+    if any(each.sensitivity == 0 for each in metrics.classes):
+        return Card(site, "Misses a class entirely", "bad", figures, sentences)
     if _beats_guessing(metrics):
         return Card(site, "Better than guessing", "good", figures, sentences)
     sentences.append("These patients do not show that the model does better than guessing.")

@@ -63,7 +63,7 @@ def lines(title: str, x: Axis, y: Axis, drawn: Sequence[Line], *, notes: Sequenc
 def forest(axis: Axis, rows: Sequence[Estimate], reference: float) -> Element:
     """A point and its interval in each row, beside the line that means no effect."""
     labels, left = _row_labels([row.label for row in rows], 8)
-    right, bottom = left + 300, 8 + _ROW * len(rows)
+    right, bottom = left + 260, 8 + _ROW * len(rows)
 
     def place(value: float) -> float:
         return left + (right - left) * axis.share(value)
@@ -85,7 +85,7 @@ def bars(label: str, rows: Mapping[str, Sequence[int]]) -> Element:
     """A stacked bar in each row."""
     axis = Axis.around(label, [0, *map(sum, rows.values())], whole=True)
     labels, left = _row_labels(list(rows), 8)
-    right, bottom = left + 340, 8 + _ROW * len(rows)
+    right, bottom = left + 300, 8 + _ROW * len(rows)
 
     def place(value: float) -> float:
         return left + (right - left) * axis.share(value)
@@ -105,13 +105,14 @@ def heat(
     title: str, columns: Sequence[str], rows: Sequence[tuple[str, Sequence[Cell]]], axes: tuple[str, str]
 ) -> Element:
     """A shaded grid. `axes` names the columns and the rows."""
-    names = [shortened(name, 150) for name in columns]
+    names = [shortened(name, 120) for name in columns]
     longest = max(map(width_of, names))
     across = max(44, *(width_of(content) + 8 for _, cells in rows for content, _ in cells))
     if len(columns) <= 4:
-        across = max(across, min(longest + 8, 76), 132 / len(columns))
+        across = max(across, longest + 8 if longest < 70 else 0, 132 / len(columns))
     down = 38 if len(rows) <= 4 else 24
-    labels, left = _row_labels([name for name, _ in rows], 26, indent=18, step=down)
+    row_names = [name for name, _ in rows]
+    labels, left = _row_labels(names if row_names == list(columns) else row_names, 26, indent=18, step=down)
     right, bottom = left + across * len(columns), 26 + down * len(rows)
     parts = [_title(left, title, right - left), *labels, _upright(12, (26 + bottom) / 2, axes[1])]
     for row, (_, cells) in enumerate(rows):

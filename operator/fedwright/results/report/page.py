@@ -24,10 +24,9 @@ def report_files(result: Result) -> dict[str, bytes]:
         loader=PackageLoader(__package__),
         autoescape=True,
         undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
     )
     environment.filters["drawn"] = lambda drawing: Markup(svg.markup(drawing))
+    environment.filters["width"] = lambda drawing: svg.size(drawing)[0]
     page = environment.get_template("report.html").render(
         result=result,
         view=view,

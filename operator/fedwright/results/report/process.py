@@ -95,7 +95,7 @@ def intensities(view: View) -> Figure:
     return Figure(
         "intensity",
         "Mean intensity histograms",
-        "Hospitals whose curves differ have other scanners or settings, which makes one shared model harder to learn.",
+        "Curves that differ suggest other scanners or settings, which can make one shared model harder to learn.",
         panels,
         {"This site": Pen(PALETTE[0]), "Mean of the sites": Pen(GREY)},
     )

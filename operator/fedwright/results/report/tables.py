@@ -1,5 +1,6 @@
 """The report's tables of test figures and statistics."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -106,7 +107,7 @@ def details(view: View) -> Iterator[Table]:
     """The featured method's figures."""
     images, patients = [], []
     for site, each in view.details.items():
-        bound = f" ± {each.auc_bound:.4f}" if each.auc_bound is not None else ""
+        bound = f" ± {math.ceil(each.auc_bound * 1e4) / 1e4:.4f}" if each.auc_bound is not None else ""
         images.append(
             {
                 "Tested at": words.place(site),
