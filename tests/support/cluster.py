@@ -16,6 +16,7 @@ class CommandError(AssertionError):
 
 
 def run(*command, stdin=None, timeout=300, **options):
+    __tracebackhide__ = True  # its arguments include the whole environment
     done = subprocess.run([*map(str, command)], input=stdin, capture_output=True, timeout=timeout, **options)
     if done.returncode:
         output = (done.stdout[-2000:] + done.stderr[-6000:]).decode(errors="replace")
@@ -63,7 +64,7 @@ class Cluster:
         return run("helm", *target, *arguments, env=self._environment())
 
     def apply(self, *objects, flags=()):
-        text = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
+        text = "\n".join(map(json.dumps, objects))
         return self.kubectl("apply", *flags, "-f", "-", stdin=text.encode())
 
     def get(self, kind, name):

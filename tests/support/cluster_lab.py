@@ -8,7 +8,9 @@ from contextlib import contextmanager
 
 import yaml
 
-from tests.support.cluster import CHART, eventually
+from fedwright.api.base import API_VERSION
+from fedwright.api.experiment import KIND
+from tests.support.cluster import CHART, CommandError, eventually
 
 CHILDREN = "deployments,jobs,pods,services,secrets"
 DATA_OWNER = 4242
@@ -16,9 +18,7 @@ DATA_OWNER = 4242
 
 
 def manifest(name, spec):
-    return {"apiVersion": "fedwright.io/v1alpha1", "kind": "FederatedExperiment", "metadata": {"name": name}} | {
-        "spec": spec
-    }
+    return {"apiVersion": API_VERSION, "kind": KIND, "metadata": {"name": name}, "spec": spec}
 
 
 def synthetic(*sites, rounds=1, **spec):
@@ -62,7 +62,7 @@ class Release:
         self.cluster.load_images()
         values = [f"--set-json={key}={json.dumps(value)}" for key, value in self.values.items()]
         self.cluster.helm("upgrade", "--install", "fedwright", chart, *values, *flags)
-        self.cluster.kubectl("rollout", "status", "deployment/fedwright", "--timeout=120s")
+        self._await_pod()
 
     def uninstall(self):
         self.cluster.helm("uninstall", "fedwright", "--ignore-not-found")
@@ -79,10 +79,16 @@ class Release:
             yield
         finally:
             self._scale(1)
-            self.cluster.kubectl("rollout", "status", "deployment/fedwright", "--timeout=120s")
+            self._await_pod()
 
     def _scale(self, replicas):
         self.cluster.patch("deployment", "fedwright", {"spec": {"replicas": replicas}}, "--field-manager=helm")
+
+    def _await_pod(self):
+        try:
+            self.cluster.kubectl("rollout", "status", "deployment/fedwright", "--timeout=90s")
+        except CommandError as error:
+            raise CommandError(f"{error}\n{self.cluster.kubectl('describe', 'pods')}\n{self.log()}") from None
 
     def _await_no_pod(self):
         eventually(lambda: not self.cluster.list("pods"))

@@ -47,6 +47,9 @@ spec:
           env:
             - name: FEDWRIGHT_OPERATOR_CONFIG
               value: {{ toJson $config | quote }}
+            - name: POD_IP
+              valueFrom:
+                fieldRef: {fieldPath: status.podIP}
           ports:
             - {name: health, containerPort: 8080}
           startupProbe:

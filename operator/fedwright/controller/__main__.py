@@ -14,7 +14,7 @@ def main() -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     for chatty in ("kopf.objects", "aiohttp.access"):  # a line for every watch event, and for every probe
         logging.getLogger(chatty).setLevel(logging.WARNING)
-    asyncio.run(Operator(Config.model_validate_json(os.environ[VARIABLE])).run())
+    asyncio.run(Operator(Config.model_validate_json(os.environ[VARIABLE])).run(os.environ["POD_IP"]))
 
 
 if __name__ == "__main__":

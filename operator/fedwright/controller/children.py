@@ -14,7 +14,7 @@ from fedwright.controller.config import Runtime
 from fedwright.controller.converge import Converger, NameTakenError
 from fedwright.controller.diagnose import SERVER, Problem, Subject
 from fedwright.controller.kube import ApiError, Kube
-from fedwright.controller.objects import SITE, Object, Owner, condition, dig, is_leaving
+from fedwright.controller.objects import SITE, Object, Owner, condition, dig, endpoint, is_leaving
 from fedwright.controller.observe import SiteView
 from fedwright.controller.pods import launch_data, launch_secret
 from fedwright.controller.server_manifests import (
@@ -63,8 +63,7 @@ class Children:
         except (ApiError, NameTakenError) as error:
             return self._refusal(SERVER, error)
         if service and any(condition(pod, "Ready") and not is_leaving(pod) for pod in self._pods[None]):
-            host = service["spec"]["clusterIP"]
-            self.address = f"[{host}]:{PORT}" if ":" in host else f"{host}:{PORT}"
+            self.address = endpoint(service["spec"]["clusterIP"], PORT)
         return observe.server_problem(deployment, self._pods[None], self._events, self._now)
 
     def site(self, site: Site) -> SiteView:

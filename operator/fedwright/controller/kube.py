@@ -8,6 +8,8 @@ import kubernetes
 from fedwright.controller.objects import MANAGER, Object
 
 _TIMEOUT_SECONDS = 20
+_JSON = "application/json"
+_METADATA_ONLY = f"{_JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
 
 class ApiError(Exception):
@@ -48,6 +50,12 @@ class Kube:
         where = {"apiVersion": api_version, "kind": kind, "metadata": {"namespace": namespace}}
         return list(self._call("GET", _collection(where), **query)["items"])
 
+    def uids(self, api_version: str, kind: str, namespace: str, labels: str = "") -> set[str]:
+        """Which objects exist, without fetching their content. An empty namespace means all."""
+        where = {"apiVersion": api_version, "kind": kind, "metadata": {"namespace": namespace}}
+        listed = self._call("GET", _collection(where), accept=_METADATA_ONLY, labelSelector=labels)
+        return {item["metadata"]["uid"] for item in listed["items"] or []}
+
     def create(self, obj: Object) -> Object:
         return self._call("POST", _collection(obj), obj, fieldManager=MANAGER)
 
@@ -83,13 +91,13 @@ class Kube:
                 raise
 
     def _call(
-        self, method: str, path: str, body: object = None, media: str = "application/json", **query: str
+        self, method: str, path: str, body: object = None, media: str = _JSON, accept: str = _JSON, **query: str
     ) -> Object:
         request = self._client.param_serialize(
             method,
             path,
             query_params=list(query.items()),
-            header_params={"Accept": "application/json", "Content-Type": media},
+            header_params={"Accept": accept, "Content-Type": media},
             body=body,
             auth_settings=["BearerToken"],
         )

@@ -46,6 +46,10 @@ def is_leaving(obj: Object) -> bool:
     return bool(dig(obj, "metadata", "deletionTimestamp"))
 
 
+def endpoint(ip: str, port: int) -> str:
+    return f"[{ip}]:{port}" if ":" in ip else f"{ip}:{port}"
+
+
 def _shorten(name: str, length: int) -> str:
     return name[:length].rstrip("-.")
 

@@ -57,6 +57,7 @@ class Reconciler:
         self._converger = Converger(kube, self._owner)
         self._experiment = experiment
         self._silent_since: datetime | None = None
+        self._progress: Progress | None = None
 
     def __call__(self, experiment: Object, cached: list[Object]) -> float | None:
         """Returns the seconds after which to look again, or None if the watches will tell."""
@@ -122,13 +123,16 @@ class Reconciler:
         problem = children.server(status)
         sites = [children.site(site) for site in spec.sites]
         progress = self._ask(children.address) if children.address else None
-        self._silent_since = (self._silent_since or now) if children.address and not progress else None
-        if self._silent_since and now - self._silent_since > _SILENCE:
-            problem = problem or _UNREACHABLE
         if progress and progress.phase in ("Waiting", "Training", "Testing"):
             for site in sites:
                 if site.state == "Finished":  # the server still needs it
                     children.restart(site.name)
+        self._silent_since = (self._silent_since or now) if children.address and not progress else None
+        if self._silent_since and now - self._silent_since > _SILENCE:
+            problem = problem or _UNREACHABLE
+        elif self._silent_since:  # a busy server may miss a call, and its sites are no less connected for that
+            progress = self._progress
+        self._progress = progress
         seen = with_progress(Observation(problem, sites), progress, spec, self._owner.uid)
         return seen, _POLL_SECONDS if children.address else _RECHECK_SECONDS if children.unsettled else None
 

@@ -70,7 +70,10 @@ def site_job(owner: Owner, site: Site, runtime: Runtime, secret: str) -> Object:
         # Read-only at the volume as well as at the mount, or the kubelet would apply fsGroup to the hospital's files.
         source = {"persistentVolumeClaim": {"claimName": site.data.claim_name, "readOnly": True}}
         volumes.append(Volume("data", _DATA, source, read_only=True))
-    pod = pod_spec("site", runtime, site, secret=secret, volumes=volumes, env={"HF_HUB_OFFLINE": "1"}, gpus=site.gpus)
+    env = {"HF_HUB_OFFLINE": "1"}
+    if not (site.resources and site.resources.limits and site.resources.limits.cpu):
+        env["OMP_WAIT_POLICY"] = "PASSIVE"  # it has a thread on every core of a shared node, so idle ones must not spin
+    pod = pod_spec("site", runtime, site, secret=secret, volumes=volumes, env=env, gpus=site.gpus)
     bad_input = {"containerName": CONTAINER, "operator": "In", "values": [EXIT_BAD_INPUT]}
     return {
         "apiVersion": "batch/v1",

@@ -4,18 +4,19 @@ Only indexes and event handlers are used. kopf's timers and change handlers woul
 """
 
 import asyncio
+import logging
 from concurrent.futures import ThreadPoolExecutor
 from http import HTTPStatus
 from typing import Any
 
 import kopf
 
-from fedwright.api.base import API_VERSION, GROUP, VERSION
-from fedwright.api.experiment import KIND, PLURAL
+from fedwright.api.base import API_VERSION
+from fedwright.api.experiment import KIND
 from fedwright.controller.authority import load_authority
 from fedwright.controller.config import Config
 from fedwright.controller.kube import ApiError, Kube
-from fedwright.controller.objects import MANAGED_BY, MANAGER, UID, Object, dig
+from fedwright.controller.objects import MANAGED_BY, MANAGER, UID, Object, dig, endpoint
 from fedwright.controller.reconcile import Reconciler
 from fedwright.controller.workqueue import WorkQueue
 
@@ -23,14 +24,18 @@ Key = tuple[str, str]
 """An experiment's namespace and UID."""
 
 _WORKERS = 8
-_HEALTH = "http://:8080/healthz"
-_CHILDREN = (
-    ("apps", "v1", "deployments"),
-    ("batch", "v1", "jobs"),
-    ("", "v1", "pods"),
-    ("", "v1", "secrets"),
-    ("", "v1", "services"),
-)
+_HEALTH_PORT = 8080
+_SWEEP_SECONDS = 120
+_CHILDREN = {"Deployment": "apps/v1", "Job": "batch/v1", "Pod": "v1", "Secret": "v1", "Service": "v1"}
+_WATCHED = {KIND: API_VERSION, **_CHILDREN}
+_OURS = f"{MANAGED_BY}={MANAGER}"
+
+_log = logging.getLogger(__name__)
+
+
+def _resource(kind: str) -> tuple[str, str, str]:
+    group, _, version = _WATCHED[kind].rpartition("/")
+    return group, version, f"{kind.lower()}s"
 
 
 def _keys(body: kopf.Body) -> set[Key]:
@@ -60,8 +65,8 @@ def _settings() -> kopf.OperatorSettings:
     settings.watching.server_timeout = 240
     settings.watching.client_timeout = 270
     settings.watching.connect_timeout = 20
-    for resource in _CHILDREN:
-        settings.watching.label_selectors[resource] = f"{MANAGED_BY}={MANAGER}"
+    for kind in _CHILDREN:
+        settings.watching.label_selectors[_resource(kind)] = _OURS
     return settings
 
 
@@ -70,20 +75,22 @@ class Operator:
         self._config = config
         self._kube = Kube(_WORKERS)
         # kopf would idle without a word if the CRD were missing; this fails instead, and the pod is restarted.
-        self._kube.find(API_VERSION, KIND, config.watch_namespace, limit="1")
+        self._existing()
         self._authority = load_authority(self._kube, config)
         self._threads = ThreadPoolExecutor(_WORKERS)
         self._queue = WorkQueue(self._reconcile)
         self._reconcilers: dict[Key, Reconciler] = {}
         self._known: kopf.Index[Key, Object] | None = None
+        self._vanished: set[str] = set()
 
-    async def run(self) -> None:
+    async def run(self, pod_ip: str) -> None:
         registry = kopf.OperatorRegistry()
         kopf.on.login(registry=registry)(self._login)
-        for resource in ((GROUP, VERSION, PLURAL), *_CHILDREN):
+        for resource in map(_resource, _WATCHED):
             kopf.index(*resource, id="known", registry=registry)(self._index)
             kopf.on.event(*resource, id=resource[-1], registry=registry)(self._changed)
         workers = [asyncio.create_task(self._queue.serve()) for _ in range(_WORKERS)]
+        workers.append(asyncio.create_task(self._sweep()))
         namespace = self._config.watch_namespace
         try:
             await kopf.operator(
@@ -92,7 +99,7 @@ class Operator:
                 standalone=True,
                 clusterwide=not namespace,
                 namespaces=[namespace] if namespace else [],
-                liveness_endpoint=_HEALTH,
+                liveness_endpoint=f"http://{endpoint(pod_ip, _HEALTH_PORT)}/healthz",
             )
         finally:
             for worker in workers:
@@ -107,12 +114,32 @@ class Operator:
     async def _changed(self, body: kopf.Body, **arguments: Any) -> None:
         """kopf calls this only once every kind has been listed, so no child is mistaken for a missing one."""
         self._known = arguments["known"]
+        self._vanished.discard(body["metadata"]["uid"])
         for key in _keys(body):
             self._queue.add(key)
 
+    def _existing(self) -> set[str]:
+        namespace = self._config.watch_namespace
+        labels = {kind: _OURS if kind in _CHILDREN else "" for kind in _WATCHED}
+        return {uid for kind, api in _WATCHED.items() for uid in self._kube.uids(api, kind, namespace, labels[kind])}
+
+    async def _sweep(self) -> None:
+        """kopf never learns of a deletion that happened while its watch was broken, and would index it for ever."""
+        while True:
+            await asyncio.sleep(_SWEEP_SECONDS)
+            known = {obj["metadata"]["uid"]: key for key, objects in (self._known or {}).items() for obj in objects}
+            try:
+                vanished = known.keys() - await asyncio.to_thread(self._existing)
+            except Exception as error:
+                _log.warning("cannot list what exists: %s", error)
+                continue
+            for uid in vanished - self._vanished:
+                self._queue.add(known[uid])
+            self._vanished = vanished
+
     async def _reconcile(self, key: Key) -> float | None:
         assert self._known is not None
-        objects = list(self._known.get(key, ()))
+        objects = [obj for obj in self._known.get(key, ()) if obj["metadata"]["uid"] not in self._vanished]
         experiment = next((obj for obj in objects if obj["kind"] == KIND), None)
         if experiment is None:
             self._reconcilers.pop(key, None)
