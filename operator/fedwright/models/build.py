@@ -9,7 +9,7 @@ from fedwright.api.catalog import MODELS, PLUGIN_PREFIX, TIMM_PREFIX
 from fedwright.api.task import Head
 from fedwright.errors import InputError
 from fedwright.models import landmarks, plugin
-from fedwright.models.network import Network, cut_head, last_linear
+from fedwright.models.network import Network, cut_head, head_names
 
 Weights = dict[str, Tensor]
 
@@ -25,9 +25,11 @@ def build(name: str, head: Head, classes: int, image_size: int, weights: Weights
         family = import_module(f"fedwright.models.{module}")
         classifier = getattr(family, factory)(classes, image_size)
     if weights is not None:
-        _load_pretrained(name, classifier, weights, getattr(family, "NEW_LAYERS", ()))
+        _load_pretrained(name, classifier, weights, getattr(family, "OPTIONAL_LAYERS", ()))
     if head == "class":
-        return cut_head(classifier)
+        network = cut_head(classifier)
+        network.plain_layout = family is None and not plugin.takes_channels_last(network, image_size)
+        return network
     if family is None or not MODELS[name].feature_maps:
         raise InputError(f"spec.model.name: {name} cannot carry the landmark head; use resnet18, or task.head: class")
     return landmarks.network(landmarks.Stages(family.stages(classifier)), image_size)
@@ -55,26 +57,28 @@ def _from_timm(name: str, head: Head, classes: int, image_size: int, weights: We
         if head == "class":
             return timm.network(architecture, classes, image_size, weights)
         return landmarks.network(timm.feature_maps(architecture, image_size, weights), image_size)
-    except (RuntimeError, AssertionError, TypeError, KeyError) as error:  # how timm refuses a size, tag or weights
+    except (RuntimeError, AssertionError, TypeError, KeyError, ValueError) as error:  # how timm refuses a size
         raise InputError(
             f"spec.model: timm cannot build {architecture} with the {head} head at {image_size} px "
-            f"({str(error)[:300]}); check task.imageSize, task.head and model.weights"
+            f"({str(error)[:300]}); check task.imageSize and task.head"
         ) from error
 
 
-def _load_pretrained(name: str, classifier: nn.Module, weights: Weights, new_layers: tuple[str, ...]) -> None:
+def _load_pretrained(name: str, classifier: nn.Module, weights: Weights, optional: tuple[str, ...]) -> None:
     """Load every layer but the head, which stays random because the classes are new."""
-    fresh = (*new_layers, f"{last_linear(classifier)}.")
-    wanted = {
-        key: value
-        for key, value in classifier.state_dict().items()
-        if not key.startswith(fresh) and not key.endswith("num_batches_tracked")
-    }
-    wrong = [key for key, value in wanted.items() if key not in weights or weights[key].shape != value.shape]
+    head = tuple(f"{layer}." for layer in head_names(classifier))
+    own = {key: t for key, t in classifier.state_dict(keep_vars=True).items() if not key.startswith(head)}
+    fitting = {key: weights[key] for key, t in own.items() if key in weights and weights[key].shape == t.shape}
+    filled = {id(own[key]) for key in fitting}  # a file holds a tied tensor under any one of its names
+    # Tensors left over count too: a deeper network of the same family has all of this one's names and shapes.
+    wrong = [key for key, t in own.items() if id(t) not in filled] + [key for key in weights if key not in own]
+    wrong = [key for key in wrong if not key.startswith(head + optional) and not key.endswith("num_batches_tracked")]
     if wrong:
         raise InputError(
-            f"spec.model.weights: {len(wrong)} of {name}'s {len(wanted)} tensors are missing or misshapen, such as "
-            f"{wrong[0]}; give a safetensors file of this architecture's state dict, under torchvision's names",
+            f"spec.model.weights: the file does not fit {name}: {len(wrong)} tensors are missing, misshapen or left "
+            f"over, such as {wrong[0]!r:.100}. Give a safetensors file of this architecture's state dict"
+            + ", under torchvision's names"
+            * (name in MODELS),
             reason="WeightsUnusable",
         )
-    classifier.load_state_dict({key: weights[key] for key in wanted}, strict=False)
+    classifier.load_state_dict(fitting, strict=False)

@@ -3,6 +3,9 @@
 from torch import nn
 from torchvision import models
 
+OPTIONAL_LAYERS = ("AuxLogits.",)
+"""Inception's auxiliary head, which its ImageNet weights may hold."""
+
 
 def vgg11_bn(classes: int, image_size: int) -> nn.Module:
     return _torchvision("vgg11_bn", classes)

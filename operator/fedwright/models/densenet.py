@@ -6,7 +6,7 @@ import torchvision
 from torch import Tensor, nn
 
 CHANNELS, REDUCED = 1024, 64
-NEW_LAYERS = ("gate.",)
+OPTIONAL_LAYERS = ("gate.",)
 """Layers that ImageNet weights do not cover."""
 
 

@@ -13,9 +13,12 @@ class Network(nn.Module):
         super().__init__()
         self.body = body
         self.head = head
+        self.plain_layout = False
+        """Whether the body fails on channels-last tensors, as one that flattens with `view` does."""
+        self.register_state_dict_post_hook(_drop_aliases)
 
     def features(self, images: Tensor) -> Tensor:
-        features: Tensor = self.body(images)
+        features: Tensor = self.body(images.contiguous() if self.plain_layout else images)
         return features.float()
 
     def forward(self, images: Tensor) -> Tensor:
@@ -25,8 +28,17 @@ class Network(nn.Module):
         return output
 
 
+def _drop_aliases(network: nn.Module, state: dict[str, Tensor], prefix: str, metadata: object) -> None:
+    """A tied parameter goes by its first name alone, or a strategy could give it two different values."""
+    first_names = dict(network.named_parameters()).keys()
+    for alias in dict(network.named_parameters(remove_duplicate=False)).keys() - first_names:
+        del state[prefix + alias]
+
+
 def channels_last(module: _Module) -> _Module:
     """Lay convolution weights out as the fastest CPU and GPU kernels want them."""
+    if any(isinstance(part, Network) and part.plain_layout for part in module.modules()):
+        return module
     for tensor in (*module.parameters(), *module.buffers()):
         if tensor.dim() == 4:
             tensor.data = tensor.data.to(memory_format=torch.channels_last)
@@ -42,10 +54,18 @@ def last_linear(module: nn.Module) -> str | None:
     return next((name for name, m in reversed(list(module.named_modules())) if name and isinstance(m, nn.Linear)), None)
 
 
-def cut_head(classifier: nn.Module) -> Network:
-    """Split an ordinary classifier before its last linear layer."""
+def head_names(classifier: nn.Module) -> list[str]:
+    """Every name that the last linear layer goes by."""
     name = last_linear(classifier)
     assert name is not None
     head = classifier.get_submodule(name)
-    classifier.set_submodule(name, nn.Identity())
+    return [alias for alias, layer in classifier.named_modules(remove_duplicate=False) if layer is head]
+
+
+def cut_head(classifier: nn.Module) -> Network:
+    """Split an ordinary classifier before its last linear layer."""
+    names = head_names(classifier)
+    head = classifier.get_submodule(names[0])
+    for name in names:
+        classifier.set_submodule(name, nn.Identity())
     return Network(classifier, head)

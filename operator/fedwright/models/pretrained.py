@@ -29,14 +29,18 @@ def fetch(model: Model, credentials: Path | None, base: Path) -> Weights | None:
         )
     else:
         return None
+    source = model.weights or f"the model hub's file for {model.name}"
     try:
-        return load(data)
+        weights = load(data)
     except SafetensorError as error:
         raise InputError(
-            f"spec.model.weights: {model.weights} is not a safetensors file ({error}); pickled .pth files are never "
+            f"spec.model.weights: {source} is not a safetensors file ({error}); pickled .pth files are never "
             "read, so convert it with safetensors.torch.save_file",
             reason="WeightsUnusable",
         ) from error
+    if not weights:  # timm would take that as leave to download its own
+        raise InputError(f"spec.model.weights: {source} holds no tensors; save it again", reason="WeightsUnusable")
+    return weights
 
 
 def _download(name: str, repository: str) -> bytes:

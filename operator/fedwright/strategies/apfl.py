@@ -5,6 +5,7 @@ import copy
 import torch
 from torch import Tensor, nn
 
+from fedwright.models import weights
 from fedwright.models.network import Network
 from fedwright.strategies.fedavg import Learner, Settings
 from fedwright.tasks.task import Batch, Task
@@ -40,7 +41,7 @@ class Site(Learner):
         return [*self.network.parameters(), *self.predictor.own.parameters()]
 
     def initialize(self) -> None:
-        self.predictor.own.load_state_dict(self.network.state_dict())
+        weights.fill(self.predictor.own.state_dict(), self.network.state_dict())
         self.state["alpha"].fill_(self.settings["alpha"])
 
     def loss(self, batch: Batch) -> Tensor:

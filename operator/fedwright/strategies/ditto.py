@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from torch import Tensor, nn
 
+from fedwright.models import weights
 from fedwright.models.network import Network
 from fedwright.strategies import tensors
 from fedwright.strategies.fedavg import Learner, Settings
@@ -28,7 +29,7 @@ class Site(Learner):
         return [*self.network.parameters(), *self.own]
 
     def initialize(self) -> None:
-        self.predictor.load_state_dict(self.network.state_dict())
+        weights.fill(self.state, self.network.state_dict())
 
     def begin(self, received: Mapping[str, Tensor]) -> None:
         tensors.assign(self.anchors, self.shared.values())

@@ -18,6 +18,5 @@ class Site(Learner):
     @classmethod
     def private_names(cls, network: Network) -> set[str]:
         layers = network.named_modules(remove_duplicate=False)
-        return {
-            f"{name}.{key}" for name, layer in layers if isinstance(layer, _BatchNorm) for key in layer.state_dict()
-        }
+        norms = {name for name, layer in layers if isinstance(layer, _BatchNorm)}
+        return {name for name in network.state_dict() if name.rpartition(".")[0] in norms}

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fedwright.errors import InputError
 from fedwright.strategies.fedavg import Aggregator, Array, Arrays, Learner, Settings, Upload
 
 if TYPE_CHECKING:
@@ -42,6 +43,14 @@ class Site(Learner):
         super().__init__(network, task, settings, sites)
         self.anchors = tensors.zeros_like(self.shared.values())
         self.weight = self.anchors[0].new_zeros(())
+
+    @classmethod
+    def adapt(cls, network: Network) -> None:
+        if set(network.head.parameters()) & set(network.body.parameters()):
+            raise InputError(
+                "spec.strategy: fedmri keeps the head private, but this model ties the head's weights to a shared "
+                "layer's; untie them, or choose another strategy"
+            )
 
     @classmethod
     def private_names(cls, network: Network) -> set[str]:
