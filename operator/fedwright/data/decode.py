@@ -12,6 +12,7 @@ from fedwright.api.sites import Slices
 from fedwright.data.formats import frames_in, opened
 from fedwright.data.frame import Frame, Unreadable
 from fedwright.data.geometry import Geometry
+from fedwright.data.pyramid import Pyramid
 
 __all__ = ["Decoded", "Unreadable", "fit", "open_upright", "read_frames", "read_image"]
 
@@ -53,7 +54,8 @@ def open_upright(path: Path) -> Image.Image:
     return _only_frame(path).image
 
 
-def fit(frame: Frame, canvas: Canvas) -> Decoded:
+def fit(frame: Frame, canvas: Canvas, at_hand: Pyramid | None = None) -> Decoded:
+    """Put a frame on the canvas. `at_hand` saves work if it is of the same image."""
     image = frame.image
     geometry = Geometry(canvas, image.width, image.height, frame.orientation)
     if canvas.crop:
@@ -61,7 +63,8 @@ def fit(frame: Frame, canvas: Canvas) -> Decoded:
     if canvas.channels == 1 and image.mode != "L":
         image = image.convert("L")
     (width, height), (left, top) = geometry.inner, geometry.corner
-    resized = np.asarray(image.resize((width, height), Image.Resampling.BICUBIC, reducing_gap=1.9))
+    pyramid = at_hand if at_hand and at_hand.image is image else Pyramid(image)
+    resized = np.asarray(pyramid.resized((width, height), Image.Resampling.BICUBIC))
     pixels = np.zeros((canvas.channels, canvas.size, canvas.size), np.uint8)
     pixels[:, top : top + height, left : left + width] = resized if resized.ndim == 2 else resized.transpose(2, 0, 1)
     return Decoded(pixels, geometry, frame.number)

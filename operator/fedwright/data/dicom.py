@@ -63,7 +63,7 @@ def _windowed(values: NDArray[Any], voi: Dataset, dataset: Dataset) -> NDArray[A
             return np.asarray(0.5 + 0.5 * np.tanh(2 * (values - centre) / width))
         if function != "LINEAR_EXACT" and width > 1:
             centre, width = centre - 0.5, width - 1
-        return (values - centre) / width + 0.5
+        return np.asarray((values - centre) / width + 0.5)
     if dataset.get("VOILUTSequence"):
         bits = int(dataset.VOILUTSequence[0].LUTDescriptor[2])
         return np.asarray(apply_voi(np.rint(values).astype(np.int32), dataset) / (2**bits - 1))

@@ -49,18 +49,20 @@ def brightness(values: NDArray[Any]) -> NDArray[np.float32]:
     A 16-bit container often holds 10, 12 or 14 bits, so the scale is that of the smallest depth that holds the values.
     Values that fit no depth, or crowd into a corner of it, are stretched from their least to their greatest.
     """
-    if values.dtype.kind == "f":
-        values = np.nan_to_num(values, posinf=0, neginf=0)
-    low, high = float(values.min()), float(values.max())
-    scales = [(-(2 ** (depth - 1)) if low < 0 else 0, 2**depth - 1) for depth in _DEPTHS]
-    start, span = next(((a, b) for a, b in scales if a <= low and high <= a + b), (low, high - low))
-    if values.dtype.kind == "f" and low >= 0 and high <= 1:
-        start, span = 0, 1
-    elif values.dtype.kind == "u" and high <= 65535 and not (values.astype(np.uint16) % 257).any():
-        start, span = 0, 65535  # 8 bits widened to 16, however dark
-    elif 0 < high - low < span / 4 and (span > 255 or values.dtype.kind == "f"):
-        start, span = low, high - low
-    return (values.astype(np.float32) - np.float32(start)) / np.float32(span or 1)
+    whole = values.dtype.kind != "f"
+    shares = np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0, copy=False)
+    low, high = float(shares.min()), float(shares.max())
+    if not whole and low >= 0 and high <= 1:
+        return shares
+    if values.dtype.kind == "u" and values.itemsize == 2 and not (values % 257).any():
+        return shares / np.float32(65535)  # 8 bits widened to 16, however dark
+    for levels in (2**depth for depth in _DEPTHS):
+        start = -levels // 2 if low < 0 else 0
+        if start <= low and high < start + levels:
+            if 0 < high - low < levels / 4 and (levels > 256 or not whole):
+                break
+            return np.asarray(np.floor((shares - start) * (256 / levels)) / 255, np.float32)
+    return (shares - np.float32(low)) / np.float32(high - low or 1)
 
 
 def as_image(shares: NDArray[Any]) -> Image.Image:

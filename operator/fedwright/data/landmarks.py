@@ -10,6 +10,9 @@ from fedwright.data.geometry import Geometry
 from fedwright.data.listing import Entry, Listing
 from fedwright.errors import SiteCode, SiteError
 
+_MIN_FACE = 0.1
+"""From N to B is about two fifths of a cephalogram's height."""
+
 
 def facings(points: NDArray[np.float64], data: Data) -> NDArray[np.float64]:
     """Which way each face looks, by its sella where `points` [n, 4, 2] has one and otherwise as declared."""
@@ -48,6 +51,12 @@ def upright(entry: Entry, geometry: Geometry, listing: Listing) -> NDArray[np.fl
             SiteCode.LANDMARKS_INVALID,
             f"{listing.field}.table: a landmark of {entry.name} lies outside its {geometry.width}×{geometry.height} "
             "pixels. Give landmarks in the pixels of the image as it is stored.",
+        )
+    if np.hypot(*(points[3] - points[1])) < _MIN_FACE * max(geometry.width, geometry.height):
+        raise SiteError(
+            SiteCode.LANDMARKS_INVALID,
+            f"{listing.field}.table: N and B of {entry.name} are too close together for a face of this image's size. "
+            "Give landmarks in pixels, not in shares or millimetres.",
         )
     cut_off = (np.abs(geometry.to_canvas(points[1:])) > np.add(geometry.extent, 0.02)).any()
     if cut_off and listing.task.head != "class":

@@ -22,6 +22,7 @@ from fedwright.data.cache import Cache
 from fedwright.data.decode import fit
 from fedwright.data.formats import frames_in, opened
 from fedwright.data.frame import Frame, Unreadable
+from fedwright.data.pyramid import Pyramid
 from fedwright.data.similar import SIGNATURE_BYTES, signature
 from fedwright.data.state import locked
 from fedwright.data.synthetic import Scan
@@ -134,8 +135,11 @@ def _rows(key: str, frames: Iterable[Frame], canvas: Canvas) -> _Read:
             content = colour  # a grey picture is the same picture when it is saved as RGB
         digest = xxhash.xxh3_128_hexdigest(content, image.width << 32 | image.height)
         histogram = np.array(grey.histogram(), np.float32) / (image.width * image.height)
-        facts.append(np.array((digest, (*image.size, frame.orientation), signature(grey), histogram), FACTS).tobytes())
-        pixels.append(fit(frame, canvas).pixels.tobytes())
+        pyramid = Pyramid(grey)
+        facts.append(
+            np.array((digest, (*image.size, frame.orientation), signature(pyramid), histogram), FACTS).tobytes()
+        )
+        pixels.append(fit(frame, canvas, pyramid).pixels.tobytes())
     return _Read(key, patient, [b"".join(pixels), b"".join(facts)])
 
 

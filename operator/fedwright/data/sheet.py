@@ -118,6 +118,14 @@ def _cell_text(cell: object) -> str:
     return "" if cell is None else str(cell)
 
 
+def _plain(cell: str) -> str:
+    """Undo what exporters add: ="007" keeps a spreadsheet from dropping zeros, and 7.0 is a whole number."""
+    cell = cell.strip()
+    if cell.startswith('="') and cell.endswith('"'):
+        return cell[2:-1]
+    return cell[:-2] if cell.endswith((".0", ",0")) and cell[:-2].isdecimal() else cell
+
+
 def _collect(rows: Iterator[list[str]], wanted: list[str], where: str) -> Sheet:
     numbered = enumerate(rows, 1)
     above: list[str] = []
@@ -146,5 +154,5 @@ def _collect(rows: Iterator[list[str]], wanted: list[str], where: str) -> Sheet:
             )
         sheet.rows.append(number)
         for name, place in places.items():
-            sheet.columns[name].append(row[place].strip() if place < len(row) else "")
+            sheet.columns[name].append(_plain(row[place]) if place < len(row) else "")
     return sheet

@@ -12,6 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from fedwright.data.pyramid import Pyramid
+
 SIGNATURE_BYTES = 128
 _SIDE = 64
 _MIN_TEXTURED = _SIDE**2 // 16
@@ -27,9 +29,9 @@ def _signs() -> NDArray[np.float32]:
     return bits.astype(np.float32) * np.float32(2) - np.float32(1)
 
 
-def signature(grey: Image.Image) -> NDArray[np.uint8]:
+def signature(grey: Pyramid) -> NDArray[np.uint8]:
     """All zero for a picture too flat to be told from others."""
-    small = np.asarray(grey.resize((_SIDE + 1, _SIDE + 1), Image.Resampling.BILINEAR, reducing_gap=1.9), np.float32)
+    small = np.asarray(grey.resized((_SIDE + 1, _SIDE + 1), Image.Resampling.BILINEAR), np.float32)
     rows = small[1:] - small[:-1]
     texture = (rows[:, 1:] - rows[:, :-1]).ravel()  # blind to layers and borders, which run along one axis
     if np.count_nonzero(texture) < _MIN_TEXTURED:

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import unicodedata
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,10 @@ from fedwright.errors import SiteCode
 _POINT_COLUMNS = [f"{point}_{axis}" for point in "snab" for axis in "xy"]
 COLUMNS = ["image", "label", "patient", "split", *_POINT_COLUMNS]
 _SPLIT_WORDS = {"training": 0, "val": 1, "valid": 1, "testing": 2} | {name: i for i, name in enumerate(SPLITS)}
+_NO_VALUE = {"-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "#ref!", "#value!"}
+_SHORTENED = re.compile(r"\d([.,]\d+)?[eE]\+\d+")
+_AMBIGUOUS = re.compile(r"[1-9][.,]\d{3}")
+_GROUPED = re.compile(r"(?P<thousands>[1-9])(?P<mark>[.,' ])(?P<units>\d{3})((?!(?P=mark))[.,](?P<decimals>\d+))?")
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,2})?")
 
 
@@ -51,12 +56,11 @@ def table_entries(sheet: Sheet, data: Data, task: Task, field: str) -> list[Entr
                     SiteCode.LANDMARKS_INVALID,
                 )
             labels[row] = label
-    patients = sheet.columns.get("patient")
     return [
         Entry(
             _image(sheet, row),
             labels[row] or 0,
-            patient_key(patients[row]) if patients else None,
+            _patient(sheet, row),
             _split(sheet, row),
             None if points is None else points[place],
         )
@@ -93,12 +97,22 @@ def _points(sheet: Sheet, rows: list[int], data: Data, field: str) -> NDArray[np
     values = np.full((len(rows), len(_POINT_COLUMNS)), np.nan)
     for column, name in enumerate(_POINT_COLUMNS):
         for place, row in enumerate(rows if name in sheet.columns else []):
-            text = sheet.columns[name][row]
-            if not _NUMBER.fullmatch(text):
-                problem = f"{name.capitalize()} is {text!r}, not a number. Give it in pixels, such as 412.5."
-                raise sheet.error(problem, row, SiteCode.LANDMARKS_INVALID)
-            values[place, column] = float(text.replace(",", "."))
+            values[place, column] = _coordinate(sheet, name, row)
     return values.reshape(-1, 4, 2)
+
+
+def _coordinate(sheet: Sheet, name: str, row: int) -> float:
+    written = sheet.columns[name][row]
+    text = unicodedata.normalize("NFKC", written)
+    if _AMBIGUOUS.fullmatch(text):
+        problem = "which could have a decimal or a thousands separator. Write it without thousands separators."
+    elif grouped := _GROUPED.fullmatch(text):
+        return float(f"{grouped['thousands']}{grouped['units']}.{grouped['decimals'] or 0}")
+    elif _NUMBER.fullmatch(text):
+        return float(text.replace(",", "."))
+    else:
+        problem = "not a number. Give it in pixels, such as 412.5."
+    raise sheet.error(f"{name.capitalize()} is {written!r}, {problem}", row, SiteCode.LANDMARKS_INVALID)
 
 
 def _image(sheet: Sheet, row: int) -> str:
@@ -109,6 +123,16 @@ def _image(sheet: Sheet, row: int) -> str:
     if re.match(r"/|\.\.(/|$)|[A-Za-z]:/", name):
         raise sheet.error(f"the image {text!r} is not a path below the data folder. Write it relative to that.", row)
     return name
+
+
+def _patient(sheet: Sheet, row: int) -> str | None:
+    text = sheet.columns["patient"][row] if "patient" in sheet.columns else ""
+    if _SHORTENED.fullmatch(text):
+        problem = (
+            f"the patient is {text!r}, an id that a spreadsheet has rounded. Format the column as text and restore it."
+        )
+        raise sheet.error(problem, row)
+    return None if text.casefold() in _NO_VALUE else patient_key(text)
 
 
 def _split(sheet: Sheet, row: int) -> int | None:
