@@ -3,7 +3,7 @@
 import difflib
 import re
 import typing
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Literal
 
@@ -20,6 +20,7 @@ from fedwright.errors import InputError
 MAX_BYTES = 1 << 20
 MAX_VALUES = 100_000
 _MAX_PROBLEMS = 20
+_NULL, _TEXT = "tag:yaml.org,2002:null", "tag:yaml.org,2002:str"
 
 
 class Metadata(Document):
@@ -44,15 +45,34 @@ class _Loader(yaml.SafeLoader):
         for first, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
 
+    def construct_sequence(self, node: yaml.SequenceNode, deep: bool = False) -> list[Any]:
+        if isinstance(node, yaml.SequenceNode):
+            _keep_text(node.value)
+        return super().construct_sequence(node, deep)
+
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode):
-                if key.value in seen:
-                    raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
-                seen.add(key.value)
+        for key, value in node.value if isinstance(node, yaml.MappingNode) else []:
+            if not isinstance(key, yaml.ScalarNode):
+                continue
+            if key.value in seen:
+                raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
+            if node.flow_style and value.tag == _NULL and not value.value:
+                fix = "write numbers without a comma, as in 0.01" if key.value[:1].isdigit() else "write `field: value`"
+                raise yaml.MarkedYAMLError(problem=f"{key.value} has no value; {fix}", problem_mark=key.start_mark)
+            seen.add(key.value)
+            _keep_text([key])
+            if key.value == "labelMap" and isinstance(value, yaml.MappingNode):
+                _keep_text(meant for _, meant in value.value if meant.value)
         # As in Kubernetes, a key without a value is as good as absent.
         return {key: value for key, value in super().construct_mapping(node, deep).items() if value is not None}
+
+
+def _keep_text(nodes: Iterable[yaml.Node]) -> None:
+    """Where nothing can be absent, `null` is a name."""
+    for node in nodes:
+        if node.tag == _NULL:
+            node.tag = _TEXT
 
 
 def load_experiment(path: Path) -> Experiment:
@@ -92,7 +112,7 @@ def _documents(path: Path) -> list[object]:
         if "escape" in (error.problem or ""):
             hint = "; put text with backslashes in single quotes"
         raise InputError(f"{path}{line} is not valid YAML: {error.problem}{hint}") from None
-    except (RecursionError, ValueError) as error:
+    except (RecursionError, ValueError, KeyError, AttributeError) as error:  # nesting, or a tag such as !!bool
         raise InputError(f"{path} is not valid YAML: {error}") from None
 
 

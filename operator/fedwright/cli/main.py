@@ -1,6 +1,8 @@
 """The commands and their options. Each imports its work only when it runs, so that `--help` is instant."""
 
+import io
 import os
+import shlex
 import signal
 import sys
 from pathlib import Path
@@ -8,13 +10,14 @@ from typing import Annotated
 
 import typer
 
-from fedwright import __version__
-from fedwright.errors import FedwrightError
+from fedwright import __version__, commands
+from fedwright.errors import EXIT_BAD_INPUT, EXIT_FAILED, FedwrightError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 SpecFile = Annotated[Path, typer.Argument(metavar="FILE", help="A FederatedExperiment, as YAML.")]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model.safetensors, or the folder that holds it.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def _print_version(asked: bool) -> None:
@@ -34,6 +37,39 @@ def _root(
 def demo(out: Annotated[Path, typer.Option(metavar="DIR", help="The output folder.")] = Path("fedwright-demo")) -> None:
     """Train on synthetic scans, and write a report."""
     run(Path(__file__).with_name("quickstart.yaml"), out)
+
+
+@app.command()
+def init(
+    folders: Annotated[list[Path], typer.Argument(metavar="FOLDER...", help="Each site's data folder.")],
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a new file, not standard output.")] = None,
+    preset: Annotated[commands.Preset | None, typer.Option(help="The kind of image, if the data do not say.")] = None,
+) -> None:
+    """Look at data folders, and draft a spec for them."""
+    draft = commands.init(folders, out=out, preset=preset)
+    if out is None:
+        print(draft.text, end="", flush=True)
+    for line in draft.to_confirm:
+        print(f"confirm: {line}", file=sys.stderr)
+    for line in draft.to_do:
+        print(f"to do: {line}", file=sys.stderr)
+    if out is not None:
+        print(f"Wrote {out}. Read it, then run: {shlex.join(['fedwright', 'check', str(out)])}", file=sys.stderr)
+
+
+@app.command()
+def check(
+    file: SpecFile,
+    site: Annotated[str | None, typer.Option(metavar="NAME", help="Check only this site's data.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Use and fill this run's splits and image cache.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check a spec and its sites' data, without training."""
+    from fedwright.cli.check import check_command
+
+    check_command(file, out, site, as_json)
 
 
 @app.command()
@@ -61,9 +97,47 @@ def predict(
 
 
 @app.command()
+def export(
+    model: ModelFile, out: Annotated[Path, typer.Option(metavar="FILE", help="The .onnx file to write.")]
+) -> None:
+    """Write a model as ONNX, checked against onnxruntime."""
+    exported = commands.export(model, out)
+    print(f"Model: {exported.path}")
+    print(f"Input: {exported.preprocessing}")
+    print(f"In onnxruntime, its probabilities differ from PyTorch's by at most {exported.difference:.0e}.")
+
+
+@app.command()
+def report(
+    result: Annotated[Path, typer.Argument(metavar="RESULT", help="A result.json, or the folder that holds it.")],
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write here, not beside the result.")] = None,
+) -> None:
+    """Rebuild the report, metrics.csv and the figures."""
+    print(f"Report: {commands.report(result, out=out)}")
+
+
+@app.command()
+def fetch(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A FederatedExperiment that has succeeded.")],
+    namespace: Annotated[
+        str | None, typer.Option("--namespace", "-n", metavar="NAME", help="By default, the context's.")
+    ] = None,
+    context: Annotated[str | None, typer.Option(metavar="NAME", help="A context of your kubeconfig.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="By default, a folder named NAME.")] = None,
+    endpoint: Annotated[
+        str | None, typer.Option(metavar="URL", help="The store's address from here, if the cluster uses another.")
+    ] = None,
+) -> None:
+    """Download a cluster experiment's results from its bucket."""
+    folder = commands.fetch(name, out=out, namespace=namespace, context=context, endpoint=endpoint)
+    print(f"Model: {folder / 'model.safetensors'}")
+    print(f"Report: {folder / 'report.html'}")
+
+
+@app.command()
 def models(
     classes: Annotated[int, typer.Option(min=2, max=100, help="Count parameters for this many classes.")] = 2,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """List the models that a spec can name."""
     from fedwright.cli.models import models_command
@@ -74,8 +148,13 @@ def models(
 def main() -> None:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # CSV, YAML and JSON are UTF-8 whatever the locale
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         app()
     except FedwrightError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(error.exit_status)
+    except OSError as error:  # a full disk behind standard output, or a path that the system itself refuses
+        print(f"error: {error.filename or 'cannot write'}: {error.strerror or error}", file=sys.stderr)
+        sys.exit(EXIT_BAD_INPUT if error.filename else EXIT_FAILED)

@@ -1,19 +1,28 @@
 """Drawing a landmark model's reasons on the radiograph."""
 
+import itertools
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from PIL import ImageDraw, ImageFont
 
-from fedwright.data.decode import open_upright
-from fedwright.inference.predict import Prediction
+from fedwright.api.sites import Slices
+from fedwright.data.formats import frames_in, opened
+from fedwright.errors import InputError
+
+if TYPE_CHECKING:
+    from fedwright.inference.predict import Prediction
 
 _INK = (255, 200, 0)
+_LONGEST_STEM = 50  # leaves room for the suffix in a name of 255 bytes
 
 
-def draw(prediction: Prediction, target: Path) -> None:
+def draw(prediction: "Prediction", folder: Path) -> Path:
     """Write a PNG with N, A and B, the lines NA and NB, the angle and the class."""
     assert prediction.points is not None
-    image = open_upright(prediction.path).convert("RGB")
+    only = Slices(first=prediction.frame, last=prediction.frame) if prediction.frame else None
+    with opened(prediction.path) as file:
+        image = next(frames_in(file, only)).image.convert("RGB")
     pen, unit = ImageDraw.Draw(image), max(1, round(max(image.size) / 600))
     font = ImageFont.load_default(14 * unit)
     for name, (x, y) in prediction.points.items():
@@ -22,4 +31,18 @@ def draw(prediction: Prediction, target: Path) -> None:
         pen.text((x + 5 * unit, y), name, _INK, font, "lm", stroke_width=unit, stroke_fill="black")
     caption = f"ANB {prediction.anb:.1f}°, class {prediction.label} (predicted)"
     pen.text((8 * unit, 8 * unit), caption, _INK, font, stroke_width=unit, stroke_fill="black")
-    image.save(target, "PNG", compress_level=1)
+    target = _free_name(folder, prediction)
+    try:
+        image.save(target, "PNG", compress_level=1)
+    except OSError as error:
+        raise InputError(f"--draw: cannot write {target}: {error.strerror}; choose another folder") from None
+    return target
+
+
+def _free_name(folder: Path, prediction: "Prediction") -> Path:
+    """Never an existing file: it may be another folder's image of the same name, or a radiograph itself."""
+    stem = prediction.path.stem
+    stem = stem if len(stem.encode(errors="replace")) <= 4 * _LONGEST_STEM else stem[:_LONGEST_STEM]
+    stem += f"-frame{prediction.frame}" if prediction.frame else ""
+    names = (f"{stem}-anb{f'-{number}' * (number > 1)}.png" for number in itertools.count(1))
+    return next(folder / name for name in names if not (folder / name).exists())

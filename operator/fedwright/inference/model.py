@@ -1,71 +1,74 @@
 """A stored model, loaded from its one file."""
 
+from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
+from typing import Any
 
-from pydantic import ValidationError
-from safetensors import SafetensorError, safe_open
+import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
-from fedwright.api.card import METADATA_KEY, ModelCard
+from fedwright.api.card import ModelCard
+from fedwright.api.catalog import MODELS
 from fedwright.errors import InputError
+from fedwright.inference.card import model_file, opened, read_card
 from fedwright.models import weights
 from fedwright.models.build import build
 from fedwright.models.network import channels_last
 from fedwright.strategies import site_half
-from fedwright.tasks import create_task
+from fedwright.tasks import create_task, landmarks
 from fedwright.tasks.view import View
 
-_FILE = "model.safetensors"
+_DRAWS = {Tensor.normal_, Tensor.uniform_, nn.init.normal_, nn.init.uniform_, nn.init.kaiming_uniform_}
 
 
 class Classifier(nn.Module):
-    """From decoded bytes to class probabilities, and the network's own output."""
+    """From decoded bytes to `probabilities`, and with the landmark head also `points` on the canvas and `anb`."""
 
     def __init__(self, card: ModelCard, network: nn.Module) -> None:
         super().__init__()
         self.card, self.network, self.view = card, network, View(card.preprocessing)
         self.task = create_task(card.head, card.anb_standard)
 
-    def forward(self, pixels: Tensor, extents: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, pixels: Tensor, extents: Tensor | None = None) -> dict[str, Tensor]:
+        """`extents` matter only to a preprocessing with a central crop."""
         output = self.network(self.view(pixels, extents))
-        return self.task.logits(output, self.card.angle_error).softmax(1), output
+        answer = {"probabilities": self.task.logits(output, self.card.angle_error).softmax(1)}
+        if self.card.head == "landmarks":
+            answer |= {"points": landmarks.predicted_points(output), "anb": landmarks.predicted_angle(output)}
+        return answer
+
+
+class _Undrawn(TorchFunctionMode):
+    """Skips drawing random first weights, which takes longer than loading the real ones."""
+
+    def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in _DRAWS and isinstance(tensor := args[0] if args else kwargs["tensor"], nn.Parameter):
+            tensor.data.zero_()
+            return tensor
+        return func(*args, **kwargs or {})
 
 
 def load_model(path: Path) -> Classifier:
     """`path` is a model file, or a result folder that holds one."""
-    path = path / _FILE if path.is_dir() else path
-    card, tensors = _read(path)
-    if not card.complete:
-        raise InputError(
-            f"{path} is incomplete: {card.strategy} keeps part of the model private at each site. Predict with a "
-            f"site's own model, experiments/<uid>/{_FILE} on its state volume (after `fedwright run`, below "
-            "sites/<name>/ in the output folder)"
-        )
-    network, strategy = (
-        build(card.model, card.head, len(card.classes), card.preprocessing.size),
-        site_half(card.strategy),
-    )
+    file, card = model_file(path), read_card(path)
+    with opened(file, "pt") as stored:
+        tensors = {name: stored.get_tensor(name) for name in list(stored.keys())}
+    try:
+        # Other people's models may depend on what they draw.
+        with torch.random.fork_rng([]), _Undrawn() if card.model in MODELS else nullcontext():
+            network = build(card.model, card.head, len(card.classes), card.preprocessing.size)
+    except InputError as error:
+        raise InputError(f"{file} holds a {card.model}, which cannot be built here: {error}") from error
+    strategy = site_half(card.strategy)
     strategy.adapt(network)
     module = strategy.personalize(network) if card.site else network
+    state = module.state_dict()
     try:
-        weights.fill(module.state_dict(), tensors)
+        weights.fill(state, tensors)
     except ValueError as error:
-        raise InputError(f"{path} does not hold the {card.model} that its metadata names: {error}") from error
+        raise InputError(f"{file} does not hold the {card.model} that its metadata names: {error}") from error
+    if broken := [name for name, tensor in state.items() if tensor.sum().isnan()]:
+        raise InputError(f"{file} is damaged: {broken[0]} holds values that are not numbers; copy the model again")
     return channels_last(Classifier(card, module).eval())
-
-
-def _read(path: Path) -> tuple[ModelCard, dict[str, Tensor]]:
-    if not path.is_file():
-        raise InputError(f"there is no model at {path}; give the {_FILE} of a finished experiment")
-    try:
-        with safe_open(path, "pt") as file:
-            metadata, tensors = file.metadata() or {}, {name: file.get_tensor(name) for name in list(file.keys())}
-    except (SafetensorError, OSError) as error:
-        raise InputError(f"{path} is not a readable safetensors file ({error}); fetch the model again") from error
-    if METADATA_KEY not in metadata:
-        raise InputError(f"{path} has no fedwright metadata, so its classes are unknown; give an experiment's {_FILE}")
-    try:
-        return ModelCard.model_validate_json(metadata[METADATA_KEY]), tensors
-    except ValidationError as error:
-        field = ".".join(map(str, error.errors()[0]["loc"]))
-        raise InputError(f"{path}'s metadata ({field}) is damaged or from a newer release; upgrade fedwright") from None

@@ -1,20 +1,18 @@
-"""Predicting on files, in batches, while the next files decode."""
+"""Predicting on files, in batches."""
 
 import itertools
-from collections import deque
-from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import torch
 
-from fedwright.api.images import Canvas
-from fedwright.data.decode import Decoded, Unreadable, read_frames
-from fedwright.inference.model import Classifier
-from fedwright.machine import usable_cpus
-from fedwright.tasks import landmarks
+from fedwright.data.decode import Decoded
+from fedwright.filenames import printable
+from fedwright.inference.files import Picture, decoding
+from fedwright.inference.model import load_model
+from fedwright.inference.tuning import tune
 
 _CPU_BATCH_PIXELS, _GPU_BATCH_PIXELS = 1 << 18, 1 << 22
 
@@ -36,56 +34,54 @@ class Prediction:
 
     @property
     def image(self) -> str:
-        return f"{self.path}#{self.frame}" if self.frame else str(self.path)
+        return printable(f"{self.path}#{self.frame}" if self.frame else str(self.path))
 
 
-_Item = tuple[Path, int | None, Decoded | str]
+class Predictor:
+    """A loaded model, on a GPU if there is one. It computes in float32."""
 
+    def __init__(self, model: Path) -> None:
+        self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        self._model = load_model(model).to(self._device)
+        self.card = self._model.card
+        """Its classes and preprocessing."""
+        size, on_cpu = self.card.preprocessing.size, self._device.type == "cpu"
+        self._batch = max(1, (_CPU_BATCH_PIXELS if on_cpu else _GPU_BATCH_PIXELS) // size**2)
+        if on_cpu:
+            tune(self._model, size)
 
-def predict(model: Classifier, files: Iterable[Path]) -> Iterator[Prediction]:
-    """Predictions in the order of `files`. A file that cannot be read gives one with `error`."""
-    device = next(model.parameters()).device
-    preprocessing = model.card.preprocessing
-    size = max(1, (_GPU_BATCH_PIXELS if device.type == "cuda" else _CPU_BATCH_PIXELS) // preprocessing.size**2)
-    items = _decode_ahead(files, preprocessing.canvas, 2 * size)
-    while batch := list(itertools.islice(items, size)):
-        answers = iter(_answer(model, [item for item in batch if isinstance(item[2], Decoded)], device))
-        for path, frame, picture in batch:
-            yield Prediction(path, frame, error=picture) if isinstance(picture, str) else next(answers)
+    def predict(self, files: list[Path]) -> Iterator[Prediction]:
+        with decoding(files, self.card.preprocessing.canvas) as pictures:
+            yield from self.classify(pictures)
 
+    def classify(self, pictures: Iterator[Picture]) -> Iterator[Prediction]:
+        while batch := list(itertools.islice(pictures, self._batch)):
+            answers = iter(self._answers([picture for _, picture in batch if isinstance(picture, Decoded)]))
+            for path, picture in batch:
+                if isinstance(picture, Decoded):
+                    yield self._prediction(path, picture, next(answers))
+                else:
+                    yield Prediction(path, error=printable(picture))
 
-def _decode_ahead(files: Iterable[Path], canvas: Canvas, ahead: int) -> Iterator[_Item]:
-    def read(path: Path) -> list[_Item]:
-        try:
-            frames = read_frames(path, canvas)
-        except Unreadable as error:
-            return [(path, None, str(error))]
-        return [(path, number if len(frames) > 1 else None, frame) for number, frame in enumerate(frames, 1)]
+    @torch.inference_mode()
+    def _answers(self, pictures: list[Decoded]) -> list[dict[str, np.ndarray]]:
+        if not pictures:
+            return []
+        pixels = torch.from_numpy(np.stack([picture.pixels for picture in pictures])).to(self._device)
+        extents = torch.tensor([picture.extent for picture in pictures], device=self._device)
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):  # so that every device answers alike
+            columns = {name: tensor.cpu().numpy() for name, tensor in self._model(pixels, extents).items()}
+        return [{name: column[row] for name, column in columns.items()} for row in range(len(pictures))]
 
-    with ThreadPoolExecutor(usable_cpus()) as pool:
-        waiting: deque[Future[list[_Item]]] = deque()
-        for path in files:
-            waiting.append(pool.submit(read, path))
-            if len(waiting) > ahead:
-                yield from waiting.popleft().result()
-        while waiting:
-            yield from waiting.popleft().result()
-
-
-@torch.inference_mode()
-def _answer(model: Classifier, items: list[_Item], device: torch.device) -> list[Prediction]:
-    pictures = [picture for _, _, picture in items if isinstance(picture, Decoded)]
-    if not pictures:
-        return []
-    pixels = torch.from_numpy(np.stack([picture.pixels for picture in pictures])).to(device)
-    probabilities, output = model(pixels, torch.tensor([picture.extent for picture in pictures], device=device))
-    classes, predictions = model.card.classes, []
-    for (path, frame, _), picture, chances, own in zip(items, pictures, probabilities.cpu(), output.cpu(), strict=True):
+    def _prediction(self, path: Path, picture: Decoded, answer: dict[str, np.ndarray]) -> Prediction:
+        classes, chances = self.card.classes, answer["probabilities"]
+        if not np.isfinite(chances).all():
+            return Prediction(path, picture.frame, error="the model's output is not a number; is the model damaged?")
         points = anb = None
-        if model.card.head == "landmarks":
-            found = picture.to_image(landmarks.predicted_points(own[None])[0].numpy())
-            points = {name: (float(x), float(y)) for name, (x, y) in zip("NAB", found, strict=True)}
-            anb = landmarks.predicted_angle(own[None]).item()
+        if "points" in answer:
+            points = {
+                name: (x, y) for name, (x, y) in zip("NAB", picture.to_image(answer["points"]).tolist(), strict=True)
+            }
+            anb = float(answer["anb"])
         by_class = dict(zip(classes, chances.tolist(), strict=True))
-        predictions.append(Prediction(path, frame, classes[int(chances.argmax())], by_class, points, anb))
-    return predictions
+        return Prediction(path, picture.frame, classes[chances.argmax()], by_class, points, anb)

@@ -1,0 +1,1 @@
+"""What the sites' counts say about an experiment before it trains. Nothing here imports torch."""

@@ -1,0 +1,142 @@
+"""Comparing sites by their counts alone, as both `fedwright check` and the server do."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedwright.api.experiment import ExperimentSpec
+from fedwright.api.images import DataSummary
+from fedwright.api.task import Head
+from fedwright.errors import InputError, SiteCode
+
+FAR_SHARE = 0.25
+"""The least difference in a class's share of the images that is worth a warning."""
+FAR_GREYS = 32.0
+"""The same for intensities: how many of 255 grey levels the average pixel must move to match the other site."""
+_FALSE_ALARMS = 0.01
+_GREYS = np.arange(256)
+
+
+@dataclass(frozen=True)
+class _Profile:
+    name: str
+    patients: int
+    mix: NDArray[np.float64]
+    greys: NDArray[np.float64]
+
+    @property
+    def brightness(self) -> float:
+        return float(self.greys @ _GREYS)
+
+    @property
+    def contrast(self) -> float:
+        return math.sqrt(self.greys @ (_GREYS - self.brightness) ** 2)
+
+
+def review(spec: ExperimentSpec, summaries: Mapping[str, DataSummary]) -> list[str]:
+    """The warnings about the spec's sites among `summaries`. Raises if a class is sure never to be trained on."""
+    present = {site.name: summaries[site.name] for site in spec.sites if site.name in summaries}
+    if len(present) == len(spec.sites):
+        _require_every_class(present, spec)
+    return data_warnings(present, spec.task.classes)
+
+
+def data_warnings(summaries: Mapping[str, DataSummary], classes: Sequence[str]) -> list[str]:
+    """Classes that none of these sites has, and sites that are far from most others by more than sampling explains."""
+    if not summaries:
+        return []
+    counts = {site: _per_class(summary) for site, summary in summaries.items()}
+    warnings = [
+        f"No image of the class {name} is at {' or '.join(summaries)}, so only another site can teach it."
+        for name, count in zip(classes, np.sum(list(counts.values()), axis=0), strict=True)
+        if not count
+    ]
+    sites = [
+        _Profile(site, max(1, summary.patients), _shares(counts[site]), _shares(summary.histogram))
+        for site, summary in summaries.items()
+    ]
+    # Hoeffding's bound, in standard deviations, shared between all the comparisons that are made.
+    reach = math.sqrt(2 * math.log(len(sites) ** 2 * len(classes) / _FALSE_ALARMS))
+
+    def noise(one: _Profile, other: _Profile, deviation: float) -> float:
+        """Patients count, not images: one patient's images are alike."""
+        return reach * deviation * math.sqrt(1 / one.patients + 1 / other.patients)
+
+    def mixes_differ(one: _Profile, other: _Profile) -> bool:
+        return bool(np.abs(one.mix - other.mix).max() > max(FAR_SHARE, noise(one, other, 0.5)))
+
+    def greys_differ(one: _Profile, other: _Profile) -> bool:
+        moved = np.abs(np.cumsum(one.greys - other.greys)).sum()
+        # Patients' brightness cannot vary more than their pixels do.
+        return bool(moved > max(FAR_GREYS, noise(one, other, min(one.contrast, other.contrast))))
+
+    for site, rest in _outliers(sites, mixes_differ):
+        index = int(np.abs(site.mix - rest.mix).argmax())
+        warnings.append(
+            f"Site {site.name}'s class mix is far from that of {rest.name}: {classes[index]} is {site.mix[index]:.0%} "
+            f"of its images, against {rest.mix[index]:.0%}. Check its labels; if they are right, judge the model per "
+            "site, since it can gain by recognising the site."
+        )
+    for site, rest in _outliers(sites, greys_differ):
+        warnings.append(
+            f"Site {site.name}'s intensities are far from those of {rest.name}: grey level {site.brightness:.0f} ± "
+            f"{site.contrast:.0f} of 255, against {rest.brightness:.0f} ± {rest.contrast:.0f}. Check for inverted "
+            "images or another export window; if the scanners just differ, try the strategy fedbn."
+        )
+    return warnings
+
+
+def agreed_head(heads: Mapping[str, Head]) -> Head:
+    """The one head that all sites' tables call for."""
+    without = sorted(site for site, head in heads.items() if head == "class")
+    if 0 < len(without) < len(heads):
+        raise InputError(
+            f"spec.task.head: the landmark head needs landmarks at every site, and {', '.join(without)} has none; "
+            "add them, or set task.head: class",
+            reason=SiteCode.LANDMARKS_INVALID.value,
+        )
+    return "class" if without else "landmarks"
+
+
+def standard_warnings(spec: ExperimentSpec) -> list[str]:
+    standards = {site.name: site.data.anb_standard or spec.task.anb_standard for site in spec.sites}
+    if len(set(standards.values())) == 1:
+        return []
+    listed = ", ".join(f"{site}: {standard}" for site, standard in standards.items())
+    return [f"The sites use different ANB standards ({listed}), so one angle can be two classes."]
+
+
+def _require_every_class(summaries: Mapping[str, DataSummary], spec: ExperimentSpec) -> None:
+    folded = spec.study is not None and spec.study.folds is not None  # folds train on every split in turn
+    trained = np.sum([_per_class(summary, None if folded else "train") for summary in summaries.values()], axis=0)
+    if missing := [name for name, count in zip(spec.task.classes, trained, strict=True) if not count]:
+        raise InputError(
+            f"spec.task.classes: no site has a training image of {', '.join(map(repr, missing))}; add some, map a "
+            "site's own label to it in data.labelMap, or remove it from task.classes",
+            reason=SiteCode.EMPTY_CLASS.value,
+        )
+
+
+def _per_class(summary: DataSummary, only: str | None = None) -> NDArray[np.float64]:
+    rows = [[count * (only in (None, split)) for count in counts] for split, counts in summary.splits.items()]
+    return np.asarray(np.sum(rows, axis=0), np.float64)
+
+
+def _shares(values: Sequence[float] | NDArray[np.float64]) -> NDArray[np.float64]:
+    amounts = np.maximum(np.asarray(values, np.float64), 0)
+    return amounts / (amounts.sum() or 1)
+
+
+def _outliers(sites: list[_Profile], differ: Callable[[_Profile, _Profile], bool]) -> list[tuple[_Profile, _Profile]]:
+    """Each site that differs from most others, with their average. Their pool would let one large site accuse all."""
+    found = []
+    for site in sites[1:] if len(sites) == 2 else sites:  # of two, it is enough to name one
+        far = [other for other in sites if other is not site and differ(site, other)]
+        if 2 * len(far) > len(sites) - 1:
+            name = " and ".join(other.name for other in far) if len(far) < 3 else f"{len(far)} other sites"
+            mix, greys = np.mean([other.mix for other in far], 0), np.mean([other.greys for other in far], 0)
+            found.append((site, _Profile(name, sum(other.patients for other in far), mix, greys)))
+    return found

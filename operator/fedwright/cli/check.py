@@ -1,0 +1,55 @@
+"""`fedwright check`."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import typer
+
+from fedwright.api.load import load_experiment
+from fedwright.commands import check
+from fedwright.errors import EXIT_BAD_INPUT, EXIT_FAILED
+
+if TYPE_CHECKING:
+    from fedwright.preflight import SiteCheck
+
+_NOTES_SHOWN = 10
+
+
+def check_command(file: Path, out: Path | None, site: str | None, as_json: bool) -> None:
+    load_experiment(file)  # a wrong spec is refused before the slower imports
+
+    from fedwright.cli.progress import console
+
+    with console().status("Checking") as status:
+        checked = check(file, out=out, site=site, on_site=lambda name: status.update(f"Reading site {name}'s images"))
+    if as_json:
+        print(checked.model_dump_json())
+    else:
+        for name, found in checked.sites.items():
+            print(*_describe(name, found, checked.classes), "", sep="\n", flush=True)
+    for warning in checked.warnings:
+        print(f"warning: {warning}", file=sys.stderr)
+    for problem in checked.problems:
+        print(f"error: {f'site {problem.site}: ' if problem.site else ''}{problem.message}", file=sys.stderr)
+    if checked.problems:
+        raise typer.Exit(EXIT_BAD_INPUT if any(each.bad_input for each in checked.problems) else EXIT_FAILED)
+    if not as_json:
+        print(f"Site {site} is ready to train." if site else f"Experiment {checked.name} is ready to train.")
+
+
+def _describe(name: str, site: "SiteCheck", classes: list[str]) -> list[str]:
+    data = site.data
+    kind = "synthetic images" if data.synthetic else "images with landmarks" if data.landmarks else "images"
+    width = max(map(len, classes))
+    lines = [
+        f"Site {name}: {data.images:,} {kind} of {data.patients:,} patients",
+        f"  Left out: {data.unreadable:,} unreadable, {data.duplicates:,} duplicate{'s' * (data.duplicates != 1)}",
+        f"  {'':{width}}" + "".join(f"{split:>12}" for split in data.splits),
+    ]
+    for index, label in enumerate(classes):
+        lines.append(f"  {label:{width}}" + "".join(f"{counts[index]:>12,}" for counts in data.splits.values()))
+    lines += [f"  {note}" for note in site.notes[:_NOTES_SHOWN]]
+    if len(site.notes) > _NOTES_SHOWN:
+        lines.append(f"  and {len(site.notes) - _NOTES_SHOWN:,} more notes, which --json lists")
+    return lines

@@ -1,0 +1,96 @@
+"""The Python API: what the commands do, as functions. Each imports its work only when it is called."""
+
+from collections.abc import Callable, Iterable, Iterator
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from fedwright.api.progress import Progress
+    from fedwright.draft.spec import Draft
+    from fedwright.inference.export import Exported
+    from fedwright.inference.predict import Prediction, Predictor
+    from fedwright.local.launcher import Finished
+    from fedwright.preflight import Checked
+
+StrPath = str | PathLike[str]
+Preset = Literal["oct", "cephalogram", "generic"]
+
+
+def init(folders: StrPath | Iterable[StrPath], *, out: StrPath | None = None, preset: Preset | None = None) -> "Draft":
+    """Draft a spec with one site for each data folder, and write it to `out` if that is given and does not exist."""
+    from fedwright.draft.spec import draft
+
+    return draft(_paths(folders), _optional(out), preset)
+
+
+def check(
+    file: StrPath,
+    *,
+    out: StrPath | None = None,
+    site: str | None = None,
+    on_site: Callable[[str], None] = lambda site: None,
+) -> "Checked":
+    """Check the sites' data without training. A wrong spec raises; faults of the data are returned as `problems`."""
+    from fedwright.preflight import check
+
+    return check(Path(file), _optional(out), site, on_site)
+
+
+def run(file: StrPath, out: StrPath, *, on_progress: Callable[["Progress"], None] = lambda _: None) -> "Finished":
+    """Run an experiment on this machine, or resume it if `out` holds part of it."""
+    from fedwright.local.launcher import run
+
+    return run(Path(file), Path(out), on_progress)
+
+
+def load(model: StrPath) -> "Predictor":
+    """Load a model file, or a result folder's, to predict with many times."""
+    from fedwright.inference.predict import Predictor
+
+    return Predictor(Path(model))
+
+
+def predict(model: "StrPath | Predictor", images: StrPath | Iterable[StrPath]) -> Iterator["Prediction"]:
+    """Classify files and the images below folders, in order. An unreadable file gives a prediction with `error`."""
+    from fedwright.inference.files import expand
+
+    files = expand(_paths(images))
+    return (load(model) if isinstance(model, str | PathLike) else model).predict(files)
+
+
+def export(model: StrPath, out: StrPath) -> "Exported":
+    """Write a model as ONNX, once onnxruntime has given the same answers as PyTorch."""
+    from fedwright.inference.export import export
+
+    return export(Path(model), Path(out))
+
+
+def report(result: StrPath, *, out: StrPath | None = None) -> Path:
+    """Rebuild the report, `metrics.csv` and the figures from a result, and return the report's path."""
+    from fedwright.outputs.rebuild import rebuild
+
+    return rebuild(Path(result), _optional(out))
+
+
+def fetch(
+    name: str,
+    *,
+    out: StrPath | None = None,
+    namespace: str | None = None,
+    context: str | None = None,
+    endpoint: str | None = None,
+) -> Path:
+    """Download the results of a cluster's experiment into `out`, by default a folder of its name, and return that."""
+    from fedwright.outputs.cluster import locate
+    from fedwright.outputs.download import download
+
+    return download(locate(name, namespace, context), Path(out or name), endpoint)
+
+
+def _paths(given: StrPath | Iterable[StrPath]) -> list[Path]:
+    return [Path(given)] if isinstance(given, str | PathLike) else [Path(path) for path in given]
+
+
+def _optional(path: StrPath | None) -> Path | None:
+    return None if path is None else Path(path)

@@ -1,0 +1,1 @@
+"""Drafting a spec from what is in the sites' folders."""

@@ -1,0 +1,185 @@
+"""Putting the surveys of the sites' folders together as a commented spec."""
+
+import itertools
+import os
+import re
+import unicodedata
+from dataclasses import dataclass
+from pathlib import Path
+
+from fedwright.api.base import API_VERSION
+from fedwright.api.experiment import KIND
+from fedwright.api.sites import Data
+from fedwright.api.task import CLASS_I_DEGREES, SKELETAL_CLASSES, Task, class_key
+from fedwright.data.listing import some
+from fedwright.data.table import table_entries
+from fedwright.draft.classes import Classes, reconcile
+from fedwright.draft.patients import suggest
+from fedwright.draft.survey import Survey, survey
+from fedwright.draft.writer import Writer, mapping, scalar, sequence
+from fedwright.errors import InputError, SiteError
+
+_MOST_CLASSES = 100
+_OCT_LABELS = {"cnv", "dme", "drusen"}
+_TASK, _SITE, _DATA = 2, 2, 4  # how deep their lines are indented
+
+
+@dataclass(frozen=True)
+class Draft:
+    text: str
+    """The spec, as YAML."""
+    to_confirm: list[str]
+    """Choices that the data suggest but do not prove."""
+    to_do: list[str]
+    """What must be filled in before the spec can run."""
+
+
+def draft(folders: list[Path], out: Path | None, preset: str | None) -> Draft:
+    if out is not None and os.path.lexists(out):
+        raise InputError(f"--out: {out} exists, and is never overwritten; name a new file")
+    if not folders or len({folder.resolve() for folder in folders}) < len(folders):
+        raise InputError("give each site's data folder, once")
+    sites: dict[str, Survey] = {}
+    for folder in folders:
+        sites[_site_name(folder, sites)] = survey(folder)
+
+    page = Writer()
+    page.comment(0, "Drafted by `fedwright init`. Settle each CONFIRM and TO DO, then run `fedwright check` on it.")
+    page.lines += [f"apiVersion: {API_VERSION}", f"kind: {KIND}", "metadata:"]
+    page.lines += [f"  name: {scalar(_label(out.stem if out else '', 'experiment'))}", "spec:", "  task:"]
+    classes = _task(page, list(sites.values()), preset)
+    page.line(1, "model: {name: resnet18} # `fedwright models` lists the others")
+    page.line(1, "strategy: {name: fedavg}")
+    page.line(1, "# training: {rounds: 20, batchSize: 32} # the preset chooses what is left out")
+    page.line(1, "# study: {baselines: [local], folds: 5} # answers whether federating helps each site")
+    page.comment(1, "In a cluster, give each site's data a claimName, and make its path relative to that volume.")
+    page.line(1, "sites:")
+    for (name, found), label_map in zip(sites.items(), classes.maps, strict=True):
+        page.line(_SITE, f"- name: {scalar(name)}")
+        page.line(_SITE + 1, "data:")
+        _data(page, f"site {name}", found, label_map, out)
+        _patients(page, f"site {name}", found)
+
+    text = "\n".join([*page.lines, ""])
+    if out is not None:
+        _create(out, text)
+    return Draft(text, page.to_confirm, page.to_do)
+
+
+def _task(page: Writer, sites: list[Survey], preset: str | None) -> Classes:
+    classes = reconcile([site.counts for site in sites])
+    skeletal = {*map(class_key, classes.names)} <= {*map(class_key, SKELETAL_CLASSES)}
+    marked = [site for site in sites if site.has_landmarks] if skeletal else []
+    if preset is None:
+        retinal = _OCT_LABELS & {*map(class_key, classes.names)} or any(
+            "oct" in part.lower().split("-") for site in sites for part in site.root.parts[-2:]
+        )
+        preset = "cephalogram" if marked or (skeletal and len(classes.names) > 2) else "oct" if retinal else "generic"
+        if preset != "generic" and not marked:
+            page.confirm(_TASK, "task.preset", f"the names of the folders or classes suggest the preset {preset}")
+    page.line(_TASK, f"preset: {preset} # oct, cephalogram or generic: preprocessing, augmentation and image size")
+    if marked and preset == "cephalogram":
+        page.line(_TASK, f"classes: {sequence(SKELETAL_CLASSES)}")
+        _standard(page, marked)
+        if len(marked) < len(sites):
+            page.line(_TASK, "head: class # the landmark head would need landmarks at every site")
+        return Classes(list(SKELETAL_CLASSES), [{} for _ in sites])
+    if len(classes.names) > _MOST_CLASSES:
+        raise InputError(
+            f"the data have {len(classes.names):,} labels ({some(classes.names, 3)}), and a task has at most "
+            f"{_MOST_CLASSES} classes; if these are patients, add a table with the columns image, label and patient"
+        )
+    if len(classes.names) < 2:
+        page.fill_in(_TASK, "task.classes", "a task needs two classes or more; add the others, and their images")
+    elif not any(classes.maps) and len({frozenset(map(class_key, site.counts)) for site in sites}) > 1:
+        advice = "the sites' labels differ, and each is taken for a class. If two mean the same, keep one here"
+        page.confirm(_TASK, "task.classes", f"{advice} and map the other to it in that site's labelMap")
+    positive = " # the second is the positive class" * (len(classes.names) == 2)
+    page.line(_TASK, f"classes: {sequence(classes.names)}{positive}")
+    return classes
+
+
+def _standard(page: Writer, sites: list[Survey]) -> None:
+    """Labels beside the landmarks may tell which standard they follow."""
+    fitting = [standard for standard in CLASS_I_DEGREES if all(_follows(site, standard) for site in sites)]
+    if len(fitting) == 1:
+        page.line(_TASK, f"anbStandard: {fitting[0]} # the one that the labels agree with")
+        return
+    ranges = " and ".join(f"{low}° to {high}° for {name}" for name, (low, high) in CLASS_I_DEGREES.items())
+    page.confirm(_TASK, "task.anbStandard", f"the data do not say which ANB angles are class I, which is {ranges}")
+    page.line(_TASK, "anbStandard: isbi")
+
+
+def _follows(site: Survey, standard: str) -> bool:
+    assert site.sheet is not None
+    task = Task.model_validate({"preset": "cephalogram", "classes": SKELETAL_CLASSES, "anbStandard": standard})
+    try:
+        table_entries(site.sheet, Data(), task, "data")
+    except SiteError:
+        return False
+    return True
+
+
+def _data(page: Writer, where: str, found: Survey, label_map: dict[str, str], out: Path | None) -> None:
+    # Without --out, nothing says which folder the spec will be saved in.
+    near = out is not None and found.root.resolve().is_relative_to(out.resolve().parent)
+    path = found.root.resolve().relative_to(out.resolve().parent) if out and near else found.root
+    counts = some((f"{label} {count:,}" for label, count in sorted(found.counts.items())), 10)
+    page.comment(_DATA, f"{len(found.labels):,} files" + (f": {counts}" if counts else ", with landmarks"))
+    for doubt in found.doubts:
+        page.confirm(_DATA, where, doubt)
+    page.line(_DATA, f"path: {scalar(f'./{path}' if str(path).startswith('~') else str(path))}")
+    if found.table:
+        page.line(_DATA, f"table: {scalar(found.table)}")
+    if found.empty_folders:
+        page.line(_DATA, f"ignoreLabels: {sequence(found.empty_folders)} # folders without an image")
+    for own, meant in label_map.items():
+        page.confirm(
+            _DATA, where, f"{own} is taken to mean {meant}, since all other labels match. If not, add it as a class"
+        )
+        page.line(_DATA, f"labelMap: {mapping(label_map)}")
+    if found.has_landmarks and not found.column("s_x"):
+        page.fill_in(_DATA, where, "the table has no S_x and S_y, so set facing to the way that the faces look")
+        page.line(_DATA, "# facing: right")
+
+
+def _patients(page: Writer, where: str, found: Survey) -> None:
+    named = found.column("patient")
+    if named and all(named):
+        page.comment(_DATA, "The table's patient column names the patients.")
+    elif found.files_name_patients():
+        page.comment(_DATA, "The DICOM files' PatientID names the patients.")
+    elif any(named):
+        page.fill_in(_DATA, where, f"fill in the patient of {named.count(''):,} rows of {found.table}")
+    elif suggestion := suggest(found.labels):
+        page.confirm(_DATA, where, f"patientPattern is a guess from the names: {suggestion.evidence}")
+        page.line(_DATA, f"patientPattern: {scalar(suggestion.pattern)}")
+    else:
+        page.fill_in(
+            _DATA,
+            where,
+            f"nothing names the patient of files such as {min(found.labels)}, and one patient must not be in two "
+            "splits. Set patientPattern, add a table with a patient column, or if it is true set oneImagePerPatient",
+        )
+        page.line(_DATA, r"# patientPattern: '-(\d+)-' # searched in the path; its first group is the patient")
+        page.line(_DATA, "# oneImagePerPatient: true")
+
+
+def _label(text: str, otherwise: str) -> str:
+    """A Kubernetes name, with room for a number."""
+    plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode().lower()
+    return "-".join(re.findall(r"[a-z0-9]+", plain))[:58].rstrip("-") or otherwise
+
+
+def _site_name(folder: Path, taken: dict[str, Survey]) -> str:
+    stem = _label(os.path.basename(os.path.abspath(folder)), "site")  # noqa: PTH100, PTH119 - links stay as typed
+    return next(name for n in itertools.count(1) if (name := stem + f"-{n}" * (n > 1)) not in taken)
+
+
+def _create(out: Path, text: str) -> None:
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with out.open("x", encoding="utf-8") as file:
+            file.write(text)
+    except OSError as error:
+        raise InputError(f"--out: cannot write {out}: {error.strerror}; choose another place") from None

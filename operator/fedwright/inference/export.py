@@ -1,0 +1,165 @@
+"""Writing a stored model as ONNX."""
+
+import json
+import logging
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fedwright.api.card import ModelCard
+from fedwright.api.images import Preprocessing
+from fedwright.data import synthetic
+from fedwright.data.decode import fit
+from fedwright.data.frame import Frame
+from fedwright.errors import FedwrightError, InputError
+from fedwright.files import write_atomically
+from fedwright.inference.card import read_card
+
+if TYPE_CHECKING:
+    from fedwright.inference.model import Classifier
+
+FORMAT = 1
+OPSET = 18
+TOLERANCES = {"probabilities": 1e-3, "points": 1e-3, "anb": 0.05}
+_PACKAGES = ("onnx", "onnxscript", "onnxruntime")
+_BATCHES = (1, 5)  # neither is the batch that the model is traced with
+
+Arrays = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Exported:
+    path: Path
+    preprocessing: str
+    """How to make the model's input from an image, in words."""
+    difference: float
+    """The largest difference in a probability between onnxruntime and PyTorch, on the images that were tried."""
+
+
+def export(model: Path, out: Path) -> Exported:
+    if missing := [name for name in _PACKAGES if find_spec(name) is None]:
+        raise InputError(f"exporting needs {', '.join(missing)}; run: pip install 'fedwright[export]'")
+    card = read_card(model)
+    if out.suffix.lower() != ".onnx" or os.path.isdir(out):  # noqa: PTH112 - so no model or scan can be overwritten
+        raise InputError(f"--out: {out} is not the name of an .onnx file; give one such as model.onnx")
+
+    from fedwright.inference.model import load_model
+
+    classifier = load_model(model)
+    data = _convert(classifier)
+    difference = verify(data, classifier)
+    try:
+        write_atomically(out, data)
+    except OSError as error:
+        raise InputError(f"--out: cannot write {out}: {error.strerror}; choose another place") from None
+    return Exported(out, describe(card.preprocessing), difference)
+
+
+def describe(preprocessing: Preprocessing) -> str:
+    canvas = preprocessing.canvas
+    side, crop = canvas.size, canvas.crop
+    steps = ["Turn the image upright", f"convert it to 8-bit {'grey' if canvas.channels == 1 else 'RGB'}"]
+    if crop:
+        steps.append(
+            f"keep {crop.left:g} to {crop.right:g} of its width and {crop.top:g} to {crop.bottom:g} of its height"
+        )
+    if canvas.fit == "stretch":
+        steps.append(f"resize it to {side} x {side} (bicubic, antialiased)")
+    else:
+        steps.append(
+            f"resize its long side to {side} (bicubic, antialiased), centre it on a black {side} x {side} square"
+        )
+    text = f"{', '.join(steps)}, and pass it as `pixels`, uint8 [batch, {canvas.channels}, {side}, {side}]."
+    if preprocessing.center_crop:
+        text += " `extents`, float32 [batch, 2], are the shares of the square's width and height that the image fills."
+    return f"{text} The model scales and normalises the values itself."
+
+
+def verify(data: bytes, classifier: "Classifier") -> float:
+    """The largest difference in a probability. Raises unless every output of the ONNX model is `classifier`'s."""
+    import onnxruntime
+
+    difference = 0.0
+    with _converting(classifier.card):
+        session = onnxruntime.InferenceSession(data, providers=["CPUExecutionProvider"])
+    for batch in _BATCHES:
+        inputs = _inputs(classifier.card, batch)
+        expected = _answers(classifier, inputs)
+        with _converting(classifier.card):
+            found = dict(zip(expected, session.run(list(expected), inputs), strict=True))
+        for name, values in expected.items():
+            gap = float(np.abs(found[name] - values).max()) if found[name].shape == values.shape else np.inf
+            if not gap <= TOLERANCES[name]:
+                raise FedwrightError(
+                    f"in onnxruntime, the exported model's output `{name}` differs from PyTorch's by {gap:.2g}, so "
+                    "nothing was written; upgrade torch, onnxscript and onnxruntime, or use `fedwright predict`"
+                )
+            difference = max(difference, gap * (name == "probabilities"))
+    return difference
+
+
+def _convert(classifier: "Classifier") -> bytes:
+    import torch
+
+    card, inputs = classifier.card, _inputs(classifier.card, 2)
+    batch = torch.export.Dim("batch")
+    with _converting(card):
+        program = torch.onnx.export(
+            classifier,
+            tuple(map(torch.from_numpy, inputs.values())),
+            input_names=list(inputs),
+            output_names=list(_answers(classifier, inputs)),
+            dynamic_shapes=tuple({0: batch} for _ in inputs),
+            opset_version=OPSET,
+            dynamo=True,
+            verbose=False,
+        )
+        assert program is not None
+        for node in program.model.graph.all_nodes():
+            node.metadata_props.clear()  # stack traces, with this machine's paths
+        words = describe(card.preprocessing)
+        program.model.doc_string = words
+        program.model.metadata_props.update(
+            card.metadata(), format=str(FORMAT), classes=json.dumps(card.classes), preprocessing=words
+        )
+        data: bytes = program.model_proto.SerializeToString()
+    return data
+
+
+def _inputs(card: ModelCard, batch: int) -> Arrays:
+    """Generated scans, since the file must be checked where there is no real one."""
+    scans = synthetic.scans(2, batch * synthetic.SCANS_PER_PATIENT, "export")[:: synthetic.SCANS_PER_PATIENT]
+    pictures = [fit(Frame(scan.draw()), card.preprocessing.canvas) for scan in scans]
+    inputs = {"pixels": np.stack([picture.pixels for picture in pictures])}
+    if card.preprocessing.center_crop:
+        inputs["extents"] = np.array([picture.extent for picture in pictures], np.float32)
+    return inputs
+
+
+def _answers(classifier: "Classifier", inputs: Arrays) -> Arrays:
+    import torch
+
+    with torch.no_grad():
+        return {name: out.numpy() for name, out in classifier(*map(torch.from_numpy, inputs.values())).items()}
+
+
+@contextmanager
+def _converting(card: ModelCard) -> Iterator[None]:
+    """Keep the converters' advice to their developers off the terminal, and shorten their errors."""
+    disabled = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except Exception as error:  # the tracer, the translator and the runtime each have errors of their own
+        cause = str(error.__cause__ or error).strip().partition("\n")[0][:300]
+        raise FedwrightError(f"{card.model} cannot be exported to ONNX ({cause}); use `fedwright predict`") from error
+    finally:
+        logging.disable(disabled)

@@ -1,0 +1,1 @@
+"""A finished experiment's files on the user's machine: fetching them, and rebuilding the report."""

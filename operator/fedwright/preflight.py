@@ -1,0 +1,114 @@
+"""Checking an experiment's data on this machine, through the code that its sites would run."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+from pydantic import computed_field
+
+from fedwright.api.base import Document
+from fedwright.api.experiment import ExperimentSpec
+from fedwright.api.images import DataSummary
+from fedwright.api.launch import SiteLaunch
+from fedwright.api.load import Experiment, load_experiment
+from fedwright.api.task import Head
+from fedwright.checks.across import agreed_head, review, standard_warnings
+from fedwright.errors import EXIT_BAD_INPUT, FedwrightError, InputError
+from fedwright.filenames import printable
+from fedwright.local.folder import OutputFolder, claim
+from fedwright.local.launcher import data_folder
+from fedwright.site.holdings import Holding
+
+
+class Problem(Document):
+    """Something that would stop a run."""
+
+    site: str | None
+    reason: str
+    message: str
+    bad_input: bool
+
+
+class SiteCheck(Document):
+    data: DataSummary
+    head: Head
+    notes: list[str]
+    """What was left out or joined, and why. They name files, so they must stay at the site."""
+
+
+class Checked(Document):
+    format: Literal[1] = 1
+    name: str
+    classes: list[str]
+    sites: dict[str, SiteCheck]
+    """The sites whose data could be read."""
+    warnings: list[str]
+    problems: list[Problem]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+
+def check(file: Path, out: Path | None, only: str | None, on_site: Callable[[str], None]) -> Checked:
+    experiment = load_experiment(file)
+    spec = experiment.spec
+    names = [site.name for site in spec.sites]
+    if only is not None and only not in names:
+        raise InputError(f"--site: {file} has no site {only}; use one of {', '.join(names)}")
+    sites: dict[str, SiteCheck] = {}
+    problems: list[Problem] = []
+    warnings = standard_warnings(spec)
+
+    @contextmanager
+    def noting(site: str | None) -> Iterator[None]:
+        try:
+            yield
+        except FedwrightError as error:
+            message, bad_input = printable(str(error)), error.exit_status == EXIT_BAD_INPUT
+            problems.append(Problem(site=site, reason=error.reason, message=message, bad_input=bad_input))
+
+    for name in [only] if only else names:
+        on_site(name)
+        with _state(out, spec) as folder, noting(name):
+            holding = Holding(_launch(experiment, name, file.resolve().parent, folder))
+            data = holding.check()
+            sites[name] = SiteCheck(data=data.summary, head=holding.head, notes=[*map(printable, data.notes)])
+            folds = (spec.study and spec.study.folds) or 0
+            for index in range(folds):
+                data.fold(index, folds)
+    with noting(None):
+        agreed_head({name: site.head for name, site in sites.items()})
+    with noting(None):
+        warnings += review(spec, {name: site.data for name, site in sites.items()})
+    classes = [name.strip() for name in spec.task.classes]
+    return Checked(name=experiment.metadata.name, classes=classes, sites=sites, warnings=warnings, problems=problems)
+
+
+@contextmanager
+def _state(out: Path | None, spec: ExperimentSpec) -> Iterator[OutputFolder]:
+    """A run's folder, or one that is thrown away with the splits that were dealt in it."""
+    if out is None:
+        with tempfile.TemporaryDirectory(prefix="fedwright-check-") as scratch:
+            yield OutputFolder(Path(scratch), "check")
+    else:
+        with claim(out, spec) as folder:
+            yield folder
+
+
+def _launch(experiment: Experiment, site: str, base: Path, folder: OutputFolder) -> SiteLaunch:
+    return SiteLaunch(
+        name=experiment.metadata.name,
+        uid=folder.uid,
+        spec=experiment.spec,
+        address="",
+        certificates=folder.scratch,
+        site=site,
+        data=data_folder(experiment.spec, site, base),
+        dataset="data",
+        state=folder.state(site),
+        device="cpu",
+    )
