@@ -55,6 +55,11 @@ def test_a_class_folder_of_unreadable_files_is_an_empty_class(root, state):
     assert str(root / "amd") in refusal(SiteCode.EMPTY_CLASS, load, root, state)
 
 
+def test_a_table_whose_files_are_all_missing_says_so(root, state):
+    (root / "t.csv").write_text("image,label,patient\nimages/a.png,amd,1")
+    assert "images/a.png (it does not exist)" in refusal(SiteCode.UNREADABLE_IMAGES, load, root, state, table="t.csv")
+
+
 def test_a_file_name_need_not_be_utf8(root, state):
     save(root / "amd" / os.fsdecode(b"M\xfcller.png"), scan())
     assert load(root, state, one_image_per_patient=True).summary.patients == 49

@@ -31,7 +31,7 @@ FACTS = np.dtype(
     [("digest", "S32"), ("shape", "<i4", 3), ("signature", "u1", SIGNATURE_BYTES), ("histogram", "<f4", 256)]
 )
 """Of the upright image at its full size. `shape` is its width, height and EXIF orientation."""
-_BATCH = 8
+_BATCH_FILES, _BATCH_BYTES = 8, 2**22
 _SETTLED_NS = 2 * 10**9
 
 Item = str | Scan
@@ -147,9 +147,14 @@ def _in_order(read: Callable[[int], _Read], indices: list[int], threads: int) ->
     """Like a pool's `map`, but only a few batches ahead of its consumer, so that memory stays flat."""
     with ThreadPoolExecutor(threads) as pool:
         pending: deque[Future[list[_Read]]] = deque()
-        for start in range(0, len(indices), _BATCH):
-            pending.append(pool.submit(list, map(read, indices[start : start + _BATCH])))
+        start, size, largest = 0, 1, 1
+        while start < len(indices):
+            pending.append(pool.submit(list, map(read, indices[start : start + size])))
+            start += size
             if len(pending) > 2 * threads:
-                yield from pending.popleft().result()
+                batch = pending.popleft().result()
+                largest = max([largest, *(len(result.parts[0]) for result in batch if result.parts)])
+                size = min(_BATCH_FILES, max(1, _BATCH_BYTES // largest))  # volumes go one at a time
+                yield from batch
         while pending:
             yield from pending.popleft().result()

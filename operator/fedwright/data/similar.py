@@ -17,8 +17,8 @@ from fedwright.data.pyramid import Pyramid
 SIGNATURE_BYTES = 128
 _SIDE = 64
 _MIN_TEXTURED = _SIDE**2 // 16
-_MAX_DISTANCE = 256
-"""A correlation of 0.7. On the public radiographs and OCT scans, copies have over 0.9 and other pairs under 0.5."""
+_MAX_DISTANCE = 224
+"""In bits. Among public radiographs and OCT scans, copies differ in at most 123 and other pairs in at least 338."""
 _ORDERS = SIGNATURE_BYTES - 7
 
 
