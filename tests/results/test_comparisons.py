@@ -21,9 +21,10 @@ def primary(result):
     return {each.site: each for each in compare(result) if each.family == "primary"}
 
 
-def shuffled_study(seed, sites):
+def shuffled_study(seed, frame):
     """Five real folds of a nearest-mean classifier, whose training sets overlap as a network's do."""
     generator = np.random.default_rng(seed)
+    sites = {name: summary.patients for name, summary in frame.data.items()}
     labels = {name: np.arange(patients) % 2 for name, patients in sites.items()}
     data = {name: generator.standard_normal((len(each), 50)) for name, each in labels.items()}
     for name, each in labels.items():
@@ -39,15 +40,14 @@ def shuffled_study(seed, sites):
         }
         return score({name: count(logits[name], labels[name][rows], rows, loss=0) for name, rows in held.items()})
 
-    frame = make_result(sites, baselines=["local"], folds=5, rounds=1)
     return frame.model_copy(update={"runs": [run.model_copy(update={"test": tested(run)}) for run in frame.runs]})
 
 
 @pytest.mark.slow
 def test_shuffled_labels_claim_no_gain_beyond_the_stated_level():
-    sites = {"a": 200, "b": 200, "c": 20}
-    studies = [compare(shuffled_study(seed, sites)) for seed in range(60)]
-    assert sum(any(each.verdict == "higher" for each in study) for study in studies) <= 3
+    frame = make_result({"a": 200, "b": 200, "c": 20}, baselines=["local"], folds=5, rounds=1)
+    claims = [any(each.verdict == "higher" for each in compare(shuffled_study(seed, frame))) for seed in range(200)]
+    assert np.mean(claims) <= 0.05
 
 
 @pytest.mark.slow
