@@ -1,0 +1,21 @@
+"""The real site program, with a trainer that only nudges the weights as the peers' sites do.
+
+Receiving, checking and loading the model, and serialising and uploading it, are all unchanged.
+"""
+
+from benchmarks.peers.loop import nudge
+from benchmarks.stand_in import evaluation
+from fedwright import program
+from fedwright.site.__main__ import main
+from fedwright.site.trainer import Outcome, Trainer
+
+
+def _train(trainer: Trainer, *_: object) -> Outcome:
+    nudge(trainer.network)
+    return Outcome(0.5, {})
+
+
+if __name__ == "__main__":
+    Trainer.train = _train
+    Trainer.evaluate = lambda *_: evaluation()
+    program.stop(main())

@@ -1,0 +1,60 @@
+"""Sites without torch, one process for each launch file named: the real transport, sending back what it receives."""
+
+import functools
+import multiprocessing
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from flwr.app import Context, Message
+from flwr.clientapp import ClientApp
+
+from fedwright.api.images import SPLITS, DataSummary
+from fedwright.api.launch import SiteLaunch
+from fedwright.api.protocol import Answer, Description, Trained
+from fedwright.machine import reuse_freed_memory
+from fedwright.results.answers import Evaluated
+from fedwright.results.counts import Evaluation, count
+from fedwright.transport import node, records
+from fedwright.transport.certificates import Credentials
+
+_FINGERPRINT = "0" * 64
+
+
+@functools.cache
+def evaluation() -> Evaluation:
+    return count([[1, 0], [0, 1], [1, 0], [0, 1]], [0, 1, 0, 1], [0, 1, 2, 3], loss=0.5)
+
+
+def _app() -> ClientApp:
+    def answering(answer: Answer, *, echo: bool = False) -> Callable[[Message, Context], Message]:
+        def handle(message: Message, context: Context) -> Message:
+            weights = records.bytes_of(message.content, "weights") if echo else None
+            return Message(records.content(answer, weights=weights), reply_to=message)
+
+        return handle
+
+    counts = {"images": 12, "unreadable": 0, "duplicates": 0, "patients": 12, "splits": {s: [2, 2] for s in SPLITS}}
+    data = DataSummary(**counts, histogram=[1 / 256] * 256, fingerprint=_FINGERPRINT, synthetic=True)
+    device = {"device": "stand-in", "precision": "float32", "versions": {}}
+    app = ClientApp()
+    app.query("describe")(answering(Description(fingerprint=_FINGERPRINT, head="class", data=data, **device)))
+    app.train()(answering(Trained(fingerprint=_FINGERPRINT, images=4, loss=0.5, seconds=0), echo=True))
+    app.evaluate()(answering(Evaluated(fingerprint=_FINGERPRINT, evaluation=evaluation(), seconds=0)))
+    return app
+
+
+def _serve(file: str) -> None:
+    launch = SiteLaunch.model_validate_json(Path(file).read_bytes())
+    node.serve(_app(), launch.address, launch.uid, Credentials.read(launch.certificates), through_proxy=False)
+
+
+if __name__ == "__main__":
+    reuse_freed_memory()
+    # Forked before gRPC starts a thread, so that fifty sites share one import of Flower.
+    sites = [multiprocessing.get_context("fork").Process(target=_serve, args=[file]) for file in sys.argv[1:]]
+    for site in sites:
+        site.start()
+    for site in sites:
+        site.join()
+    sys.exit(any(site.exitcode for site in sites))
