@@ -15,6 +15,10 @@ POD_USER = 54321
 """In no image's /etc/passwd."""
 
 
+def pytest_itemcollected(item):
+    item.add_marker(pytest.mark.timeout(1800))  # whichever test comes first also waits for the images to be built
+
+
 @pytest.fixture(scope="session")
 def cluster():
     """KUBECONFIG alone is never enough to be used: it may point at production."""

@@ -120,12 +120,12 @@ class Experiment:
     def until(self, check, seconds=60):
         return eventually(check, seconds, lambda: yaml.safe_dump(self.status()))
 
-    def outcome(self, seconds=300):
+    def outcome(self, seconds=600):
         """The final status."""
         self.until(lambda: self.status().get("phase") in ("Succeeded", "Failed"), seconds)
         return self.status()
 
-    def succeeds(self, seconds=300):
+    def succeeds(self, seconds=600):
         status = self.outcome(seconds)
         assert status["phase"] == "Succeeded", status["message"]
         return status

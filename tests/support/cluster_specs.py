@@ -74,6 +74,7 @@ BAD = [
     Bad({f"{DATA}.patientPattern": r"(?:\d+)"}, f"{AT_DATA}.patientPattern", "parentheses"),
     Bad({f"{DATA}.patientPattern": "([a)"}, f"{AT_DATA}.patientPattern", "valid regular", operator_only=True),
     Bad({f"{DATA}.split": {"test": 0.9}}, f"{AT_DATA}.split", "sum to less than 1"),
+    Bad({f"{DATA}.slices": {"first": 9, "last": 8}}, f"{AT_DATA}.slices", "first at most last"),
     Bad({f"{DATA}.facing": "left"}, AT_DATA, "are for cephalograms"),
     Bad(CEPH | {"task.anbStandard": None, f"{DATA}.anbStandard": "dicle"}, AT_DATA, "set task.anbStandard too"),
     Bad({"sites.1.state.claimName": "scans"}, "sites[1].state", "cannot also hold images", cluster_only=True),

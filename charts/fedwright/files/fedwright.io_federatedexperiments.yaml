@@ -429,6 +429,9 @@ spec:
                               type: integer
                               minimum: 1
                               maximum: 100000
+                          x-kubernetes-validations:
+                          - rule: '!has(self.first) || !has(self.last) || self.first <= self.last'
+                            message: the range holds no frame; make first at most last
                         synthetic:
                           description: Generates scans instead of reading any.
                           type: object

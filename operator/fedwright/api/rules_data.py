@@ -143,6 +143,12 @@ DATA_RULES = (
         lambda pattern, _: _has_group(pattern),
     ),
     Rule(
+        ("sites[].data.slices",),
+        "the range holds no frame; make first at most last",
+        "!has(@.first) || !has(@.last) || @.first <= @.last",
+        lambda slices, _: slices.last is None or slices.first <= slices.last,
+    ),
+    Rule(
         ("sites[].data.split",),
         "no patients are left to train on; make validation and test sum to less than 1",
         f"(has(@.validation) ? @.validation : {_SHARES.validation}) + (has(@.test) ? @.test : {_SHARES.test}) < 1.0",

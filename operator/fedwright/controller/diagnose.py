@@ -102,7 +102,7 @@ def blocked(subject: Subject, pod: Object, events: list[Object], now: datetime) 
 
 
 def _unschedulable(subject: Subject, said: str, new: bool) -> Problem | None:
-    said = said.partition(" preemption:")[0]
+    said = re.split(" no new claims| preemption:", said)[0]
     if missing := re.search(r'persistentvolumeclaim "([^"]+)" not found', said):
         text = f"the volume claim {missing[1]} does not exist; create it in this namespace"
         return subject.problem(Reason.CLAIM_MISSING, text)

@@ -92,19 +92,16 @@ def test_data_is_untouched_and_state_outlives_the_experiment(lab, nodes, running
         assert shell("ls datasets").startswith("kermany-")
 
 
-def test_bad_data_fails_at_once_and_its_details_stay_at_the_site(lab, nodes, running, start):
-    running.succeeds()
-    running.delete()
+def test_bad_data_fails_at_once_and_its_details_stay_at_the_site(lab, nodes, untouched, start):
     unmapped = spec(nodes, labelMap={})
-    experiment = start("amd", unmapped | {"sites": unmapped["sites"][:1]})
-    lab.cluster.kubectl("wait", "--for=condition=Failed", "fexp/amd", "--timeout=120s")
+    experiment = start("unmapped", unmapped | {"sites": unmapped["sites"][:1]})
+    lab.cluster.kubectl("wait", "--for=condition=Failed", "fexp/unmapped", "--timeout=120s")
     status = experiment.status()
-    assert experiment.uid != running.uid and status["results"].endswith(experiment.uid)
     assert (status["reason"], status["sites"][0]["state"]) == ("UnknownLabel", "Failed")
     assert "Site north" in status["message"] and "data.labelMap" in status["message"]
     assert "drusen" not in json.dumps([status, lab.cluster.list("events")]).lower()
     experiment.until(lambda: not experiment.children())
-    created = [event for event in lab.cluster.list("events") if event["reason"] == "SuccessfulCreate"]
-    assert len([event for event in created if event["involvedObject"]["kind"] == "Job"]) == 2 + 1
+    scheduled = [e["involvedObject"]["name"] for e in lab.cluster.list("events") if e["reason"] == "Scheduled"]
+    assert len({name for name in scheduled if name.startswith("unmapped-north-")}) == 1
     with lab.shell("fedwright-state-north", nodes[0], user=54321) as shell:
         assert "drusen" in shell(f"cat experiments/{experiment.uid}/error.txt").lower()

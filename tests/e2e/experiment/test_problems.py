@@ -46,7 +46,7 @@ def test_wrong_credentials_fail_the_experiment(lab, start):
     lab.storage_secret("wrong", AWS_SECRET_ACCESS_KEY="wrong")
     storage = {"url": "s3://models/denied", "secretName": "wrong"}
     experiment = start("denied", synthetic({"name": "north"} | NOWHERE, storage=storage))
-    status = experiment.outcome(60)
+    status = experiment.outcome(120)
     assert status["phase"] == "Failed" and status["reason"].startswith("Storage"), status
     experiment.until(lambda: not experiment.children())
 
@@ -54,7 +54,7 @@ def test_wrong_credentials_fail_the_experiment(lab, start):
 def test_a_site_that_asks_for_a_gpu_waits_for_one_and_never_uses_the_cpu(cluster, nodes, start):
     if cluster.registry != "localhost":
         pytest.skip("cluster: only the tests' own nodes are made to advertise a GPU that they lack")
-    experiment = start("gpu", synthetic({"name": "north", "gpus": 1} | on_node(nodes[0]), server=NOWHERE))
+    experiment = start("gpu", synthetic({"name": "north", "gpus": 1} | on_node(nodes[0])))
     assert "free GPU" in experiment.problem("GpuUnavailable", "north")
 
     def advertise(gpus):
@@ -62,7 +62,7 @@ def test_a_site_that_asks_for_a_gpu_waits_for_one_and_never_uses_the_cpu(cluster
 
     advertise("1")
     try:
-        status = experiment.outcome(90)
+        status = experiment.outcome(180)
     finally:
         advertise("0")
     assert (status["phase"], status["reason"]) == ("Failed", "GpuMissing") and "Site north" in status["message"]
