@@ -54,7 +54,7 @@ class Checked(Document):
 
 
 def check(file: Path, out: Path | None, only: str | None, on_site: Callable[[str], None]) -> Checked:
-    experiment = load_experiment(file)
+    experiment = load_experiment(file, only)
     spec = experiment.spec
     names = [site.name for site in spec.sites]
     if only is not None and only not in names:
@@ -80,12 +80,21 @@ def check(file: Path, out: Path | None, only: str | None, on_site: Callable[[str
             folds = (spec.study and spec.study.folds) or 0
             for index in range(folds):
                 data.fold(index, folds)
+    if only is None:
+        with noting(None):
+            _require_weights(spec, file.resolve().parent)
     with noting(None):
         agreed_head({name: site.head for name, site in sites.items()})
     with noting(None):
         warnings += review(spec, {name: site.data for name, site in sites.items()})
     classes = [name.strip() for name in spec.task.classes]
     return Checked(name=experiment.metadata.name, classes=classes, sites=sites, warnings=warnings, problems=problems)
+
+
+def _require_weights(spec: ExperimentSpec, base: Path) -> None:
+    for model in (spec.study and spec.study.models) or [spec.model]:
+        if model.weights and "://" not in model.weights and not (base / model.weights).is_file():
+            raise InputError(f"spec.model.weights: there is no file {base / model.weights}; correct the path")
 
 
 @contextmanager

@@ -19,7 +19,13 @@ from fedwright.errors import InputError
 
 MAX_BYTES = 1 << 20
 MAX_VALUES = 100_000
+MAX_DEPTH = 100
 _MAX_PROBLEMS = 20
+_HINTS = {
+    r"^[- \0]*\t": "indent with spaces, not tabs",
+    "\u00a0": "replace the non-breaking spaces on this line or the one above with plain ones",
+    "^```": "remove the lines with ```",
+}
 _NULL, _TEXT = "tag:yaml.org,2002:null", "tag:yaml.org,2002:str"
 
 
@@ -37,8 +43,11 @@ class Experiment(Document):
     """Ignored, so that the output of `kubectl get -o yaml` runs as it is."""
 
 
-class _Loader(yaml.SafeLoader):
-    """Leaves every scalar as text for the field's type to parse: `1e-3` is a number, a class `no` is not false."""
+class _Loader(yaml.CSafeLoader):
+    """Leaves every scalar as text for the field's type to parse: `1e-3` is a number, a class `no` is not false.
+
+    It builds on libyaml, which like kubectl allows a tab wherever it does not indent.
+    """
 
     yaml_implicit_resolvers = {
         first: [(tag, pattern) for tag, pattern in resolvers if tag.endswith((":null", ":merge"))]
@@ -63,7 +72,7 @@ class _Loader(yaml.SafeLoader):
             seen.add(key.value)
             _keep_text([key])
             if key.value == "labelMap" and isinstance(value, yaml.MappingNode):
-                _keep_text(meant for _, meant in value.value if meant.value)
+                _keep_text(meant for _, meant in value.value)
         # As in Kubernetes, a key without a value is as good as absent.
         return {key: value for key, value in super().construct_mapping(node, deep).items() if value is not None}
 
@@ -75,8 +84,8 @@ def _keep_text(nodes: Iterable[yaml.Node]) -> None:
             node.tag = _TEXT
 
 
-def load_experiment(path: Path) -> Experiment:
-    """The one experiment in a file, checked for a local run."""
+def load_experiment(path: Path, only: str | None = None) -> Experiment:
+    """The one experiment in a file, checked for a local run. With `only`, no other site needs data on this machine."""
     documents = _documents(path)
     found = [document for document in documents if isinstance(document, dict) and document.get("kind") == KIND]
     if len(found) > 1:
@@ -86,11 +95,20 @@ def load_experiment(path: Path) -> Experiment:
     try:
         experiment = Experiment.model_validate(found[0], by_name=False)
         problems = rules.violations(experiment.spec, cluster=False)
+        if only is not None:
+            problems = _without_others_paths(problems, experiment.spec, only)
     except ValidationError as error:
         problems = [_explain(detail) for detail in error.errors()]
     if problems:
         raise InputError("\n  ".join([f"{path} is not a valid experiment:", *problems[:_MAX_PROBLEMS]]))
     return experiment
+
+
+def _without_others_paths(problems: list[str], spec: ExperimentSpec, only: str) -> list[str]:
+    """Another site may be written for a cluster, so only what would be wrong there too is held against it."""
+    others = tuple(f"spec.sites[{index}]" for index, site in enumerate(spec.sites) if site.name != only)
+    anywhere = rules.violations(spec, cluster=True)
+    return [problem for problem in problems if problem in anywhere or not problem.startswith(others)]
 
 
 def _documents(path: Path) -> list[object]:
@@ -99,6 +117,8 @@ def _documents(path: Path) -> list[object]:
             text = file.read(MAX_BYTES + 1)
         if len(text) > MAX_BYTES:
             raise InputError(f"{path} is larger than the limit of 1 MiB for a spec; is it the right file?")
+        if _too_deep(text):
+            raise InputError(f"{path} nests values more than {MAX_DEPTH} deep; check its brackets")
         if any(_too_large(node) for node in yaml.compose_all(text, _Loader)):
             raise InputError(f"{path} expands to more than {MAX_VALUES:,} values; remove its nested aliases")
         return list(yaml.load_all(text, _Loader))
@@ -108,12 +128,28 @@ def _documents(path: Path) -> list[object]:
         raise InputError(f"{path} is not plain text at position {error.position}; save it as UTF-8") from None
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        hint = "; indent with spaces, not tabs" if "\\t" in (error.problem or "") else ""
-        if "escape" in (error.problem or ""):
-            hint = "; put text with backslashes in single quotes"
-        raise InputError(f"{path}{line} is not valid YAML: {error.problem}{hint}") from None
-    except (RecursionError, ValueError, KeyError, AttributeError) as error:  # nesting, or a tag such as !!bool
+        raise InputError(f"{path}{line} is not valid YAML: {error.problem}{_hint(error, text)}") from None
+    except (RecursionError, ValueError, LookupError, AttributeError, OverflowError) as error:  # nesting, or a bad !!tag
         raise InputError(f"{path} is not valid YAML: {error}") from None
+
+
+def _hint(error: yaml.MarkedYAMLError, text: bytes) -> str:
+    """The likely cause. The parser often notices a mistake only on the next line, and some cannot be seen."""
+    if "escape" in (error.problem or ""):
+        return "; put text with backslashes in single quotes"
+    end = error.problem_mark.line + 1 if error.problem_mark else 0
+    near = "\n".join(text.decode(errors="replace").splitlines()[max(0, end - 2) : end])
+    return next((f"; {hint}" for pattern, hint in _HINTS.items() if re.search(pattern, near, re.MULTILINE)), "")
+
+
+def _too_deep(text: bytes) -> bool:
+    """Asked first, because nodes are built by recursion in C, where too much of it ends the process."""
+    depth = 0
+    for event in yaml.parse(text, _Loader):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if depth > MAX_DEPTH:
+            return True
+    return False
 
 
 def _too_large(root: yaml.Node) -> bool:
@@ -148,7 +184,8 @@ def _explain(detail: ErrorDetails) -> str:
 
 
 def _suggest(given: str, known: list[str]) -> str:
-    close = difflib.get_close_matches(given, known, n=1)
+    within = [name for name in known if given.lower() in name.lower()]
+    close = difflib.get_close_matches(given, known, n=1) or (within if len(within) == 1 else [])
     return f"did you mean {close[0]}?" if close else f"use one of {', '.join(known)}"
 
 

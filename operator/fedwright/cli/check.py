@@ -17,7 +17,7 @@ _NOTES_SHOWN = 10
 
 
 def check_command(file: Path, out: Path | None, site: str | None, as_json: bool) -> None:
-    load_experiment(file)  # a wrong spec is refused before the slower imports
+    load_experiment(file, site)  # a wrong spec is refused before the slower imports
 
     from fedwright.cli.progress import console
 
@@ -45,6 +45,7 @@ def _describe(name: str, site: "SiteCheck", classes: list[str]) -> list[str]:
     lines = [
         f"Site {name}: {data.images:,} {kind} of {data.patients:,} patients",
         f"  Left out: {data.unreadable:,} unreadable, {data.duplicates:,} duplicate{'s' * (data.duplicates != 1)}",
+        f"  Pictures filed under several patients, who then count as one: {data.shared_pictures:,}",
         f"  {'':{width}}" + "".join(f"{split:>12}" for split in data.splits),
     ]
     for index, label in enumerate(classes):
