@@ -15,7 +15,7 @@ class Network(nn.Module):
         self.head = head
         self.plain_layout = False
         """Whether the body fails on channels-last tensors, as one that flattens with `view` does."""
-        self.register_state_dict_post_hook(_drop_aliases)
+        self.register_state_dict_post_hook(_drop_aliases)  # type: ignore[no-untyped-call]
 
     def features(self, images: Tensor) -> Tensor:
         features: Tensor = self.body(images.contiguous() if self.plain_layout else images)
