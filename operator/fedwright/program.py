@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn, TypeVar
 
@@ -34,6 +35,7 @@ def start(kind: type[_Launch]) -> _Launch:
 
 def stop(status: int) -> NoReturn:
     """Exit without the second or so that unloading torch takes. Everything stored is already on disk."""
-    sys.stdout.flush()
-    sys.stderr.flush()
+    with suppress(OSError):  # a log on a full disk must not change the status
+        sys.stdout.flush()
+        sys.stderr.flush()
     os._exit(status)

@@ -3,12 +3,15 @@
 import hashlib
 import json
 import os
+import subprocess
+import sys
 import threading
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import pytest
 from flwr.app import Context, RecordDict
 
 from fedwright.api.experiment import ExperimentSpec
@@ -17,6 +20,7 @@ from fedwright.api.plan import POOLED, needs_pooling, participants
 from fedwright.local.launcher import free_address
 from fedwright.results.publish import read_result
 from fedwright.server.app import server_app
+from fedwright.server.initial import InitialModels
 from fedwright.server.tracker import Tracker
 from fedwright.site.app import SiteApp
 from fedwright.storage import open_storage
@@ -45,6 +49,38 @@ def wait_for(condition, seconds=120):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.02)
     return value
+
+
+class Crash(Exception):
+    """Ends a server as a kill would: it stores nothing more."""
+
+
+class Hooked(Tracker):
+    """Calls `hooks[n]` in the server's thread, once the n-th round of this server is checkpointed."""
+
+    def __init__(self, hooks):
+        super().__init__()
+        self.hooks, self.count = hooks, 0
+
+    def count_round(self):
+        self.count += 1
+        self.hooks.get(self.count, lambda: None)()
+
+
+def crash():
+    raise Crash
+
+
+def build_in_this_process(patch):
+    """Spare each experiment the seconds that its builder takes to import torch."""
+    from fedwright.server import builder
+
+    def ask(self, order):
+        with _TORCH:
+            return builder.build_all(order)
+
+    patch.setattr(InitialModels, "warm_up", lambda self: None)
+    patch.setattr(InitialModels, "ask", ask)
 
 
 @dataclass
@@ -92,6 +128,17 @@ class Lab:
         )
         return file
 
+    @contextmanager
+    def program(self, name, **changes):
+        """A site, or the "server", as a real process. Its log is `launch/<name>.log`."""
+        file, module = self.launch_file(name, **changes), "server" if name == "server" else "site"
+        command = [sys.executable, "-P", "-m", f"fedwright.{module}", file]
+        with file.with_suffix(".log").open("ab") as log, subprocess.Popen(command, stdout=log, stderr=log) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
+
     def start_site(self, site, tap=None):
         """`tap(site, message, answer)` stands between the transport and the site: `answer(message)` is its reply."""
         app = SiteApp(self.site_launch(site)).app
@@ -118,14 +165,25 @@ class Lab:
             grid.finish(False)
             listener.stop(2).wait()
 
+    def serve(self, grid):
+        """Be the server, on the grid of `hub`."""
+        launch = self.server_launch()
+        server_app(launch, self.tracker)(grid, Context(1, 1, {}, RecordDict(), {}))
+        return read_result(open_storage(launch.results, launch.credentials))
+
+    def crash_after(self, rounds, tap=None):
+        self.tracker = Hooked({rounds: crash})
+        with pytest.raises(Crash):
+            self.run(tap)
+        self.tracker = Tracker()
+
     def run(self, tap=None, sites=None):
         """Run to the end, or resume, and return the `Result`. The server's error is raised."""
         with self.hub() as grid:
             threads = [self.start_site(site, tap) for site in sites or participants(self.spec)]
             try:
-                server_app(self.server_launch(), self.tracker)(grid, Context(1, 1, {}, RecordDict(), {}))
+                return self.serve(grid)
             finally:
                 grid.finish(False)
                 for thread in threads:
                     thread.join(30)
-        return read_result(open_storage(str(self.folder)))

@@ -163,6 +163,8 @@ class Federation:
             if self._greeted.get(node) != (opened := self._streams.streams_opened(node) if self._streams else 0):
                 (self._greetings[node],) = self.grid.push_messages([Message(records.content(None), node, DESCRIBE)])
                 self._greeted[node] = opened
+                if self._streams:
+                    self.failed.pop(self._streams.site_of(node), None)
         for node, message_id in list(self._greetings.items()):
             for message in self.grid.pull_messages([message_id]):
                 del self._greetings[node]

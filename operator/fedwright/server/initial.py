@@ -63,6 +63,17 @@ class InitialModels:
         self._built = self._built or self._build()
         return self._built.layouts[key(run)], self._built.files[key(run)].read_bytes()
 
+    def ask(self, order: Order) -> Built:
+        process = self.warm_up()
+        output, _ = process.communicate(order.model_dump_json().encode())
+        if process.returncode:
+            raise FedwrightError(
+                f"building the first weights ended with status {process.returncode}; see the server's log, and give "
+                "the server more memory if it was killed",
+                reason="ModelFailed",
+            )
+        return Built.model_validate_json(output.splitlines()[-1])
+
     def close(self) -> None:
         if self._process is not None:
             with self._process:
@@ -78,22 +89,11 @@ class InitialModels:
         return (layout, data) if hashlib.sha256(data).hexdigest() == digest else None
 
     def _build(self) -> Built:
-        process = self.warm_up()
-        runs = list({key(run): run for run in self.runs}.values())
-        order = Order(
-            runs=runs, folder=self._launch.scratch, credentials=self._launch.credentials, base=self._launch.base
-        )
-        output, _ = process.communicate(order.model_dump_json().encode())
-        if process.returncode:
-            raise FedwrightError(
-                f"building the first weights ended with status {process.returncode}; see the server's log, and give "
-                "the server more memory if it was killed",
-                reason="ModelFailed",
-            )
-        built = Built.model_validate_json(output.splitlines()[-1])
+        runs, launch = list({key(run): run for run in self.runs}.values()), self._launch
+        built = self.ask(Order(runs=runs, folder=launch.scratch, credentials=launch.credentials, base=launch.base))
         if failure := built.failure:
             raise (InputError if failure.bad_input else FedwrightError)(failure.message, reason=failure.reason)
-        if self._launch.spec.study:  # so that a server that resumes needs neither torch nor the model hub
+        if launch.spec.study:  # so that a server that resumes needs neither torch nor the model hub
             for file in set(built.files.values()):
                 self._storage.put(_STORED + file.name, file.read_bytes())
             self._storage.put(_INDEX, built.model_dump_json().encode())

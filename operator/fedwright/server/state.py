@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 from safetensors import deserialize
 
 from fedwright.api.base import Document
@@ -116,7 +116,7 @@ class State(_Changing):
     descriptions: Blob | None = None
     warnings: list[str] = []
     finished: list[FinishedCell] = []
-    cell: CellState = CellState()
+    cell: CellState = Field(default_factory=CellState)
 
 
 def shapes_of(data: bytes) -> dict[str, tuple[str, list[int]]]:

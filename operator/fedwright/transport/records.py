@@ -16,6 +16,7 @@ SENDER = "sender"
 
 _BODY, _TENSORS = "body", "tensors"
 _Body = TypeVar("_Body", bound=BaseModel)
+_Record = TypeVar("_Record", ArrayRecord, ConfigRecord)
 
 
 class Spooled(Array):
@@ -40,13 +41,18 @@ def content(body: BaseModel | str | None, **tensors: bytes | None) -> RecordDict
     return records
 
 
+def of_kind(records: RecordDict, kind: type[_Record]) -> dict[str, _Record]:
+    """Flower's own views form reference cycles, which would keep every round's models until the next collection."""
+    return {name: record for name, record in records.items() if isinstance(record, kind)}
+
+
 def body_of(records: RecordDict, kind: type[_Body]) -> _Body:
     """Raises ValueError unless the message holds a valid `kind`."""
-    return kind.model_validate_json(str(records.config_records.get(_BODY, ConfigRecord()).get("json", "")))
+    return kind.model_validate_json(str(of_kind(records, ConfigRecord).get(_BODY, ConfigRecord()).get("json", "")))
 
 
 def array_of(records: RecordDict, name: str) -> Array | None:
-    return records.array_records.get(_TENSORS, ArrayRecord()).get(name)
+    return of_kind(records, ArrayRecord).get(_TENSORS, ArrayRecord()).get(name)
 
 
 def bytes_of(records: RecordDict, name: str) -> bytes | None:
@@ -62,4 +68,4 @@ def sign(records: RecordDict, site: str) -> RecordDict:
 
 
 def sender_of(records: RecordDict) -> str:
-    return str(records.config_records[SENDER]["site"])
+    return str(of_kind(records, ConfigRecord)[SENDER]["site"])

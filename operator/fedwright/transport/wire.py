@@ -9,7 +9,7 @@ from flwr.app import Array, ArrayRecord, ConfigRecord, RecordDict
 from pydantic import Field, NonNegativeInt, ValidationError
 
 from fedwright.api.base import Document
-from fedwright.transport.records import Spooled, as_array
+from fedwright.transport.records import Spooled, as_array, of_kind
 
 CHUNK = 1 << 20
 MAX_HEAD = 16 << 20
@@ -50,7 +50,9 @@ class Sender:
     def frames(self, head: Head, records: RecordDict | None = None) -> Iterator[bytes]:
         records = records or RecordDict()
         arrays = {
-            (r, name): array.data for r, record in records.array_records.items() for name, array in record.items()
+            (r, name): array.data
+            for r, record in of_kind(records, ArrayRecord).items()
+            for name, array in record.items()
         }
         known = self._sent or {}
         heads = [
@@ -59,7 +61,7 @@ class Sender:
         ]
         if self._sent is not None and arrays:
             self._sent = arrays
-        configs = {name: dict(record) for name, record in records.config_records.items()}
+        configs = {name: dict(record) for name, record in of_kind(records, ConfigRecord).items()}
         yield head.model_copy(update={"configs": configs, "arrays": heads}).model_dump_json().encode()
         for array, data in zip(heads, arrays.values(), strict=True):
             if not array.repeat:
@@ -87,8 +89,10 @@ class Receiver:
             raise WireError("a message names one record twice")
         records = RecordDict({name: ConfigRecord(dict(values)) for name, values in head.configs.items()})
         arrays = {(array.record, array.name): self._array(array) for array in head.arrays}
-        for (record, name), array in arrays.items():
-            records.array_records.setdefault(record, ArrayRecord())[name] = array
+        grouped: dict[str, ArrayRecord] = {}
+        for (record, name), array in arrays.items():  # one by one, since the constructor would copy a `Spooled`
+            grouped.setdefault(record, ArrayRecord())[name] = array
+        records.update(grouped)
         if arrays and self._spool is None:
             self._last = arrays
         return head, records
