@@ -118,9 +118,9 @@ def _splits(spec: ExperimentSpec, folder: Path) -> tuple[dict[str, dict[str, lis
         listing = find_images(site.data, spec.task, root, field="data")
         data = load_site(listing, canvas, site=site.name, state=state, threads=usable_cpus())
         assert data.summary.fingerprint == used[site.name].fingerprint, "these are not the splits that were trained on"
-        paths = [root / entry.name for entry in listing.entries]
-        sources = decode_all(paths, canvas, state, usable_cpus()).sources
-        files = {row: str(path) for path, source in zip(paths, sources, strict=True) for row in source.rows}
+        paths = [f"{root}/{entry.name}" for entry in listing.entries]
+        sources = decode_all(paths, canvas, site.data.slices, state, usable_cpus()).sources
+        files = {row: path for path, source in zip(paths, sources, strict=True) for row in source.rows}
         scans[site.name] = {
             split: [(files[data.rows[i]], int(data.labels[i])) for i in np.flatnonzero(data.splits == index)]
             for index, split in enumerate(SPLITS)

@@ -138,7 +138,7 @@ class Lab:
         self._watched.append(Memory(program))
         return self._watched[-1]
 
-    def wait(self, ready: Callable[[], object], seconds: float = 120) -> None:
+    def wait(self, ready: Callable[[], object], seconds: float = 300) -> None:
         """Return once `ready()`. Raises if a program fails first."""
         deadline = time.monotonic() + seconds
         while True:
@@ -155,7 +155,7 @@ class Lab:
                 raise Failed(f"gave up waiting after {seconds:.0f} s")
             time.sleep(_POLL_SECONDS)
 
-    def finish(self, program: Program, seconds: float = 120) -> None:
+    def finish(self, program: Program, seconds: float = 300) -> None:
         self.wait(lambda: program.process.poll() == 0, seconds)
 
     def wait_for_port(self, port: int) -> None:

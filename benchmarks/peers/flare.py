@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 import sys
 import time
 import zipfile
@@ -15,6 +16,7 @@ from benchmarks.lab import Failed, Lab, Program
 from benchmarks.peers.work import Work, offer
 
 _SERVER, _ADMIN, _PORT = "localhost", "admin@lab.test", 18002
+_SCRIPT = "flare_site.py"
 _POLL_SECONDS = 0.05  # FLARE's defaults are 2 s for a site and 0.5 s for the server
 _BUILDERS = "workspace.WorkspaceBuilder static_file.StaticFileBuilder cert.CertBuilder signature.SignatureBuilder"
 
@@ -64,12 +66,13 @@ def _export(folder: Path, work: Work) -> Path:
     from nvflare.app_opt.pt.recipes.fedavg import FedAvgRecipe
     from nvflare.client.config import ExchangeFormat
 
+    shutil.copy(Path(__file__).with_name(_SCRIPT), folder)  # FLARE finds a script again only by a relative name
     FedAvgRecipe(
         name="job",
         model={"class_path": "benchmarks.peers.loop.Net", "args": {"start": work["start"] or ""}},
         min_clients=len(work["sites"]),
         num_rounds=work["rounds"],
-        train_script=str(Path(__file__).with_name("flare_site.py")),
+        train_script=_SCRIPT,
         launch_external_process=True,  # the in-process executor sleeps for half a second at a time
         server_expected_format=ExchangeFormat.PYTORCH,
     ).export(str(folder))

@@ -10,8 +10,8 @@ def run(lab: Lab, work: Work) -> dict:
     environment = offer(work, lab.folder)
     outcome = run_app(
         lab,
-        "from benchmarks.peers.flower_server import app",
-        "from benchmarks.peers.flower_site import app",
+        "from benchmarks.peers import flower_server\napp = flower_server.app",
+        "from benchmarks.peers import flower_site\napp = flower_site.app",
         environment | {"BENCHMARK_ROUND_ENDS": ends, "BENCHMARK_CHECKPOINT": checkpoint},
         [environment | {"BENCHMARK_SITE": site, "OMP_NUM_THREADS": work["threads"]} for site in work["sites"]],
         seconds=120 * (1 + work["rounds"]),

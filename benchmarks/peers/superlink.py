@@ -25,7 +25,7 @@ _CONNECTION = f'[superlink]\ndefault = "lab"\n[superlink.lab]\naddress = "127.0.
 def run_app(
     lab: Lab, server: str, site: str, server_environment: dict, site_environments: list[dict], seconds: float
 ) -> dict:
-    """Run to the end. `server` and `site` are source code that defines `app`; each program gets its environment."""
+    """Run to the end. `server` and `site` are source code that assigns `app`; each program gets its environment."""
     (lab.folder / "app/lab").mkdir(parents=True)
     files = {"pyproject.toml": _PROJECT, "lab/__init__.py": "", "lab/server.py": server, "lab/site.py": site}
     for name, text in files.items():
