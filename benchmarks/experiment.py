@@ -36,7 +36,7 @@ from fedwright.storage import open_storage
 
 _PEERS = {FLARE: (flare.run, 2.5), FLOWER: (flower.run, 5.0)}
 """How each runs, and how many times as fast fedwright should be."""
-_RESAMPLES = 500
+_RESAMPLES = 2000
 _CPU_ONLY = {"CUDA_VISIBLE_DEVICES": ""}  # as the peers' loop is
 
 
@@ -74,13 +74,12 @@ def experiment(quick: bool) -> str:
 def auc_difference(labels: np.ndarray, ours: np.ndarray, theirs: np.ndarray, patients: list[str]) -> np.ndarray:
     """The 95% interval of our AUC minus theirs, from resampling whole patients."""
     names, owners = np.unique(patients, return_inverse=True)
-    draws, differences = np.random.default_rng(0), []
-    for _ in range(_RESAMPLES):
-        weights = np.bincount(draws.integers(len(names), size=len(names)), minlength=len(names))[owners]
-        if len(set(labels[weights > 0])) > 1:
-            mine, other = (roc_auc_score(labels, scores, sample_weight=weights) for scores in (ours, theirs))
-            differences.append(mine - other)
-    return np.percentile(differences, [2.5, 97.5])
+    counts = np.random.default_rng(0).multinomial(len(names), [1 / len(names)] * len(names), _RESAMPLES)[:, owners]
+    ill, well = counts[:, labels == 1], counts[:, labels == 0]
+    # An AUC is the share of pairs, one scan from each class, that are ranked rightly; a tie counts half.
+    mine, other = (np.sign(scores[labels == 1, None] - scores[labels == 0]) / 2 for scores in (ours, theirs))
+    gained, pairs = ((ill @ (mine - other)) * well).sum(1), ill.sum(1) * well.sum(1)
+    return np.percentile(gained[pairs > 0] / pairs[pairs > 0], [2.5, 97.5])
 
 
 def _write_example(folder: Path, data: Path, quick: bool) -> Path:

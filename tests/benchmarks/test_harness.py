@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from benchmarks import federation, link, page
 from benchmarks.__main__ import BENCHMARKS
@@ -45,6 +46,8 @@ def test_a_benchmark_without_a_block_is_told_to_add_one():
 def test_the_accuracy_check_tells_a_worse_model_from_an_equal_one():
     draws, labels = np.random.default_rng(0), np.arange(100) % 2
     good, patients = labels + draws.normal(0, 0.4, 100), [str(number) for number in range(100)]
-    assert auc_difference(labels, draws.random(100), good, patients)[1] < 0
-    low, high = auc_difference(labels, labels + draws.normal(0, 0.4, 100), good, patients)
+    guesses = draws.random(100)
+    low, high = auc_difference(labels, guesses, good, patients)
+    assert low < roc_auc_score(labels, guesses) - roc_auc_score(labels, good) < high < 0
+    low, high = auc_difference(labels, np.roll(good, 2), good, patients)  # the same AUC, with other patients wrong
     assert low < 0 < high
