@@ -12,7 +12,16 @@ from fedwright.api.images import Preprocessing
 from fedwright.api.sites import Site
 from fedwright.api.study import Study
 from fedwright.api.task import Head
-from fedwright.api.training import Model, OptimizerName, ScheduleName, Selection, SiteTraining, Strategy, Training
+from fedwright.api.training import (
+    Model,
+    OptimizerName,
+    Schedule,
+    ScheduleName,
+    Selection,
+    SiteTraining,
+    Strategy,
+    Training,
+)
 
 Arm = Literal["federated", "local", "centralized"]
 
@@ -165,7 +174,7 @@ def _run(
 ) -> Run:
     training, strategy = search.apply(values, spec.training, strategy)
     study, entry, recipe = spec.study or Study(), STRATEGIES[strategy.name], presets.recipe(spec.task, head)
-    schedule = training.schedule.name if training.schedule else recipe.schedule
+    schedule = training.schedule or Schedule(name=recipe.schedule, warmup=recipe.warmup)
     trainers: dict[str, Site | None] = {POOLED: None} if arm == "centralized" else {s.name: s for s in spec.sites}
     return Run(
         index=index,
@@ -179,8 +188,8 @@ def _run(
         folds=study.folds,
         seed=training.seed + (fold if study.repeats else 0),
         rounds=training.rounds or recipe.rounds,
-        schedule=schedule,
-        warmup=_first(training.schedule and training.schedule.warmup, default=0.3 if schedule == "oneCycle" else 0.0),
+        schedule=schedule.name,
+        warmup=_first(schedule.warmup, default=0.3 if schedule.name == "oneCycle" else 0.0),
         class_weights=training.class_weights,
         selection=training.selection or ("loss" if head == "landmarks" else "auc"),
         patience=_first(training.patience, default=recipe.patience),

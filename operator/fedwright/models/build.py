@@ -32,7 +32,7 @@ def build(name: str, head: Head, classes: int, image_size: int, weights: Weights
         return network
     if family is None or not MODELS[name].feature_maps:
         raise InputError(f"spec.model.name: {name} cannot carry the landmark head; use resnet18, or task.head: class")
-    return landmarks.network(landmarks.Stages(family.stages(classifier)), image_size)
+    return landmarks.LandmarkNetwork(landmarks.Stages(family.stages(classifier)), image_size)
 
 
 def hub_repository(name: str) -> str | None:
@@ -56,7 +56,7 @@ def _from_timm(name: str, head: Head, classes: int, image_size: int, weights: We
     try:
         if head == "class":
             return timm.network(architecture, classes, image_size, weights)
-        return landmarks.network(timm.feature_maps(architecture, image_size, weights), image_size)
+        return landmarks.LandmarkNetwork(timm.feature_maps(architecture, image_size, weights), image_size)
     except (RuntimeError, AssertionError, TypeError, KeyError, ValueError) as error:  # how timm refuses a size
         raise InputError(
             f"spec.model: timm cannot build {architecture} with the {head} head at {image_size} px "
