@@ -45,10 +45,10 @@ LOADED = """
 import sys, time
 import torch
 import fedwright
-from fedwright.machine import reuse_freed_memory, usable_cpus
+from fedwright.machine import reuse_freed_memory
 
 reuse_freed_memory()
-torch.set_num_threads(usable_cpus())
+torch.set_num_threads(1)  # as the command does
 model = fedwright.load(sys.argv[1])
 started = time.perf_counter()
 for each in fedwright.predict(model, f"{sys.argv[1]}/scans"):

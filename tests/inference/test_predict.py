@@ -38,6 +38,13 @@ def test_files_and_folders_give_rows_in_order(model, scans, tmp_path):
     assert np.abs(printed[1:] - alone).max() < 1e-5 < np.ptp(alone[:, 0])
 
 
+def test_batches_on_several_threads_keep_their_order(model, scans, monkeypatch):
+    expected = chances(fedwright.predict(model, scans))
+    monkeypatch.setattr("fedwright.inference.predict._CPU_BATCH_PIXELS", 3 * 32**2)
+    monkeypatch.setattr("fedwright.inference.predict.usable_cpus", lambda: 4 * torch.get_num_threads())
+    assert np.abs(chances(fedwright.predict(model, scans * 5)) - np.tile(expected, (5, 1))).max() < 1e-5
+
+
 def test_a_bad_file_costs_one_row(model, scans, tmp_path):
     scans[1].write_bytes(scans[1].read_bytes()[:500])
     os.mkfifo(tmp_path / "pipe.png")

@@ -3,7 +3,7 @@
 import csv
 import io
 import sys
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import nullcontext, redirect_stderr, redirect_stdout
 from functools import cache
 from types import SimpleNamespace
 from unittest import mock
@@ -30,6 +30,7 @@ def command(*arguments, status=0):
         # These would outlast the command, in the process of all other tests.
         mock.patch("signal.signal"),
         mock.patch("gc.freeze"),
+        mock.patch("torch.set_num_threads") if arguments[1] == "predict" else nullcontext(),
         redirect_stdout(out),
         redirect_stderr(err),
     ):

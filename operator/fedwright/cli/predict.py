@@ -14,7 +14,7 @@ from fedwright.errors import InputError
 from fedwright.inference.card import read_card
 from fedwright.inference.draw import draw
 from fedwright.inference.files import decoding, expand
-from fedwright.machine import reuse_freed_memory, usable_cpus
+from fedwright.machine import reuse_freed_memory
 from fedwright.text import spreadsheet_cell
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ def _load(model: Path) -> "Predictor":
 
         from fedwright.inference.predict import Predictor
 
-        torch.set_num_threads(usable_cpus())
+        torch.set_num_threads(1)  # a batch per core: threads that share one wait for each other after every layer
         return Predictor(model)
     finally:
         gc.freeze()

@@ -2,9 +2,7 @@
 
 import os
 import threading
-from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from queue import Empty, Queue
@@ -13,6 +11,7 @@ from fedwright.api.images import Canvas
 from fedwright.data.decode import Decoded, Unreadable, read_frames
 from fedwright.data.find import image_files
 from fedwright.errors import InputError
+from fedwright.inference.threads import in_order
 from fedwright.machine import usable_cpus
 
 _AHEAD_BYTES = 128 << 20
@@ -42,7 +41,7 @@ def decoding(files: list[Path], canvas: Canvas) -> Iterator[Iterator[Picture]]:
 
     def produce() -> None:
         try:
-            for picture in _in_order(files, canvas):
+            for picture in in_order(lambda path: _read(path, canvas), files, usable_cpus()):
                 if unwanted.is_set():
                     return
                 ready.put(picture)
@@ -66,19 +65,8 @@ def decoding(files: list[Path], canvas: Canvas) -> Iterator[Iterator[Picture]]:
                 ready.get_nowait()
 
 
-def _in_order(files: list[Path], canvas: Canvas) -> Iterator[Picture]:
-    def read(path: Path) -> list[Picture]:
-        try:
-            return [(path, frame) for frame in read_frames(path, canvas)]
-        except Unreadable as error:
-            return [(path, str(error))]
-
-    threads = usable_cpus()
-    with ThreadPoolExecutor(threads) as pool:
-        waiting: deque[Future[list[Picture]]] = deque()
-        for path in files:
-            waiting.append(pool.submit(read, path))
-            if len(waiting) > 4 * threads:
-                yield from waiting.popleft().result()
-        while waiting:
-            yield from waiting.popleft().result()
+def _read(path: Path, canvas: Canvas) -> list[Picture]:
+    try:
+        return [(path, frame) for frame in read_frames(path, canvas)]
+    except Unreadable as error:
+        return [(path, str(error))]

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +13,9 @@ from fedwright.data.decode import Decoded
 from fedwright.filenames import printable
 from fedwright.inference.files import Picture, decoding
 from fedwright.inference.model import load_model
+from fedwright.inference.threads import in_order
 from fedwright.inference.tuning import tune
+from fedwright.machine import usable_cpus
 
 _CPU_BATCH_PIXELS, _GPU_BATCH_PIXELS = 1 << 18, 1 << 22
 
@@ -55,13 +58,21 @@ class Predictor:
             yield from self.classify(pictures)
 
     def classify(self, pictures: Iterator[Picture]) -> Iterator[Prediction]:
-        while batch := list(itertools.islice(pictures, self._batch)):
+        """Cores that torch's own threads leave free take batches of their own."""
+        threads = torch.get_num_threads()
+
+        def work(batch: list[Picture]) -> list[Prediction]:
+            torch.set_num_threads(threads)  # OpenMP keeps the number per thread
             answers = iter(self._answers([picture for _, picture in batch if isinstance(picture, Decoded)]))
-            for path, picture in batch:
-                if isinstance(picture, Decoded):
-                    yield self._prediction(path, picture, next(answers))
-                else:
-                    yield Prediction(path, error=printable(picture))
+            return [
+                self._prediction(path, picture, next(answers))
+                if isinstance(picture, Decoded)
+                else Prediction(path, error=printable(picture))
+                for path, picture in batch
+            ]
+
+        batches = iter(lambda: list(itertools.islice(pictures, self._batch)), [])
+        return in_order(work, batches, 1 if self._device.type == "cuda" else max(1, usable_cpus() // threads))
 
     @torch.inference_mode()
     def _answers(self, pictures: list[Decoded]) -> list[dict[str, np.ndarray]]:
@@ -69,7 +80,8 @@ class Predictor:
             return []
         pixels = torch.from_numpy(np.stack([picture.pixels for picture in pictures])).to(self._device)
         extents = torch.tensor([picture.extent for picture in pictures], device=self._device)
-        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):  # so that every device answers alike
+        # Without TF32, so that every device answers alike.
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False) if pixels.is_cuda else nullcontext():
             columns = {name: tensor.cpu().numpy() for name, tensor in self._model(pixels, extents).items()}
         return [{name: column[row] for name, column in columns.items()} for row in range(len(pictures))]
 
