@@ -37,6 +37,13 @@ test-fast: $(VENV)/.dev
 e2e: $(VENV)/.dev
 	$(BIN)/pytest -m e2e tests/e2e/$(ONLY)
 
+gpu: $(VENV)/.dev
+	$(BIN)/python -m pytest tests/gpu
+	$(BIN)/python -m benchmarks.training --all
+
+bench: $(VENV)/.dev
+	$(BIN)/python -m benchmarks $(ONLY)
+
 generate: $(VENV)/.dev
 	$(BIN)/python -m fedwright.api.generate
 
