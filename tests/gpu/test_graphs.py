@@ -14,6 +14,7 @@ from fedwright.site.device import open_device
 from fedwright.site.trainer import Trainer
 from fedwright.strategies import server_half
 from fedwright.strategies.fedavg import Learner, Upload
+from tests.support.commands import landmark_site
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="GPU tier: no CUDA device")]
 
@@ -151,3 +152,15 @@ def test_the_gpu_learns_and_agrees_with_the_cpu(state, gpu):
     assert np.trace(there.images.confusion) > 0.8 * there.images.total
     assert there.images.confusion == here.images.confusion
     assert there.loss == pytest.approx(here.loss, abs=0.01)
+
+
+def test_the_landmark_head_replays_and_learns(state, gpu, tmp_path):
+    """Not compared bit for bit: the backward pass of its pooling adds in varying order."""
+    site = landmark_site(tmp_path, "north", patients=60)
+    site["data"]["path"] = str(tmp_path / "north")
+    task = {"preset": "cephalogram", "classes": ["I", "II", "III"], "anbStandard": "isbi", "imageSize": 256}
+    trainer = trainer_for({"task": task, "training": {"rounds": 3, "localEpochs": 10}, "sites": [site]}, tmp_path, gpu)
+    losses = [trainer.train(number, {}).loss for number in (1, 2, 3)]
+    assert trainer.uses_graph
+    assert losses[2] < losses[0] / 2
+    assert trainer.evaluate("validation", trainer.network).angle_error is not None

@@ -17,6 +17,7 @@ POINTS = 3
 WIDTH = 64
 _OVERVIEW_REDUCTION, _WINDOW_REDUCTION, _LEAST_SIDE = 4, 8, 32
 _WINDOW_LEVELS = 3
+_OVERVIEW_SHARE = 0.3  # the window is sharper, but only the overview sees the whole jaw
 _JITTER = 0.25  # of a window's half side, so that the second look cannot just trust the first
 
 
@@ -64,6 +65,11 @@ class Overview(nn.Module):
             return Look(heat, heat.new_zeros(1, 1, 2), 1.0), self.facing(features.mean((2, 3)))
 
 
+def _blended(sighting: Sighting) -> Tensor:
+    overview, close_up = sighting.looks
+    return torch.lerp(close_up.points(), overview.points(), _OVERVIEW_SHARE)
+
+
 class LandmarkNetwork(Network):
     """Returns x and y of each point in [-1, 1], then the logit of facing right. In training, a `Sighting`."""
 
@@ -80,8 +86,8 @@ class LandmarkNetwork(Network):
             return self.sight(images)
         # Training sees both facings, so the mirror image is a second opinion whose errors differ.
         direct, mirrored = self.sight(images), self.sight(images.flip(3))
-        x, y = mirrored.looks[-1].points().unbind(2)
-        points = (direct.looks[-1].points() + torch.stack([-x, y], dim=2)) / 2
+        x, y = _blended(mirrored).unbind(2)
+        points = (_blended(direct) + torch.stack([-x, y], dim=2)) / 2
         return torch.cat([points.flatten(1), (direct.facing - mirrored.facing) / 2], dim=1)
 
     def sight(self, images: Tensor) -> Sighting:
