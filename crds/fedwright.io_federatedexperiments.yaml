@@ -28,6 +28,9 @@ spec:
     - name: Phase
       type: string
       jsonPath: .status.phase
+    - name: Run
+      type: string
+      jsonPath: .status.columns.run
     - name: Round
       type: string
       jsonPath: .status.columns.round
@@ -37,12 +40,22 @@ spec:
     - name: Best
       type: string
       jsonPath: .status.columns.best
+    - name: Left
+      type: string
+      jsonPath: .status.columns.left
+    - name: Warnings
+      type: string
+      jsonPath: .status.columns.warnings
     - name: Reason
       type: string
       jsonPath: .status.reason
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
+    - name: Title
+      type: string
+      jsonPath: .status.title
+      priority: 1
     - name: Results
       type: string
       jsonPath: .status.results
@@ -1002,6 +1015,46 @@ spec:
                             message: the range is unclear; give either values, or min and a larger max
                           - rule: '!has(self.scale) || self.scale != ''log'' || !has(self.min) || self.min > 0.0'
                             message: a log scale cannot reach 0; make min positive
+                          - rule: '!(self.field in [''training.localEpochs'']) || (!has(self.values) || self.values.all(v,
+                              v >= 1.0 && v <= 1000.0 && v == double(int(v)))) && (!has(self.min) || self.min >= 1.0 && self.min
+                              <= 1000.0 && self.min == double(int(self.min))) && (!has(self.max) || self.max >= 1.0 && self.max
+                              <= 1000.0 && self.max == double(int(self.max)))'
+                            message: the range leaves the bounds of localEpochs; keep its numbers whole, at least 1 and at
+                              most 1,000
+                          - rule: '!(self.field in [''training.batchSize'']) || (!has(self.values) || self.values.all(v, v
+                              >= 2.0 && v <= 4096.0 && v == double(int(v)))) && (!has(self.min) || self.min >= 2.0 && self.min
+                              <= 4096.0 && self.min == double(int(self.min))) && (!has(self.max) || self.max >= 2.0 && self.max
+                              <= 4096.0 && self.max == double(int(self.max)))'
+                            message: the range leaves the bounds of batchSize; keep its numbers whole, at least 2 and at most
+                              4,096
+                          - rule: '!(self.field in [''training.optimizer.learningRate'']) || (!has(self.values) || self.values.all(v,
+                              v > 0.0 && v <= 10.0)) && (!has(self.min) || self.min > 0.0 && self.min <= 10.0) && (!has(self.max)
+                              || self.max > 0.0 && self.max <= 10.0)'
+                            message: the range leaves the bounds of learningRate; keep its numbers above 0 and at most 10
+                          - rule: '!(self.field in [''training.optimizer.weightDecay'', ''strategy.settings.alpha'', ''strategy.settings.momentum'',
+                              ''strategy.settings.beta1'', ''strategy.settings.beta2'']) || (!has(self.values) || self.values.all(v,
+                              v >= 0.0 && v <= 1.0)) && (!has(self.min) || self.min >= 0.0 && self.min <= 1.0) && (!has(self.max)
+                              || self.max >= 0.0 && self.max <= 1.0)'
+                            message: the range leaves the bounds of weightDecay, alpha, momentum, beta1, beta2; keep its numbers
+                              at least 0 and at most 1
+                          - rule: '!(self.field in [''training.optimizer.beta1'', ''training.optimizer.beta2'', ''training.optimizer.momentum''])
+                              || (!has(self.values) || self.values.all(v, v >= 0.0 && v < 1.0)) && (!has(self.min) || self.min
+                              >= 0.0 && self.min < 1.0) && (!has(self.max) || self.max >= 0.0 && self.max < 1.0)'
+                            message: the range leaves the bounds of beta1, beta2, momentum; keep its numbers at least 0 and
+                              below 1
+                          - rule: '!(self.field in [''strategy.settings.mu'', ''strategy.settings.norm'', ''strategy.settings.kl'',
+                              ''strategy.settings.alphaRate'', ''strategy.settings.serverRate'', ''strategy.settings.tau'',
+                              ''strategy.settings.lambda'']) || (!has(self.values) || self.values.all(v, v >= 0.0 && v <=
+                              1000000.0)) && (!has(self.min) || self.min >= 0.0 && self.min <= 1000000.0) && (!has(self.max)
+                              || self.max >= 0.0 && self.max <= 1000000.0)'
+                            message: the range leaves the bounds of mu, norm, kl, alphaRate, serverRate, tau, lambda; keep
+                              its numbers at least 0 and at most 1,000,000
+                          - rule: '!(self.field in [''training.optimizer.momentum'', ''training.optimizer.beta1'', ''training.optimizer.beta2''])
+                              || !has(self.max) || self.max <= 0.9999 || self.max >= 1.0'
+                            message: draws keep four digits, so this interval would reach 1; make max at most 0.9999
+                        x-kubernetes-validations:
+                        - rule: self.all(a, self.exists_one(b, a.field == b.field))
+                          message: a field is listed twice; give each one range
                     x-kubernetes-validations:
                     - rule: has(self.method) && self.method == 'random' || self.over.all(each, has(each.values))
                       message: 'a grid cannot cover an interval; list values, or set method: random'
@@ -1012,6 +1065,17 @@ spec:
                 x-kubernetes-validations:
                 - rule: '!has(self.folds) || !has(self.repeats)'
                   message: folds and repeats contradict each other; keep one
+                - rule: '(!has(self.search) ? 1 : has(self.search.method) && self.search.method == ''random'' ? (has(self.search.trials)
+                    ? self.search.trials : 10) : (size(self.search.over) > 0 && has(self.search.over[0].values) ? size(self.search.over[0].values)
+                    : 1) * (size(self.search.over) > 1 && has(self.search.over[1].values) ? size(self.search.over[1].values)
+                    : 1) * (size(self.search.over) > 2 && has(self.search.over[2].values) ? size(self.search.over[2].values)
+                    : 1) * (size(self.search.over) > 3 && has(self.search.over[3].values) ? size(self.search.over[3].values)
+                    : 1) * (size(self.search.over) > 4 && has(self.search.over[4].values) ? size(self.search.over[4].values)
+                    : 1) * (size(self.search.over) > 5 && has(self.search.over[5].values) ? size(self.search.over[5].values)
+                    : 1) * (size(self.search.over) > 6 && has(self.search.over[6].values) ? size(self.search.over[6].values)
+                    : 1) * (size(self.search.over) > 7 && has(self.search.over[7].values) ? size(self.search.over[7].values)
+                    : 1)) <= 1000'
+                  message: 'the grid has more than 1,000 combinations; list fewer values, or set search.method: random'
               minSites:
                 description: The fewest sites that a round may go on with. The default is all of them.
                 type: integer
@@ -1198,6 +1262,10 @@ spec:
                               - false
                               - {}
                               - []
+              suspend:
+                description: Removes every pod until it is false again; training then goes on from the last finished round.
+                  Setting and clearing it also retries a failed experiment. `fedwright run` ignores it.
+                type: boolean
             x-kubernetes-validations:
             - rule: ((!has(self.sites) || self.sites.all(each, (!has(each.data) || (!has(each.data.labelMap) || sets.contains(self.task.classes.map(c,
                 c.trim().lowerAscii()), each.data.labelMap.map(k, !each.data.labelMap[k].matches('[^ -~]'), each.data.labelMap[k].trim().lowerAscii())))))))
@@ -1332,6 +1400,67 @@ spec:
             - rule: ((!has(self.minSites) || (self.minSites <= size(self.sites))))
               message: the quorum is larger than the number of sites; lower it, or add sites
               fieldPath: .minSites
+            - rule: '((!has(self.study) || (((has(self.study.baselines) ? size(self.study.baselines) : 0) + (has(self.study.strategies)
+                && size(self.study.strategies) > 0 ? size(self.study.strategies) : 1) * (has(self.study.newcomers) && self.study.newcomers
+                ? 1 + size(self.sites) : 1)) * (has(self.study.models) && size(self.study.models) > 0 ? size(self.study.models)
+                : 1) * (has(self.study.folds) ? self.study.folds : has(self.study.repeats) ? self.study.repeats : 1) * (!has(self.study.search)
+                ? 1 : has(self.study.search.method) && self.study.search.method == ''random'' ? (has(self.study.search.trials)
+                ? self.study.search.trials : 10) : (size(self.study.search.over) > 0 && has(self.study.search.over[0].values)
+                ? size(self.study.search.over[0].values) : 1) * (size(self.study.search.over) > 1 && has(self.study.search.over[1].values)
+                ? size(self.study.search.over[1].values) : 1) * (size(self.study.search.over) > 2 && has(self.study.search.over[2].values)
+                ? size(self.study.search.over[2].values) : 1) * (size(self.study.search.over) > 3 && has(self.study.search.over[3].values)
+                ? size(self.study.search.over[3].values) : 1) * (size(self.study.search.over) > 4 && has(self.study.search.over[4].values)
+                ? size(self.study.search.over[4].values) : 1) * (size(self.study.search.over) > 5 && has(self.study.search.over[5].values)
+                ? size(self.study.search.over[5].values) : 1) * (size(self.study.search.over) > 6 && has(self.study.search.over[6].values)
+                ? size(self.study.search.over[6].values) : 1) * (size(self.study.search.over) > 7 && has(self.study.search.over[7].values)
+                ? size(self.study.search.over[7].values) : 1)) <= 20000)))'
+              message: the study has more than 20,000 runs (arms and newcomers, times models, folds and trials); split it
+              fieldPath: .study
+            - rule: '((!has(self.study) || (!has(self.study.search) || (!has(self.study.search.over) || self.study.search.over.all(each,
+                (!each.field.startsWith(''strategy.settings.'') || each.field == ''strategy.settings.mu'' && (has(self.study.strategies)
+                && size(self.study.strategies) > 0 ? self.study.strategies.exists(s, has(s.name) && s.name in [''fedprox'',
+                ''fedmri'', ''fedmri-exact'']) : has(self.strategy) && has(self.strategy.name) && self.strategy.name in [''fedprox'',
+                ''fedmri'', ''fedmri-exact'']) || each.field == ''strategy.settings.norm'' && (has(self.study.strategies)
+                && size(self.study.strategies) > 0 ? self.study.strategies.exists(s, has(s.name) && s.name in [''fedsr''])
+                : has(self.strategy) && has(self.strategy.name) && self.strategy.name in [''fedsr'']) || each.field == ''strategy.settings.kl''
+                && (has(self.study.strategies) && size(self.study.strategies) > 0 ? self.study.strategies.exists(s, has(s.name)
+                && s.name in [''fedsr'']) : has(self.strategy) && has(self.strategy.name) && self.strategy.name in [''fedsr''])
+                || each.field == ''strategy.settings.alpha'' && (has(self.study.strategies) && size(self.study.strategies)
+                > 0 ? self.study.strategies.exists(s, has(s.name) && s.name in [''apfl'']) : has(self.strategy) && has(self.strategy.name)
+                && self.strategy.name in [''apfl'']) || each.field == ''strategy.settings.alphaRate'' && (has(self.study.strategies)
+                && size(self.study.strategies) > 0 ? self.study.strategies.exists(s, has(s.name) && s.name in [''apfl''])
+                : has(self.strategy) && has(self.strategy.name) && self.strategy.name in [''apfl'']) || each.field == ''strategy.settings.momentum''
+                && (has(self.study.strategies) && size(self.study.strategies) > 0 ? self.study.strategies.exists(s, has(s.name)
+                && s.name in [''fedavgm'']) : has(self.strategy) && has(self.strategy.name) && self.strategy.name in [''fedavgm''])
+                || each.field == ''strategy.settings.serverRate'' && (has(self.study.strategies) && size(self.study.strategies)
+                > 0 ? self.study.strategies.exists(s, has(s.name) && s.name in [''fedavgm'', ''fedadam'']) : has(self.strategy)
+                && has(self.strategy.name) && self.strategy.name in [''fedavgm'', ''fedadam'']) || each.field == ''strategy.settings.beta1''
+                && (has(self.study.strategies) && size(self.study.strategies) > 0 ? self.study.strategies.exists(s, has(s.name)
+                && s.name in [''fedadam'']) : has(self.strategy) && has(self.strategy.name) && self.strategy.name in [''fedadam''])
+                || each.field == ''strategy.settings.beta2'' && (has(self.study.strategies) && size(self.study.strategies)
+                > 0 ? self.study.strategies.exists(s, has(s.name) && s.name in [''fedadam'']) : has(self.strategy) && has(self.strategy.name)
+                && self.strategy.name in [''fedadam'']) || each.field == ''strategy.settings.tau'' && (has(self.study.strategies)
+                && size(self.study.strategies) > 0 ? self.study.strategies.exists(s, has(s.name) && s.name in [''fedadam''])
+                : has(self.strategy) && has(self.strategy.name) && self.strategy.name in [''fedadam'']) || each.field == ''strategy.settings.lambda''
+                && (has(self.study.strategies) && size(self.study.strategies) > 0 ? self.study.strategies.exists(s, has(s.name)
+                && s.name in [''ditto'']) : has(self.strategy) && has(self.strategy.name) && self.strategy.name in [''ditto''])))))))'
+              message: no strategy of the study has this setting; correct its name, or list a strategy that has it
+              fieldPath: .study.search.over
+            - rule: '((!has(self.study) || (!has(self.study.search) || (!has(self.study.search.over) || self.study.search.over.all(each,
+                (each.field != ''training.optimizer.momentum'' || (self.?training.?optimizer.?name.hasValue() && self.training.optimizer.name
+                == ''sgd'') && !(has(self.study.strategies) && size(self.study.strategies) > 0 ? self.study.strategies.exists(s,
+                has(s.name) && s.name in [''scaffold'']) : has(self.strategy) && has(self.strategy.name) && self.strategy.name
+                in [''scaffold''])))))))'
+              message: 'momentum belongs to SGD, and scaffold allows none; set training.optimizer.name: sgd with other strategies,
+                or remove the range'
+              fieldPath: .study.search.over
+            - rule: '((!has(self.study) || (!has(self.study.search) || (!has(self.study.search.over) || self.study.search.over.all(each,
+                (!(each.field in [''training.optimizer.beta1'', ''training.optimizer.beta2'']) || !(self.?training.?optimizer.?name.hasValue()
+                && self.training.optimizer.name == ''sgd'') && !(has(self.study.strategies) && size(self.study.strategies)
+                > 0 ? self.study.strategies.exists(s, has(s.name) && s.name in [''scaffold'']) : has(self.strategy) && has(self.strategy.name)
+                && self.strategy.name in [''scaffold''])))))))'
+              message: beta1 and beta2 belong to adam and adamw, not to SGD or scaffold; remove the range
+              fieldPath: .study.search.over
             - rule: 'has(self.task) ? has(oldSelf.task) && self.task == oldSelf.task : !has(oldSelf.task)'
               message: it cannot change once the experiment exists; apply the new spec under another metadata.name
               fieldPath: .task
@@ -1351,12 +1480,6 @@ spec:
             - rule: 'has(self.study) ? has(oldSelf.study) && self.study == oldSelf.study : !has(oldSelf.study)'
               message: it cannot change once the experiment exists; apply the new spec under another metadata.name
               fieldPath: .study
-            - rule: 'has(self.minSites) ? has(oldSelf.minSites) && self.minSites == oldSelf.minSites : !has(oldSelf.minSites)'
-              message: it cannot change once the experiment exists; apply the new spec under another metadata.name
-              fieldPath: .minSites
-            - rule: 'has(self.deadlines) ? has(oldSelf.deadlines) && self.deadlines == oldSelf.deadlines : !has(oldSelf.deadlines)'
-              message: it cannot change once the experiment exists; apply the new spec under another metadata.name
-              fieldPath: .deadlines
             - rule: 'has(self.storage) ? has(oldSelf.storage) && true : !has(oldSelf.storage)'
               message: it cannot change once the experiment exists; apply the new spec under another metadata.name
               fieldPath: .storage
@@ -1373,6 +1496,7 @@ spec:
                 - Training
                 - Testing
                 - Storing
+                - Suspended
                 - Succeeded
                 - Failed
               reason:
@@ -1384,8 +1508,20 @@ spec:
               observedGeneration:
                 description: The generation of the spec that this status describes.
                 type: integer
+              run:
+                description: The run under way, from 1. A study has several.
+                type: integer
+              runs:
+                description: How many runs there are.
+                type: integer
+              title:
+                description: The model, strategy and fold of the run under way.
+                type: string
+              secondsLeft:
+                description: For all runs, estimated after each round. Stopping early makes it shorter.
+                type: integer
               round:
-                description: Rounds that are finished and checkpointed.
+                description: The run's rounds that are finished and checkpointed.
                 type: integer
               rounds:
                 description: The most rounds that will be trained.
@@ -1436,8 +1572,8 @@ spec:
                       description: The site's name.
                       type: string
                     state:
-                      description: '`Blocked` needs someone to act, `Starting` is reading its images, and `Stopped` ended
-                        with the experiment.'
+                      description: '`Blocked` needs someone to act, `Starting` is reading its images, `Stopped` ended with
+                        the experiment, and `Dropped` failed while `minSites` others went on.'
                       type: string
                       enum:
                       - Pending
@@ -1447,6 +1583,7 @@ spec:
                       - Restarting
                       - Finished
                       - Stopped
+                      - Dropped
                       - Failed
                     node:
                       description: The node of its latest pod.
@@ -1466,6 +1603,9 @@ spec:
                 description: The text that `kubectl get` shows.
                 type: object
                 properties:
+                  run:
+                    description: A study's run, out of all.
+                    type: string
                   round:
                     description: Finished rounds, out of all.
                     type: string
@@ -1474,6 +1614,12 @@ spec:
                     type: string
                   best:
                     description: The best validation figure.
+                    type: string
+                  left:
+                    description: The time left.
+                    type: string
+                  warnings:
+                    description: How many warnings there are.
                     type: string
               conditions:
                 description: For `kubectl wait`.
@@ -1490,8 +1636,8 @@ spec:
                   - observedGeneration
                   properties:
                     type:
-                      description: '`Running` (every site is connected and nothing is wrong), `Succeeded` or `Failed`. The
-                        last two are final.'
+                      description: '`Running` (every site is connected and nothing is wrong), `Suspended` (and no pod is left),
+                        `Succeeded` or `Failed`.'
                       type: string
                     status:
                       description: Whether it holds.

@@ -45,5 +45,7 @@ runtime:
   gpuRuntimeClass: ""
   # The server's environment, such as HF_ENDPOINT, https_proxy and no_proxy. Sites get none of it.
   serverEnv: {}
+  # How often the server and the sites ping each other. Keep it below a firewall's idle limit.
+  heartbeatSeconds: 20
   # The size of each state claim that the operator makes.
   stateSize: 10Gi

@@ -38,10 +38,10 @@ def test_every_field_is_described_and_none_is_defaulted():
     assert [path for path, child in fields(spec_schema()) if "default" in child or not child.get("description")] == []
 
 
-def test_only_placement_and_the_storage_secret_can_change():
+def test_only_where_and_when_it_trains_can_change():
     spec = spec_schema()
     site, storage = spec["properties"]["sites"]["items"], spec["properties"]["storage"]
-    assert {"server"} <= spec["properties"].keys() - frozen(spec) <= {"server", *crd.MUTABLE}
+    assert spec["properties"].keys() - frozen(spec) == {"server", "suspend", "deadlines", "minSites"}
     assert site["properties"].keys() - frozen(site) == {"nodeSelector", "tolerations", "resources"}
     assert storage["properties"].keys() - frozen(storage) == {"secretName"}
 

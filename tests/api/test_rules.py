@@ -1,8 +1,11 @@
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from fedwright.api.experiment import ExperimentSpec
+from fedwright.api.plan import plan
 from fedwright.api.rules import RULES, violations
-from tests.support.cluster_specs import BAD, GOOD, changed
+from tests.support.cluster_specs import BAD, GOOD, changed, drawn
 
 
 def spec(changes):
@@ -27,6 +30,22 @@ def test_a_local_run_needs_a_path_and_a_cluster_does_not():
     assert violations(claim_only, cluster=True) == []
     [violation] = violations(claim_only, cluster=False)
     assert violation.startswith("spec.sites[0].data: ") and "set path" in violation
+
+
+@settings(derandomize=True, deadline=None, max_examples=150)
+@given(
+    st.sampled_from(
+        ["localEpochs", "batchSize", *(f"optimizer.{f}" for f in ("learningRate", "weightDecay", "beta1"))]
+    ),
+    st.lists(
+        st.sampled_from([-1, 0, 1e-9, 0.9998, 0.9999, 0.99999, 1, 1.5, 2, 10, 1000, 4097]), min_size=2, max_size=2
+    ),
+    st.booleans(),
+)
+def test_a_search_that_passes_can_be_planned(field, numbers, listed):
+    ends = {"values": numbers} if listed else {"min": min(numbers), "max": max(numbers)}
+    searching = spec(drawn({"field": f"training.{field}"} | ends))
+    assert violations(searching, cluster=True) or plan(searching, "class")
 
 
 def test_the_table_breaks_every_rule():

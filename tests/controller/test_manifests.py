@@ -131,3 +131,10 @@ def test_additions_are_not_edits():
 def test_the_operator_imports_nothing_that_its_image_lacks():
     code = "import sys, fedwright.controller.watch; print({'torch', 'flwr', 'numpy', 'boto3'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_suspend_never_reaches_a_launch_file():
+    credentials = create_authority()
+    specs = spec(), spec({"suspend": False})
+    plain, resumed = (launch_data(site_launch("amd", "uid", s, s.sites[0], "server:1"), credentials) for s in specs)
+    assert plain == resumed

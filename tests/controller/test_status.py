@@ -9,7 +9,8 @@ from fedwright.controller.config import Config
 from fedwright.controller.diagnose import Problem
 from fedwright.controller.objects import Owner
 from fedwright.controller.observe import SiteView, server_problem, site_view
-from fedwright.controller.status import Observation, announce, next_status, pin, with_progress
+from fedwright.controller.quorum import dropped
+from fedwright.controller.status import Observation, announce, at_rest, next_status, pin, with_progress
 from fedwright.errors import SiteCode
 from tests.support.cluster import ROOT
 from tests.support.cluster_specs import BASE, changed
@@ -42,8 +43,8 @@ def view(*pods, job_condition=None, events=()):
     return site_view(SPEC.sites[0], "uid", job, [*pods], lambda _: [*events], NOW)
 
 
-def after(old, progress, sites=STARTING, now=NOW):
-    return next_status(old, with_progress(Observation(sites=sites), progress, SPEC, "uid"), 1, now)
+def after(old, progress, sites=STARTING, now=NOW, spec=SPEC):
+    return next_status(old, with_progress(Observation(sites=sites), progress, spec, "uid"), 1, now)
 
 
 def holding(status):
@@ -103,7 +104,7 @@ def test_a_crashing_server_is_reported_and_not_given_up(last, reason):
 
 def test_the_same_facts_later_change_nothing():
     status = after(ExperimentStatus(), TRAINING)
-    assert status.columns.model_dump() == {"round": "2/5", "sites": "2/2", "best": "auc 0.900"}
+    assert status.columns.model_dump(exclude_none=True) == {"round": "2/5", "sites": "2/2", "best": "auc 0.900"}
     assert holding(status) == ["Running"]
     stored = ExperimentStatus.model_validate(status.model_dump(mode="json", exclude_none=True))
     assert after(stored, TRAINING, now=NOW + timedelta(hours=1)) == stored
@@ -128,6 +129,55 @@ def test_a_failure_names_its_site_and_stops_the_others():
     assert [site.state for site in status.sites] == ["Stopped", "Failed"] and holding(status) == ["Failed"]
     assert status.message.startswith("Site south: ") and status.completion_time
     assert [(event.reason, event.is_warning) for event in announce(old, status)] == [("OutOfMemory", True)]
+
+
+@pytest.mark.parametrize(
+    "reason", ["SiteAbsent", "DataChanged", "StateLost", "StateUnwritable", "StorageFull", "ScratchFull", "Diverged"]
+)
+def test_a_servers_failure_keeps_its_reason_and_says_how_to_retry(reason):
+    failed = Progress(phase="Failed", failure=Failure(reason=reason, message="why", site="south"))
+    status = after(after(ExperimentStatus(), TRAINING), failed)
+    assert (status.phase, status.reason, status.sites[1].reason, status.round) == ("Failed", reason, reason, 2)
+    assert ("spec.suspend" in status.message) == (reason != "Diverged")
+    retried = next_status(status, at_rest(["north", "south"], suspend=False), 2, NOW)
+    assert (retried.phase, retried.reason, retried.completion_time, holding(retried)) == ("Pending", None, None, [])
+
+
+def test_suspended_holds_once_no_pod_is_left():
+    training = after(ExperimentStatus(), TRAINING.model_copy(update={"seconds_left": 60}))
+    for is_stopping, holds in [(True, []), (False, ["Suspended"])]:
+        status = next_status(training, at_rest(["north"], suspend=True, is_stopping=is_stopping), 2, NOW)
+        assert (status.phase, status.round, status.columns.left, holding(status)) == ("Suspended", 2, None, holds)
+
+
+def test_a_failed_site_is_dropped_only_while_the_quorum_holds():
+    quorum = ExperimentSpec.model_validate(changed({"minSites": 1}))
+    north, south = (SiteView(n, "Failed", problem=Problem("OOMKilled", n, final=True)) for n in ("north", "south"))
+    assert after(ExperimentStatus(), TRAINING, [STARTING[0], south]).phase == "Failed"
+    status = after(ExperimentStatus(), TRAINING, [STARTING[0], south], spec=quorum)
+    assert (status.phase, status.sites[1].state, status.sites[1].reason) == ("Training", "Dropped", "OOMKilled")
+    remembered = dropped(status)["south"]
+    assert after(status, TRAINING, [STARTING[0], remembered], spec=quorum) == status
+    assert (
+        after(status, Progress(phase="Succeeded"), [STARTING[0], remembered], spec=quorum).sites[1] == status.sites[1]
+    )
+    last = after(status, TRAINING, [north, remembered], spec=quorum)
+    assert (last.phase, [site.state for site in last.sites]) == ("Failed", ["Failed", "Dropped"])
+
+
+@pytest.mark.parametrize(("seconds", "shown"), [(45, "45s"), (600, "10m"), (3590, "1h00m"), (90_300, "25h05m")])
+def test_a_study_shows_its_run_and_the_time_left(seconds, shown):
+    study = {"run": 3, "runs": 6, "title": "vit, fedavg", "seconds_left": seconds, "warnings": ["late"]}
+    status = after(ExperimentStatus(), TRAINING.model_copy(update=study))
+    columns = status.columns
+    assert (columns.run, columns.left, columns.warnings, status.title) == ("3/6", shown, "1", "vit, fedavg")
+    restarted = after(status, Progress())
+    assert (restarted.columns.run, restarted.warnings) == ("3/6", ["late"])
+
+
+def test_a_starting_servers_warning_comes_and_goes():
+    warned = after(ExperimentStatus(), Progress(warnings=["no store"]))
+    assert (warned.warnings, after(warned, Progress()).warnings) == (["no store"], [])
 
 
 def test_an_upgrade_changes_neither_the_storage_nor_a_started_image():

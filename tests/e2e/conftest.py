@@ -55,7 +55,8 @@ def s3(cluster, tmp_path_factory):
 def release(cluster):
     """The operator, for the whole cluster, with `s3://models/default` and the Secret `s3` as its default storage."""
     user = {"podSecurityContext": {"runAsUser": POD_USER, "runAsGroup": POD_USER}}
-    values = {"storage": {"url": "s3://models/default", "secretName": "s3"}, "operator": user, "runtime": user}
+    values = {"storage": {"url": "s3://models/default", "secretName": "s3"}, "operator": user}
+    values["runtime"] = user | {"heartbeatSeconds": 3}
     with namespace(cluster, "fedwright") as home, ExitStack() as stack:
         installed = Release(home, values)
         kept = "crd,validatingadmissionpolicies,validatingadmissionpolicybindings"

@@ -32,6 +32,11 @@ def synthetic(*sites, rounds=1, **spec):
     } | spec
 
 
+def light(*sites, **spec):
+    """The same with a model a ninth the size, for experiments of many rounds or runs."""
+    return synthetic(*sites, model={"name": "shufflenet"}, **spec)
+
+
 def on_node(node):
     return {"nodeSelector": {"kubernetes.io/hostname": node}}
 
@@ -139,6 +144,33 @@ class Experiment:
 
         return self.until(shown, seconds)
 
+    def pod(self, site):
+        """The one pod of a site, or of "server", that is running and not leaving."""
+        pods = [pod for pod in self.children("pods", site) if "deletionTimestamp" not in pod["metadata"]]
+        [pod] = [pod for pod in pods if pod["status"]["phase"] == "Running"]
+        return pod
+
+    def evict(self, pod):
+        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}}
+        path = f"/api/v1/namespaces/{self.cluster.namespace}/pods/{pod}/eviction"
+        self.cluster.kubectl("create", "--raw", path, "-f", "-", stdin=json.dumps(eviction).encode())
+
+    def identities(self):
+        """What would differ if any child had been replaced, changed or restarted."""
+        return {
+            child["metadata"]["uid"]: (
+                child["metadata"].get("generation"),
+                [each["restartCount"] for each in child.get("status", {}).get("containerStatuses", [])],
+            )
+            for child in self.children()
+        }
+
+    def change(self, **spec):
+        """Returns once status describes the new spec."""
+        self.cluster.patch("fexp", self.name, {"spec": spec})
+        generation = self.get()["metadata"]["generation"]
+        self.until(lambda: self.status().get("observedGeneration") == generation)
+
     def delete(self):
         self.cluster.kubectl("delete", "fexp", self.name, "--ignore-not-found", "--timeout=20s")
 
@@ -163,12 +195,16 @@ class Lab:
         bucket, _, key = url.removeprefix("s3://").partition("/")
         return self.s3.client().get_object(Bucket=bucket, Key=key)["Body"].read()
 
-    def upload(self, claim, node, folder):
-        """Make a claim on this node that holds a copy of `folder`, under the folder's name."""
+    def claim(self, name):
         spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
         self.cluster.apply(
-            {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": claim}, "spec": spec}
+            {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": name}, "spec": spec}
         )
+        return {"claimName": name}
+
+    def upload(self, claim, node, folder):
+        """Make a claim on this node that holds a copy of `folder`, under the folder's name."""
+        self.claim(claim)
         archive = io.BytesIO()
         with tarfile.open(fileobj=archive, mode="w") as tar:
             tar.add(folder, folder.name)

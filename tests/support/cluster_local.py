@@ -94,6 +94,17 @@ def local_cluster(nodes):
         remove()
 
 
+@contextmanager
+def cut_off(pod):
+    """Silently drops every packet that a pod sends, in its node's own network namespace."""
+    node, rule = pod["spec"]["nodeName"], ["PREROUTING", "--source", pod["status"]["podIP"], "--jump", "DROP"]
+    script("exec", node, "iptables", "--wait", "--table", "mangle", "--insert", *rule)
+    try:
+        yield
+    finally:
+        script("exec", node, "iptables", "--wait", "--table", "mangle", "--delete", *rule)
+
+
 _STORAGE_CLASS = {
     "apiVersion": "storage.k8s.io/v1",
     "kind": "StorageClass",

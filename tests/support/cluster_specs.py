@@ -49,6 +49,19 @@ SCAFFOLD = {"strategy.name": "scaffold"}
 DATA, AT_DATA = "sites.1.data", "sites[1].data"
 OWN, AT_OWN = "sites.1.training.optimizer", "sites[1].training.optimizer"
 RATE = {"field": "training.optimizer.learningRate"}
+DECAY, MOMENTUM, BETA = ({"field": f"training.optimizer.{name}"} for name in ("weightDecay", "momentum", "beta2"))
+EPOCHS, BATCH = {"field": "training.localEpochs"}, {"field": "training.batchSize"}
+MU, ALPHA = {"field": "strategy.settings.mu"}, {"field": "strategy.settings.alpha"}
+SGD, AT_RANGE = {"training.optimizer.name": "sgd"}, "study.search.over[0]"
+
+
+def grid(*ranges):
+    return {"study.search.over": [*ranges]}
+
+
+def drawn(*ranges, trials=10):
+    return {"study.search": {"method": "random", "trials": trials, "over": [*ranges]}}
+
 
 BAD = [
     Bad({"task.classes": ["amd", " AMD"]}, "task.classes", "list each class once"),
@@ -108,11 +121,25 @@ BAD = [
     Bad({"study": {"folds": 2, "repeats": 2}}, "study", "keep one"),
     Bad({"study.search": {"method": "random", "over": [RATE | {"min": 1}]}}, "study.search.over[0]", "unclear"),
     Bad({"study.search.over": [RATE | {"min": 0.1, "max": 1}]}, "study.search", "set method: random"),
-    Bad(
-        {"study.search": {"method": "random", "over": [RATE | {"min": 0, "max": 1, "scale": "log"}]}},
-        "study.search.over[0]",
-        "make min positive",
-    ),
+    Bad(drawn(DECAY | {"min": 0, "max": 1, "scale": "log"}), AT_RANGE, "make min positive"),
+    Bad(grid(RATE | {"values": [0.1]}, RATE | {"values": [0.2]}), "study.search.over", "listed twice"),
+    Bad(grid(RATE | {"values": [0.1, 0]}), AT_RANGE, "above 0 and at most 10"),
+    Bad(drawn(DECAY | {"min": -1, "max": 1}), AT_RANGE, "at least 0 and at most 1"),
+    Bad(drawn(BETA | {"min": 0.9, "max": 1}), AT_RANGE, "below 1"),
+    Bad(drawn(BETA | {"min": 0.9, "max": 0.99999}), AT_RANGE, "at most 0.9999"),
+    Bad(grid(EPOCHS | {"values": [1, 1.5]}), AT_RANGE, "whole, at least 1"),
+    Bad(grid(BATCH | {"values": [1e300]}), AT_RANGE, "at most 4,096"),
+    Bad(grid(ALPHA | {"values": [2]}) | {"strategy.name": "apfl"}, AT_RANGE, "at least 0 and at most 1"),
+    Bad(grid(MU | {"values": [1]}), AT_RANGE, "no strategy of the study"),
+    Bad(grid(MU | {"values": [2]}) | {"strategy.name": "fedprox", "study.strategies": [{}]}, AT_RANGE, "no strategy"),
+    Bad(grid({"field": "strategy.settings.nu", "values": [1]}), AT_RANGE, "no strategy of the study"),
+    Bad(grid(MOMENTUM | {"values": [0.9]}), AT_RANGE, "momentum belongs to SGD"),
+    Bad(grid(MOMENTUM | {"values": [0.9]}) | SGD | SCAFFOLD, AT_RANGE, "scaffold allows none"),
+    Bad(grid(BETA | {"values": [0.9]}) | SGD, AT_RANGE, "belong to adam"),
+    Bad(grid(BETA | {"values": [0.9]}) | {"study.strategies": [{"name": "scaffold"}]}, AT_RANGE, "belong to adam"),
+    Bad(grid(*(each | {"values": [*range(2, 34)]} for each in (EPOCHS, BATCH))), "study", "1,000 combinations"),
+    Bad(drawn(RATE | {"values": [1]}, trials=1000) | {"study.repeats": 21}, "study", "20,000 runs"),
+    Bad(drawn(RATE | {"values": [1]}, trials=1000) | {"study.folds": 7, "study.newcomers": True}, "study", "20,000"),
 ]
 
 GOOD = [
@@ -130,6 +157,11 @@ GOOD = [
     SCAFFOLD | {"training.optimizer.momentum": 0},
     {"training.optimizer": {"name": "sgd", "momentum": 0.9}, OWN: {"name": "adam", "beta1": 0.5}},
     {"minSites": 2, "study": {"baselines": ["local"], "folds": 5, "search": {"over": [RATE | {"values": [0.1]}]}}},
+    drawn(BETA | {"min": 0, "max": 0.9999}, BATCH | {"min": 2, "max": 4096}, trials=1000) | {"study.folds": 20},
+    grid(MU | {"values": [0, 10]}, MOMENTUM | {"values": [0.9]})
+    | SGD
+    | {"study.strategies": [{}, {"name": "fedprox"}]},
+    grid(ALPHA | {"values": [0, 1]}, EPOCHS | {"values": [1, 2.0]}) | {"strategy.name": "apfl", "suspend": True},
     {
         "task.classes": [f"class {n}" for n in range(100)],
         "sites": [

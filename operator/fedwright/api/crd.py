@@ -17,8 +17,8 @@ from fedwright.api.status import ExperimentStatus
 Schema = dict[str, Any]
 
 _PLACEMENT = [*Placement.model_json_schema()["properties"]]
-MUTABLE = ("server", "storage.secretName", *(f"sites[].{field}" for field in _PLACEMENT))
-"""The only parts of a spec that may change once it exists. None of them affects what is learnt."""
+MUTABLE = ("suspend", "deadlines", "minSites", "server", "storage.secretName", *(f"sites[].{f}" for f in _PLACEMENT))
+"""The only parts of a spec that may change once it exists. They say where and when it trains, and not what."""
 
 _KEPT = ("type", "enum", "pattern", "required", "minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems")
 # `x-kubernetes-int-or-string` would refuse `cpu: 0.5`, so this takes any type and then rules out the wrong ones.
@@ -32,11 +32,15 @@ _QUANTITY: Schema = {
 }
 _COLUMNS = [
     {"name": "Phase", "type": "string", "jsonPath": ".status.phase"},
+    {"name": "Run", "type": "string", "jsonPath": ".status.columns.run"},
     {"name": "Round", "type": "string", "jsonPath": ".status.columns.round"},
     {"name": "Sites", "type": "string", "jsonPath": ".status.columns.sites"},
     {"name": "Best", "type": "string", "jsonPath": ".status.columns.best"},
+    {"name": "Left", "type": "string", "jsonPath": ".status.columns.left"},
+    {"name": "Warnings", "type": "string", "jsonPath": ".status.columns.warnings"},
     {"name": "Reason", "type": "string", "jsonPath": ".status.reason"},
     {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
+    {"name": "Title", "type": "string", "jsonPath": ".status.title", "priority": 1},
     {"name": "Results", "type": "string", "jsonPath": ".status.results", "priority": 1},
     {"name": "Message", "type": "string", "jsonPath": ".status.message", "priority": 1},
 ]

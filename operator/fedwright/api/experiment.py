@@ -58,6 +58,9 @@ class ExperimentSpec(Document):
     """The bucket. Required in a cluster whose chart sets no default."""
     server: Placement = Placement()
     """Where the server's pod runs."""
+    suspend: bool = False
+    """Removes every pod until it is false again; training then goes on from the last finished round. Setting and
+    clearing it also retries a failed experiment. `fedwright run` ignores it."""
 
     def site(self, name: str) -> Site:
         return next(site for site in self.sites if site.name == name)

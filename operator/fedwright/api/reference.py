@@ -56,7 +56,8 @@ def _spec() -> Iterator[str]:
     for name, child in spec["properties"].items():
         yield f"## spec.{name}"
         yield child["description"] + (" Required." if name in spec["required"] else "")
-        yield _table(("Field", "Type", "Default", "Meaning"), _fields(child.get("items", child), ""))
+        fields = [*_fields(child.get("items", child), "")]
+        yield _table(("Field", "Type", "Default", "Meaning"), fields) if fields else f"Type: {_type(child)}."
 
 
 def _strategies() -> Iterator[tuple[str, str, str]]:

@@ -2,10 +2,11 @@
 
 from fedwright.api.experiment import ExperimentSpec
 from fedwright.api.rules_data import DATA_RULES
+from fedwright.api.rules_search import SEARCH_RULES
 from fedwright.api.rules_study import STUDY_RULES
 from fedwright.api.rules_training import TRAINING_RULES
 
-RULES = (*DATA_RULES, *TRAINING_RULES, *STUDY_RULES)
+RULES = (*DATA_RULES, *TRAINING_RULES, *STUDY_RULES, *SEARCH_RULES)
 
 
 def violations(spec: ExperimentSpec, *, cluster: bool) -> list[str]:

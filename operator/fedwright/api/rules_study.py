@@ -1,8 +1,37 @@
 """Rules for studies and the quorum."""
 
+from fedwright.api.experiment import ExperimentSpec
 from fedwright.api.rule import Rule
+from fedwright.api.search import trial_count
+from fedwright.api.study import Search, Study
 
-_RANGES = ("study.search.over[]",)
+MAX_TRIALS, MAX_RUNS = 1000, 20_000
+
+_MAX_RANGES = Search.model_json_schema()["properties"]["over"]["maxItems"]
+# CEL has no product of a list.
+_GRID = " * ".join(
+    f"(size(@.search.over) > {n} && has(@.search.over[{n}].values) ? size(@.search.over[{n}].values) : 1)"
+    for n in range(_MAX_RANGES)
+)
+_TRIALS = (
+    "(!has(@.search) ? 1 : has(@.search.method) && @.search.method == 'random'"
+    f" ? (has(@.search.trials) ? @.search.trials : {Search.model_fields['trials'].default}) : {_GRID})"
+)
+_MODELS, _STRATEGIES = (
+    f"(has(@.{name}) && size(@.{name}) > 0 ? size(@.{name}) : 1)" for name in ("models", "strategies")
+)
+_RUNS = (
+    f"((has(@.baselines) ? size(@.baselines) : 0) + {_STRATEGIES}"
+    " * (has(@.newcomers) && @.newcomers ? 1 + size(spec.sites) : 1))"
+    f" * {_MODELS} * (has(@.folds) ? @.folds : has(@.repeats) ? @.repeats : 1) * {_TRIALS}"
+)
+
+
+def _runs(study: Study, spec: ExperimentSpec) -> int:
+    """At least as many as the plan holds, without making it."""
+    arms = len(study.baselines) + (len(study.strategies) or 1) * (1 + study.newcomers * len(spec.sites))
+    return arms * (len(study.models) or 1) * (study.folds or study.repeats or 1) * trial_count(study.search)
+
 
 STUDY_RULES = (
     Rule(
@@ -25,25 +54,15 @@ STUDY_RULES = (
         lambda study, _: not (study.folds and study.repeats),
     ),
     Rule(
-        _RANGES,
-        "the range is unclear; give either values, or min and a larger max",
-        "has(@.values) ? !has(@.min) && !has(@.max) : has(@.min) && has(@.max) && @.min < @.max",
-        lambda over, _: (
-            (over.min, over.max) == (None, None)
-            if over.values
-            else None not in (over.min, over.max) and over.min < over.max
-        ),
+        ("study",),
+        f"the grid has more than {MAX_TRIALS:,} combinations; list fewer values, or set search.method: random",
+        f"{_TRIALS} <= {MAX_TRIALS}",
+        lambda study, _: trial_count(study.search) <= MAX_TRIALS,
     ),
     Rule(
-        _RANGES,
-        "a log scale cannot reach 0; make min positive",
-        "!has(@.scale) || @.scale != 'log' || !has(@.min) || @.min > 0.0",
-        lambda over, _: over.scale != "log" or over.min is None or over.min > 0,
-    ),
-    Rule(
-        ("study.search",),
-        "a grid cannot cover an interval; list values, or set method: random",
-        "has(@.method) && @.method == 'random' || @.over.all(each, has(each.values))",
-        lambda search, _: search.method == "random" or all(over.values for over in search.over),
+        ("study",),
+        f"the study has more than {MAX_RUNS:,} runs (arms and newcomers, times models, folds and trials); split it",
+        f"{_RUNS} <= {MAX_RUNS}",
+        lambda study, spec: _runs(study, spec) <= MAX_RUNS,
     ),
 )

@@ -7,8 +7,10 @@ from pydantic import ConfigDict
 
 from fedwright.api.base import Document
 
-Phase = Literal["Pending", "Waiting", "Training", "Testing", "Storing", "Succeeded", "Failed"]
-SiteState = Literal["Pending", "Blocked", "Starting", "Connected", "Restarting", "Finished", "Stopped", "Failed"]
+Phase = Literal["Pending", "Waiting", "Training", "Testing", "Storing", "Suspended", "Succeeded", "Failed"]
+SiteState = Literal[
+    "Pending", "Blocked", "Starting", "Connected", "Restarting", "Finished", "Stopped", "Dropped", "Failed"
+]
 
 
 class Reason(StrEnum):
@@ -26,7 +28,7 @@ class Reason(StrEnum):
     OOM_KILLED = "OOMKilled"
     SERVER_CRASHED = "ServerCrashed"
     SERVER_UNREACHABLE = "ServerUnreachable"
-    SUSPENDED = "Suspended"
+    JOB_SUSPENDED = "JobSuspended"
     REFUSED = "CreationRefused"
     NAME_TAKEN = "NameTaken"
 
@@ -41,7 +43,8 @@ class Condition(_Stored):
     """A standard Kubernetes condition."""
 
     type: str
-    """`Running` (every site is connected and nothing is wrong), `Succeeded` or `Failed`. The last two are final."""
+    """`Running` (every site is connected and nothing is wrong), `Suspended` (and no pod is left), `Succeeded` or
+    `Failed`."""
     status: Literal["True", "False", "Unknown"]
     """Whether it holds."""
     reason: str
@@ -60,7 +63,8 @@ class SiteStatus(_Stored):
     name: str
     """The site's name."""
     state: SiteState
-    """`Blocked` needs someone to act, `Starting` is reading its images, and `Stopped` ended with the experiment."""
+    """`Blocked` needs someone to act, `Starting` is reading its images, `Stopped` ended with the experiment, and
+    `Dropped` failed while `minSites` others went on."""
     node: str | None = None
     """The node of its latest pod."""
     reason: str | None = None
@@ -83,12 +87,18 @@ class Best(_Stored):
 class Columns(_Stored):
     """The text that `kubectl get` shows."""
 
+    run: str | None = None
+    """A study's run, out of all."""
     round: str | None = None
     """Finished rounds, out of all."""
     sites: str | None = None
     """Sites that are connected or finished, out of all."""
     best: str | None = None
     """The best validation figure."""
+    left: str | None = None
+    """The time left."""
+    warnings: str | None = None
+    """How many warnings there are."""
 
 
 class ExperimentStatus(_Stored):
@@ -102,8 +112,16 @@ class ExperimentStatus(_Stored):
     """What is wrong, and the fix."""
     observed_generation: int = 0
     """The generation of the spec that this status describes."""
+    run: int = 0
+    """The run under way, from 1. A study has several."""
+    runs: int = 0
+    """How many runs there are."""
+    title: str | None = None
+    """The model, strategy and fold of the run under way."""
+    seconds_left: int | None = None
+    """For all runs, estimated after each round. Stopping early makes it shorter."""
     round: int = 0
-    """Rounds that are finished and checkpointed."""
+    """The run's rounds that are finished and checkpointed."""
     rounds: int = 0
     """The most rounds that will be trained."""
     best: Best | None = None

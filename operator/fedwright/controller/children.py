@@ -14,7 +14,7 @@ from fedwright.controller.config import Runtime
 from fedwright.controller.converge import Converger, NameTakenError
 from fedwright.controller.diagnose import SERVER, Problem, Subject
 from fedwright.controller.kube import ApiError, Kube
-from fedwright.controller.objects import SITE, Object, Owner, condition, dig, endpoint, is_leaving
+from fedwright.controller.objects import SITE, Object, Owner, condition, dig, endpoint, is_leaving, is_owned_by
 from fedwright.controller.observe import SiteView
 from fedwright.controller.pods import launch_data, launch_secret
 from fedwright.controller.server_manifests import (
@@ -56,8 +56,9 @@ class Children:
     def server(self, status: ExperimentStatus) -> Problem | None:
         assert status.results
         results, storage = status.results, status.storage_secret
+        variant = bool(storage), self._spec.min_sites, self._spec.deadlines.model_dump(exclude_defaults=True)
         try:
-            secret = self._secret(None, lambda: server_launch(self._owner, self._spec, results, storage), bool(storage))
+            secret = self._secret(None, lambda: server_launch(self._owner, self._spec, results, storage), *variant)
             service = self._ensure(server_service(self._owner))
             deployment = self._ensure(server_deployment(self._owner, self._spec.server, self._runtime, secret, storage))
         except (ApiError, NameTakenError) as error:
@@ -88,8 +89,10 @@ class Children:
                 self._kube.delete(pod)
         return observe.site_view(site, owner.uid, job, pods, self._events, self._now)
 
-    def restart(self, site: str) -> None:
-        if job := self._cached.get(("Job", self._owner.child_name(site))):
+    def remove_job(self, site: str) -> None:
+        """The next call of `site` makes a new one."""
+        job = self._cached.get(("Job", self._owner.child_name(site)))
+        if job and is_owned_by(job, self._owner.uid) and not is_leaving(job):
             self._kube.delete(job)
 
     def _has_lingered(self, pod: Object) -> bool:

@@ -16,6 +16,7 @@ class Runtime(Document):
     pod_security_context: dict[str, Any] = {}
     gpu_runtime_class: str = ""
     server_env: dict[str, str] = {}
+    heartbeat_seconds: int | None = None
     state_size: str = "10Gi"
 
 

@@ -92,7 +92,7 @@ def site_view(site: Site, uid: str, job: Object | None, pods: list[Object], even
     if condition(job, "Complete"):
         return view("Finished")
     if dig(job, "spec", "suspend"):
-        return view("Blocked", subject.problem(Reason.SUSPENDED, f"its Job {_name(job)} is suspended; resume it"))
+        return view("Blocked", subject.problem(Reason.JOB_SUSPENDED, f"its Job {_name(job)} is suspended; resume it"))
     if not pods:
         refusals = [] if diagnose.is_new(job, now) else [e for e in events(job) if e.get("reason") == "FailedCreate"]
         return view("Blocked", diagnose.refused(subject, refusals[-1]["message"])) if refusals else view("Pending")

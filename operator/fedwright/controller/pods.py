@@ -9,6 +9,7 @@ from fedwright.api.sites import Placement
 from fedwright.controller.config import Runtime
 from fedwright.controller.objects import Object, Owner, digest
 from fedwright.transport.certificates import Credentials
+from fedwright.transport.channel import HEARTBEAT_VARIABLE
 
 CONTAINER = "fedwright"
 LAUNCH_FOLDER = Path("/fedwright/launch")
@@ -32,7 +33,8 @@ def secret_volume(name: str, path: Path, secret: str) -> Volume:
 
 def launch_data(launch: Launch, credentials: Credentials) -> dict[str, str]:
     """The files of a pod's Secret. Unset fields stay out, since the pinned image may predate some of them."""
-    text = launch.model_copy(update={"format": launch.format}).model_dump_json(exclude_unset=True)
+    versioned = launch.model_copy(update={"format": launch.format})
+    text = versioned.model_dump_json(exclude_unset=True, exclude={"spec": {"suspend"}})
     files = {_LAUNCH_FILE: text.encode(), **credentials.files()}
     return {name: base64.b64encode(content).decode() for name, content in files.items()}
 
@@ -64,6 +66,8 @@ def pod_spec(
     resources = {side: {name: str(amount) for name, amount in each.items()} for side, each in amounts.items()}
     if gpus:
         resources.setdefault("limits", {})["nvidia.com/gpu"] = str(gpus)
+    if runtime.heartbeat_seconds:
+        env = env | {HEARTBEAT_VARIABLE: str(runtime.heartbeat_seconds)}
     container = {
         "name": CONTAINER,
         "image": runtime.image,

@@ -1,6 +1,7 @@
 """One experiment's reconcile: from what exists to what should, then one status write, then events."""
 
 import logging
+from collections.abc import Iterable
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
@@ -17,11 +18,13 @@ from fedwright.controller.diagnose import SERVER, container
 from fedwright.controller.kube import ApiError, Kube
 from fedwright.controller.objects import MANAGER, SITE, Object, Owner, dig, is_leaving, is_owned_by
 from fedwright.controller.observe import SiteView
+from fedwright.controller.quorum import dropped
 from fedwright.controller.server_manifests import PORT
 from fedwright.controller.status import (
     Event,
     Observation,
     announce,
+    at_rest,
     invalid,
     next_status,
     pin,
@@ -67,10 +70,17 @@ class Reconciler:
             return None
         old = ExperimentStatus.model_validate(self._experiment.get("status", {}))
         now = datetime.now(UTC)
-        if old.is_final:
+        if old.phase == "Succeeded" or (old.phase == "Failed" and old.observed_generation == self._generation):
             self._write(old, old.model_copy(update={"observed_generation": self._generation}), [])
             return self._clear(old, cached, now)
-        pinned, seen, delay = self._advance(old, cached, now)
+        suspend = bool(self._experiment["spec"].get("suspend"))
+        # Any change retries a failed experiment, so `suspend` works however briefly it was set.
+        if old.phase == "Failed" or (old.phase == "Suspended" and not suspend):
+            if any(not is_leaving(child) for child in cached if child["kind"] == "Pod" or self._owns(child)):
+                return self._clear(old, cached, now)  # a failed server or Job would fail it again
+            pinned, seen, delay = old, self._rest([site.name for site in old.sites], suspend, cached), None
+        else:
+            pinned, seen, delay = self._advance(old, cached, now)
         new = next_status(pinned, seen, self._generation, now)
         self._write(old, new, [*announce(old, new)])
         return delay
@@ -79,15 +89,22 @@ class Reconciler:
     def _generation(self) -> int:
         return int(self._experiment["metadata"]["generation"])
 
+    def _owns(self, child: Object) -> bool:
+        return is_owned_by(child, self._owner.uid)
+
+    def _rest(self, sites: list[str], suspend: bool, cached: list[Object]) -> Observation:
+        self._silent_since = self._progress = None
+        return at_rest(sites, suspend=suspend, is_stopping=any(child["kind"] == "Pod" for child in cached))
+
     def _clear(self, status: ExperimentStatus, cached: list[Object], now: datetime) -> float | None:
-        """Remove a finished experiment's children, once its sites have had a moment to tidy their state volumes."""
+        """Remove the children. After a success, the sites first get a moment to tidy their state volumes."""
         sites = (obj for obj in cached if obj["kind"] == "Pod" and dig(obj, "metadata", "labels", SITE))
         if status.phase == "Succeeded" and any(dig(container(pod), "state", "running") for pod in sites):
             assert status.completion_time
             if now - datetime.fromisoformat(status.completion_time) < _FAREWELL:
                 return _POLL_SECONDS
         for child in cached:
-            if is_owned_by(child, self._owner.uid) and not is_leaving(child):
+            if self._owns(child) and not is_leaving(child):
                 self._kube.delete(child)
         return None
 
@@ -104,6 +121,9 @@ class Reconciler:
         # The rules run once, since a later release's new rule must not end an experiment that is under way.
         if mistakes := (violations(spec, cluster=True) if is_first else []) + self._storage_mistakes(pinned):
             return old, invalid(". ".join(mistakes), final=is_first), None
+        if spec.suspend:
+            self._clear(old, cached, now)
+            return pinned, self._rest([site.name for site in spec.sites], True, cached), None
         if pinned != old:  # children are built only from what is on record, and this write brings the next pass
             return pinned, Observation(sites=[SiteView(site.name) for site in spec.sites] if is_first else []), None
         return old, *self._run(old, spec, cached, now)
@@ -121,12 +141,15 @@ class Reconciler:
         runtime = self._config.runtime.model_copy(update={"image": status.image})
         children = Children(self._kube, self._converger, self._authority, runtime, self._owner, spec, cached, now)
         problem = children.server(status)
-        sites = [children.site(site) for site in spec.sites]
-        progress = self._ask(children.address) if children.address else None
+        gone = dropped(status)
+        for name in gone:
+            children.remove_job(name)
+        sites = [gone.get(site.name) or children.site(site) for site in spec.sites]
+        progress = self._ask(children.address, gone) if children.address else None
         if progress and progress.phase in ("Waiting", "Training", "Testing"):
             for site in sites:
                 if site.state == "Finished":  # the server still needs it
-                    children.restart(site.name)
+                    children.remove_job(site.name)
         self._silent_since = (self._silent_since or now) if children.address and not progress else None
         if self._silent_since and now - self._silent_since > _SILENCE:
             problem = problem or _UNREACHABLE
@@ -136,10 +159,13 @@ class Reconciler:
         seen = with_progress(Observation(problem, sites), progress, spec, self._owner.uid)
         return seen, _POLL_SECONDS if children.address else _RECHECK_SECONDS if children.unsettled else None
 
-    def _ask(self, address: str) -> Progress | None:
+    def _ask(self, address: str, gone: Iterable[str]) -> Progress | None:
         credentials = issue(self._authority, Identity(self._owner.uid, "operator"))
         with closing(Control(address, self._owner.uid, credentials)) as control:
-            return control.progress(timeout=4.0)
+            progress = control.progress(timeout=4.0)
+            for site in gone if progress else ():  # each time, since the server may be a new one
+                control.drop(site)
+            return progress
 
     def _write(self, old: ExperimentStatus, new: ExperimentStatus, events: list[Event]) -> None:
         if new == old:

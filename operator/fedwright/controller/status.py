@@ -11,6 +11,7 @@ from fedwright.controller.config import Config
 from fedwright.controller.diagnose import Problem, site_failure
 from fedwright.controller.objects import Owner
 from fedwright.controller.observe import SiteView
+from fedwright.controller.quorum import drop_failed
 from fedwright.controller.site_manifests import state_claim_name
 from fedwright.errors import SiteCode
 
@@ -20,7 +21,10 @@ _MESSAGES: dict[Phase, str] = {
     "Training": "The sites are training.",
     "Testing": "The sites are testing the chosen model.",
     "Storing": "The server is storing the results.",
+    "Suspended": "It goes on from its last finished round once spec.suspend is false.",
 }
+_RETRY = "To retry from the last finished round once that is fixed, set spec.suspend to true and then to false."
+_NEED_A_NEW_SPEC = (Reason.INVALID_SPEC, SiteCode.DIVERGED)
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,10 @@ class Observation:
     """One that belongs to the server or the experiment as a whole."""
     sites: Sequence[SiteView] = ()
     progress: Progress | None = None
+    phase: Phase | None = None
+    """Where the spec decides it, and no server."""
+    is_stopping: bool = False
+    """Whether a suspended experiment still has a pod."""
 
 
 @dataclass(frozen=True)
@@ -62,13 +70,25 @@ def invalid(message: str, *, final: bool) -> Observation:
     return Observation(Problem(Reason.INVALID_SPEC.value, message, final))
 
 
+def at_rest(sites: list[str], *, suspend: bool, is_stopping: bool = False) -> Observation:
+    """An experiment without children: suspended, or about to start again with every site."""
+    views = [SiteView(name, "Stopped" if suspend else "Pending") for name in sites]
+    return Observation(sites=views, phase="Suspended" if suspend else "Pending", is_stopping=is_stopping)
+
+
 def with_progress(seen: Observation, progress: Progress | None, spec: ExperimentSpec, uid: str) -> Observation:
     """Add what the server says, which outranks what the pods suggest."""
+    if not (progress and progress.failure):
+        seen = replace(seen, sites=drop_failed(seen.sites, spec))
     if progress is None:
         return seen
     failure = _failure(progress.failure, spec, uid) if progress.failure else None
 
     def update(site: SiteView) -> SiteView:
+        if site.state == "Dropped":
+            return site
+        if progress.phase == "Succeeded" and spec.min_sites and site.state in ("Pending", "Blocked"):
+            return replace(site, state="Stopped")
         if progress.phase == "Succeeded":
             return replace(site, state="Finished", problem=None)
         if progress.failure and progress.failure.site == site.name:
@@ -90,13 +110,15 @@ def _failure(failure: Failure, spec: ExperimentSpec, uid: str) -> Problem:
 def next_status(old: ExperimentStatus, seen: Observation, generation: int, now: datetime) -> ExperimentStatus:
     progress = seen.progress
     problems = [problem for problem in (seen.problem, *(site.problem for site in seen.sites)) if problem]
-    phase = progress.phase if progress else old.phase
+    phase = seen.phase or (progress.phase if progress else old.phase)
     problem = min(problems, key=lambda each: not each.final) if problems and phase != "Succeeded" else None
     if problem and problem.final:
         phase = "Failed"
     message = problem.message if problem else None
     if problem and not problem.final and len(problems) > 1:
         message = f"{message} ({len(problems) - 1} more in status.sites)"
+    if problem and problem.final and problem.reason not in _NEED_A_NEW_SPEC:
+        message = f"{problem.message.rstrip('.')}. {_RETRY}"
     update: dict[str, object] = {
         "phase": phase,
         "reason": problem and problem.reason,
@@ -106,21 +128,37 @@ def next_status(old: ExperimentStatus, seen: Observation, generation: int, now: 
     }
     if progress:
         update["start_time"] = old.start_time or timestamp(now)
-    if progress and progress.rounds:  # a server that has just restarted knows nothing yet
-        best = Best(**progress.best.model_dump()) if progress.best else None
-        update |= {"round": progress.round, "rounds": progress.rounds, "best": best, "warnings": progress.warnings}
+        update |= _reported(old, progress)
+    if phase not in ("Training", "Testing"):
+        update["seconds_left"] = None
+    if phase == "Succeeded" and progress:  # the figures are now the stored run's
+        update |= {"run": progress.runs or old.runs, "title": None}
     new = old.model_copy(update=update)
     return new.model_copy(
         update={
             "columns": _columns(new),
-            "conditions": [*_conditions(old, new, now)],
+            "conditions": [*_conditions(old, new, seen, now)],
             "completion_time": timestamp(now) if new.is_final else None,
         }
     )
 
 
+def _reported(old: ExperimentStatus, progress: Progress) -> dict[str, object]:
+    """A server that has just restarted knows nothing yet, and must not wipe what the last one said."""
+    update: dict[str, object] = {}
+    if progress.rounds or progress.warnings or not old.rounds:
+        update["warnings"] = progress.warnings
+    if progress.run:
+        update |= {"run": progress.run, "runs": progress.runs, "title": progress.title}
+    if progress.rounds:
+        best = Best(**progress.best.model_dump()) if progress.best else None
+        update |= {"round": progress.round, "rounds": progress.rounds, "best": best}
+        update["seconds_left"] = progress.seconds_left
+    return update
+
+
 def _site(site: SiteView, phase: Phase) -> SiteStatus:
-    if phase == "Failed" and site.state != "Failed":
+    if phase == "Failed" and site.state not in ("Failed", "Dropped"):
         return SiteStatus(name=site.name, state="Stopped", node=site.node)
     reason, message = (site.problem.reason, site.problem.message) if site.problem else (None, None)
     return SiteStatus(name=site.name, state=site.state, node=site.node, reason=reason, message=message)
@@ -130,11 +168,19 @@ def _joined(status: ExperimentStatus) -> int:
     return sum(site.state in ("Connected", "Finished") for site in status.sites)
 
 
+def _duration(seconds: int) -> str:
+    hours, minutes = divmod(round(seconds / 60), 60)
+    return f"{seconds}s" if seconds < 120 else f"{hours}h{minutes:02}m" if hours else f"{minutes}m"
+
+
 def _columns(status: ExperimentStatus) -> Columns:
     return Columns(
+        run=f"{status.run}/{status.runs}" if status.runs > 1 else None,
         round=f"{status.round}/{status.rounds}" if status.rounds else None,
         sites=f"{_joined(status)}/{len(status.sites)}" if status.sites else None,
         best=f"{status.best.metric} {status.best.value:.3f}" if status.best else None,
+        left=_duration(status.seconds_left) if status.seconds_left else None,
+        warnings=str(len(status.warnings)) if status.warnings else None,
     )
 
 
@@ -142,10 +188,11 @@ def _summary(status: ExperimentStatus) -> str:
     return _MESSAGES.get(status.phase, f"The results are in {status.results}")
 
 
-def _conditions(old: ExperimentStatus, new: ExperimentStatus, now: datetime) -> Iterator[Condition]:
+def _conditions(old: ExperimentStatus, new: ExperimentStatus, seen: Observation, now: datetime) -> Iterator[Condition]:
     has_everyone = 0 < _joined(new) == len(new.sites)
     truths = {
         "Running": has_everyone and not new.is_final and not new.reason,
+        "Suspended": new.phase == "Suspended" and not seen.is_stopping,
         "Succeeded": new.phase == "Succeeded",
         "Failed": new.phase == "Failed",
     }

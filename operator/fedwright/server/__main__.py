@@ -5,6 +5,8 @@ It outlives the experiment, to tell its launcher the outcome and to send home an
 
 import logging
 import shutil
+import traceback
+from pathlib import Path
 
 from flwr.app import Context, RecordDict
 
@@ -43,7 +45,10 @@ def main() -> None:
         tracker.update(phase="Failed", failure=Failure.of(error))
     except Exception as error:
         log.exception("the server crashed")
-        message = f"the server met an unexpected error ({error!r:.300}); its log has the details"
+        # In a cluster the log goes with the pod, so the message says where.
+        frames = traceback.extract_tb(error.__traceback__)[-6:]
+        where = " > ".join(f"{'/'.join(Path(f.filename).parts[-2:])}:{f.lineno} {f.name}" for f in frames)
+        message = f"the server met an unexpected error ({error!r:.300}) in {where}; report this as a bug"
         tracker.update(phase="Failed", failure=Failure(reason="ServerCrashed", message=message))
     grid.finish(tracker.progress.phase == "Succeeded")
     listener.wait_for_termination()

@@ -55,7 +55,7 @@ def test_the_schema_refuses(lab, changes, says):
     assert says in refusal(lab.cluster, changed(changes))
 
 
-def test_only_placement_can_change(lab, start):
+def test_only_where_and_when_it_trains_can_change(lab, start):
     start("fixed", PARKED)
     for changes in [
         {"training.rounds": 3},
@@ -72,6 +72,9 @@ def test_only_placement_can_change(lab, start):
         assert "cannot change" in refusal(lab.cluster, changed(changes, PARKED), "fixed"), changes
     moved = {
         "server": None,
+        "suspend": True,
+        "minSites": 1,
+        "deadlines.roundSeconds": 600,
         "sites.0.nodeSelector": None,
         "sites.1.tolerations": [{"operator": "Exists"}],
         "sites.1.resources.limits.memory": "1Gi",

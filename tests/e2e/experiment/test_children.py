@@ -97,22 +97,18 @@ def test_nothing_is_written_while_nothing_changes(lab, release, start):
     assert before and writes() == before
 
 
-def test_an_object_with_a_childs_name_is_not_adopted(lab, release, start):
+def test_deletion_needs_no_operator_and_an_object_with_a_childs_name_is_not_adopted(lab, release, start):
+    orphan = start("orphan", parked("north"))
+    made(orphan)
+    assert "finalizers" not in orphan.get()["metadata"]
     with release.stopped():
+        orphan.delete()
         experiment = start("taken", parked("north"))
         name = Owner.of(experiment.get()).child_name(None)
         lab.cluster.kubectl("create", "service", "clusterip", name, "--tcp=80")
         theirs = lab.cluster.get("service", name)
+        orphan.until(lambda: not orphan.children(), 90)
     assert f"the Service {name} belongs to something else" in experiment.problem("NameTaken")
     assert lab.cluster.get("service", name) == theirs
     lab.cluster.kubectl("delete", "service", name)
     made(experiment)
-
-
-def test_deletion_needs_no_operator(release, start):
-    experiment = start("orphan", parked("north"))
-    made(experiment)
-    assert "finalizers" not in experiment.get()["metadata"]
-    with release.stopped():
-        experiment.delete()
-        experiment.until(lambda: not experiment.cluster.list(f"{OWNED},pods", f"fedwright.io/uid={experiment.uid}"), 90)

@@ -42,15 +42,6 @@ def test_a_missing_secret_and_too_little_memory_can_be_fixed_in_place(lab, start
     assert status["observedGeneration"] == 2 and "reason" not in status
 
 
-def test_wrong_credentials_fail_the_experiment(lab, start):
-    lab.storage_secret("wrong", AWS_SECRET_ACCESS_KEY="wrong")
-    storage = {"url": "s3://models/denied", "secretName": "wrong"}
-    experiment = start("denied", synthetic({"name": "north"} | NOWHERE, storage=storage))
-    status = experiment.outcome(120)
-    assert status["phase"] == "Failed" and status["reason"].startswith("Storage"), status
-    experiment.until(lambda: not experiment.children())
-
-
 def test_a_site_that_asks_for_a_gpu_waits_for_one_and_never_uses_the_cpu(cluster, nodes, start):
     if cluster.registry != "localhost":
         pytest.skip("cluster: only the tests' own nodes are made to advertise a GPU that they lack")

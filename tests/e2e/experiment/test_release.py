@@ -10,22 +10,11 @@ from tests.support.cluster_lab import NOWHERE, manifest, namespace, synthetic
 pytestmark = pytest.mark.e2e
 
 
-def identities(experiment):
-    """What would differ if any child had been replaced, changed or restarted."""
-    return {
-        child["metadata"]["uid"]: (
-            child["metadata"].get("generation"),
-            [each["restartCount"] for each in child.get("status", {}).get("containerStatuses", [])],
-        )
-        for child in experiment.children()
-    }
-
-
 def test_an_upgrade_and_an_uninstall_leave_a_running_experiment_alone(lab, release, start, tmp_path):
     # The second site keeps it waiting, with its server and first site running, until the test lets it go.
     running = start("running", synthetic("north", {"name": "south"} | NOWHERE))
     running.until(lambda: running.site("north").get("state") == "Connected", 120)
-    before, image = identities(running), running.status()["image"]
+    before, image = running.identities(), running.status()["image"]
 
     newer = shutil.copytree(CHART, tmp_path / "chart")
     [crd] = (newer / "files").glob("*experiments.yaml")
@@ -36,16 +25,16 @@ def test_an_upgrade_and_an_uninstall_leave_a_running_experiment_alone(lab, relea
 
     later = start("later", synthetic("north", server=NOWHERE))
     assert absent in later.problem("ImagePullFailed", "north")
-    assert (identities(running), running.status()["image"]) == (before, image)
+    assert (running.identities(), running.status()["image"]) == (before, image)
 
     release.uninstall()
-    assert identities(running) == before and later.get()
+    assert running.identities() == before and later.get()
     assert lab.cluster.get("validatingadmissionpolicybinding", "access.fedwright")
 
     release.install()
     later.until(lambda: later.status()["image"] == image)  # it never started, so it follows the corrected chart
     later.delete()
-    assert identities(running) == before
+    assert running.identities() == before
     lab.cluster.patch("fexp", "running", [{"op": "remove", "path": "/spec/sites/1/nodeSelector"}])
     assert running.succeeds()["columns"]["sites"] == "2/2"
 

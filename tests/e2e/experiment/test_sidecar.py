@@ -1,6 +1,5 @@
 """A sidecar that never ends hides neither a site's crash nor its end."""
 
-import json
 from contextlib import suppress
 
 import pytest
@@ -30,9 +29,7 @@ def test_an_eviction_is_free_a_crash_is_retried_and_no_pod_is_left(lab, start, t
         def retries():
             return experiment.children("jobs")[0]["status"].get("failed", 0)
 
-        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": next_pod()}}
-        path = f"/api/v1/namespaces/{lab.cluster.namespace}/pods/{seen[-1]}/eviction"
-        lab.cluster.kubectl("create", "--raw", path, "-f", "-", stdin=json.dumps(eviction).encode())
+        experiment.evict(next_pod())
         next_pod()
         assert retries() == 0
 

@@ -1,0 +1,51 @@
+"""A small study, from `kubectl apply` to its results on the researcher's own disk."""
+
+import json
+import os
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support.cluster import run
+from tests.support.cluster_lab import light
+
+pytestmark = pytest.mark.e2e
+
+STUDY = {"baselines": ["local"], "strategies": [{"name": "fedavg"}, {"name": "fedprox"}], "folds": 2}
+
+
+@pytest.fixture(scope="module")
+def study(lab):
+    """The experiment, and each status that it was seen in."""
+    sites = ({"name": name, "data": {"synthetic": {"images": 80}}} for name in ("north", "south"))
+    experiment, seen = lab.start("study", light(*sites, rounds=2, study=STUDY)), []
+
+    def ended():
+        seen.append(experiment.status())
+        return seen[-1].get("phase") in ("Succeeded", "Failed")
+
+    experiment.until(ended, 600)
+    experiment.succeeds()
+    return experiment, seen
+
+
+def test_status_shows_the_run_under_way(lab, study):
+    _, seen = study
+    under_way = [status for status in seen if status.get("title")]
+    assert under_way and all(status["columns"]["run"] == f"{status['run']}/6" for status in under_way)
+    assert all(re.fullmatch(r"shufflenet, \w+, fold [12] of 2", status["title"]) for status in under_way)
+    assert re.match(r"study +Succeeded +6/6 +2/2 +2/2 ", lab.cluster.kubectl("get", "fexp", "study", "--no-headers"))
+
+
+def test_fetch_downloads_the_results(lab, study, tmp_path):
+    cluster, results = lab.cluster, study[0].status()["results"]
+    environment = os.environ | {"KUBECONFIG": cluster.kubeconfig, "AWS_EC2_METADATA_DISABLED": "true"}
+    fetch = ["fetch", "study", "-n", cluster.namespace, "--context", cluster.context]
+    run(Path(sys.executable).with_name("fedwright"), *fetch, env=environment, cwd=tmp_path)
+    for name in ("result.json", "model.safetensors", "report.html", "metrics.csv"):
+        assert (tmp_path / "study" / name).read_bytes() == lab.fetch(f"{results}/{name}")
+    runs = json.loads((tmp_path / "study/result.json").read_bytes())["runs"]
+    arms = {(each.get("strategy") or each["arm"], each["fold"]) for each in runs}
+    assert arms == {(arm, fold) for arm in ("local", "fedavg", "fedprox") for fold in (0, 1)}

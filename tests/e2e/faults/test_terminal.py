@@ -1,0 +1,72 @@
+"""Failures that end an experiment, side by side: each shows its own reason, and one that is fixed can be retried."""
+
+import socket
+
+import pytest
+
+from tests.support.cluster_lab import NOWHERE, light
+
+pytestmark = pytest.mark.e2e
+
+ABSENT = {"name": "north"} | NOWHERE
+
+
+@pytest.fixture(scope="module")
+def doomed(lab):
+    """Experiments by the reason that each must fail with."""
+    with socket.socket() as closed:
+        closed.bind((lab.cluster.host, 0))
+        lab.storage_secret("closed", AWS_ENDPOINT_URL="http://{}:{}".format(*closed.getsockname()))
+        lab.storage_secret("wrong", AWS_SECRET_ACCESS_KEY="wrong")
+        closed_store, wrong_keys = ({"url": "s3://models/doomed", "secretName": name} for name in ("closed", "wrong"))
+        specs = {
+            "SiteAbsent": light(ABSENT, deadlines={"joinSeconds": 1}),
+            "DeadlineExceeded": light(ABSENT, deadlines={"experimentSeconds": 1}),
+            "StorageUnreachable": light(ABSENT, storage=closed_store, deadlines={"joinSeconds": 1}),
+            "StorageCredentialsRefused": light(ABSENT, storage=wrong_keys),
+            "RoundTimedOut": light({"name": "north", "training": {"localEpochs": 1000}}, deadlines={"roundSeconds": 1}),
+        }
+        yield {reason: lab.start(reason.lower(), spec) for reason, spec in specs.items()}
+
+
+@pytest.mark.parametrize(
+    ("reason", "says"),
+    [
+        ("SiteAbsent", "site north"),
+        ("DeadlineExceeded", "experimentSeconds (1)"),
+        ("StorageUnreachable", "AWS_ENDPOINT_URL"),
+        ("StorageCredentialsRefused", "AWS_SECRET_ACCESS_KEY"),
+        ("RoundTimedOut", "roundSeconds (1)"),
+    ],
+)
+def test_it_shows_its_own_reason_and_leaves_nothing(doomed, reason, says):
+    experiment = doomed[reason]
+    status = experiment.outcome(240)
+    assert (status["phase"], status["reason"]) == ("Failed", reason) and says in status["message"], status
+    experiment.until(lambda: not experiment.children())
+
+
+def test_a_site_that_cannot_write_is_retried_from_the_last_round_once_it_can(lab, start):
+    site = {"name": "north", "state": lab.claim("blocked")}
+    experiment = start("retried", light(site, rounds=10_000, strategy={"name": "apfl"}))
+    experiment.until(lambda: experiment.status().get("round", 0) >= 3, 240)
+    private, pod = f"experiments/{experiment.uid}/private", experiment.pod("north")
+    lab.cluster.kubectl("exec", pod["metadata"]["name"], "--", "chmod", "a-w", f"/fedwright/state/{private}")
+    failed = experiment.outcome()
+    assert (failed["reason"], failed["sites"][0]["state"]) == ("StateUnwritable", "Failed"), failed
+    assert "spec.suspend" in failed["message"]
+
+    with lab.shell("blocked", pod["spec"]["nodeName"], writable=True, user=54321) as shell:
+        shell(f"chmod u+w {private}")
+    for suspend in (True, False):
+        lab.cluster.patch("fexp", "retried", {"spec": {"suspend": suspend}})
+    rounds = []
+
+    def further():
+        rounds.append(experiment.status()["round"])
+        return rounds[-1] > failed["round"]
+
+    experiment.until(further, 240)
+    status = experiment.status()
+    assert min(rounds) == failed["round"]
+    assert (status["phase"], status.get("reason"), status.get("completionTime")) == ("Training", None, None)
