@@ -45,13 +45,18 @@ def test_result_json_has_the_fields_that_scripts_rely_on(tmp_path):
         assert 0.9 < figures["accuracy"] < figures["auc"] <= 1
 
 
+def test_a_stored_result_is_never_replaced(tmp_path):
+    first = publish(FolderStorage(tmp_path), make_result(), b"earlier")
+    assert publish(FolderStorage(tmp_path), make_result(), b"later").files == first.files
+    assert (tmp_path / "model.safetensors").read_bytes() == b"earlier"
+
+
 @pytest.mark.parametrize("damaged", ["model.safetensors", "report.html", "metrics.csv", "result.json"])
 def test_a_file_that_is_stored_wrongly_leaves_no_result(tmp_path, damaged):
     class BadDisk(FolderStorage):
         def _write(self, name, data):
             super()._write(name, data[:-1] if name == damaged else data)
 
-    publish(FolderStorage(tmp_path), make_result(), b"earlier")
     with pytest.raises(FedwrightError, match=damaged) as caught:
         publish(BadDisk(tmp_path), make_result(), b"weights")
     assert caught.value.reason == "StorageCorrupt"

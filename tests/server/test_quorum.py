@@ -58,6 +58,7 @@ def test_a_late_update_is_refused_and_its_site_goes_on_from_its_last_counted_sta
     lab.tracker = Hooked({2: over.set})
     result = lab.run(tap)
     assert (missed(result), states) == ([[], ["south"], [], []], [None, 1, 1, 3])
+    assert "Site south is not in round 2." in result.warnings
     assert any("south" in warning and "roundSeconds" in warning for warning in result.warnings)
     assert outcome(lab.folder) == outcome(never_trained.folder)
 
@@ -87,8 +88,8 @@ def test_with_a_quorum_an_absent_site_is_reported(make_lab):
     lab = make_lab(sites=THREE, minSites=2, deadlines={"graceSeconds": 0})
     result = lab.run(sites=["north", "south"])
     assert (missed(result), set(result.data)) == ([["west"]] * 4, {"north", "south"})
-    assert sum(warning.startswith("Site west") for warning in result.warnings) == 2  # the rounds, and the test
-    assert "west" in (lab.folder / "report.html").read_text()
+    assert sum(warning.startswith("Site west") for warning in result.warnings) == 3  # why, which rounds, and the test
+    assert "Site west is not in rounds 1–4." in (lab.folder / "report.html").read_text()
 
 
 @pytest.mark.parametrize("strategy", ["fedbn", "apfl", "ditto", "fedmri", "scaffold"])

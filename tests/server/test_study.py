@@ -1,9 +1,9 @@
 """A study's run list, end to end over the real transport."""
 
 import pytest
-from safetensors.numpy import load_file
+from safetensors.numpy import load, load_file
 
-from fedwright.api.protocol import EVALUATE, Evaluate
+from fedwright.api.protocol import EVALUATE, TRAIN, Evaluate, Train, Trained
 from fedwright.transport import records
 from tests.support.federation import UID, Lab
 from tests.support.specs import synthetic_sites, tiny_spec
@@ -105,6 +105,26 @@ def test_the_stored_model_did_best_on_validation_data(study):
     assert (stored.arm, stored.fold) == ("federated", 0)
     assert mean_validation(stored.strategy) == max(map(mean_validation, ("fedavg", "apfl", "fedbn")))
     assert load_file(lab.folder / "model.safetensors")
+
+
+def test_scaffolds_control_is_the_mean_over_the_folds_training_images(tmp_path):
+    seen = {}
+
+    def tap(site, message, answer):
+        reply = answer(message)
+        if message.metadata.message_type == TRAIN and records.body_of(message.content, Train).run == 0:
+            if message.metadata.group_id == "1":
+                seen[site] = (
+                    records.body_of(reply.content, Trained).images,
+                    load(records.bytes_of(reply.content, "weights")),
+                )
+            else:
+                seen["server"] = load(records.bytes_of(message.content, "broadcast"))
+        return reply
+
+    Lab(tiny_spec(strategy={"name": "scaffold"}, training={"rounds": 2}, study={"folds": 2}), tmp_path).run(tap)
+    (m, north), (n, south), name = seen["north"], seen["south"], "control_change/head.weight"
+    assert seen["server"]["head.weight"] == pytest.approx((m * north[name] + n * south[name]) / (m + n), abs=1e-6)
 
 
 def test_sites_keep_their_own_models(study):

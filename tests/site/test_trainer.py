@@ -94,7 +94,7 @@ def test_class_weights_follow_the_training_split(tmp_path, normal, amd, setting,
     data = site_data(spec, tmp_path)
     data = with_splits(data, [*np.flatnonzero(data.labels == 0)[:normal], *np.flatnonzero(data.labels == 1)[:amd]])
     trainer = site_trainer(spec, tmp_path, data=data)
-    assert_trains_like(trainer, data, torch.optim.SGD, lambda step: 0.01, torch.tensor(weights, dtype=torch.float32))
+    assert_trains_like(trainer, data, torch.optim.SGD, lambda step: 0.05, torch.tensor(weights, dtype=torch.float32))
 
 
 @pytest.mark.parametrize("images", [1, 2, 16, 17, 33, 47])

@@ -163,6 +163,8 @@ def test_scaffolds_control_counts_absent_sites_and_its_model_does_not():
     hub = server("scaffold", enrolled=4)
     assert hub.aggregate(["w"], {}, [upload(1, w=5, **{"control_change/w": 2})]) == {"w": 5}
     assert hub.broadcast() == {"w": 0.5}
+    hub.enroll(8)  # a site of four more images joins, with a control of zero
+    assert hub.broadcast() == {"w": 0.25}
 
 
 @pytest.mark.parametrize("strategy", ["fedbn", "fedmri"])

@@ -207,7 +207,8 @@ def _run(
 def _steps(own: SiteTraining, shared: Training, recipe: presets.Recipe, needs_sgd: bool) -> Steps:
     mine, theirs = own.optimizer, shared.optimizer
     name = mine.name or theirs.name or ("sgd" if needs_sgd else "adamw")
-    rate = recipe.sgd_learning_rate if name == "sgd" else recipe.learning_rate
+    momentum = _first(mine.momentum, theirs.momentum, default=0.0)
+    rate = recipe.sgd_learning_rate * (1 - momentum) if name == "sgd" else recipe.learning_rate
     return Steps(
         local_epochs=own.local_epochs or shared.local_epochs or recipe.local_epochs,
         batch_size=own.batch_size or shared.batch_size or recipe.batch_size,
@@ -215,7 +216,7 @@ def _steps(own: SiteTraining, shared: Training, recipe: presets.Recipe, needs_sg
         learning_rate=mine.learning_rate or theirs.learning_rate or rate,
         weight_decay=_first(mine.weight_decay, theirs.weight_decay, default=0.01 if name == "adamw" else 0.0),
         betas=(_first(mine.beta1, theirs.beta1, default=0.9), _first(mine.beta2, theirs.beta2, default=0.999)),
-        momentum=_first(mine.momentum, theirs.momentum, default=0.0),
+        momentum=momentum,
     )
 
 

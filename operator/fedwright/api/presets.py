@@ -42,7 +42,8 @@ class Recipe:
     local_epochs: int = 1
     batch_size: int = 32
     learning_rate: float = 5e-4
-    sgd_learning_rate: float = 0.01
+    sgd_learning_rate: float = 0.05
+    """Without momentum, which lengthens the steps by 1 / (1 − momentum)."""
     schedule: ScheduleName = "cosine"
     warmup: float = 0.0
     patience: int = 10

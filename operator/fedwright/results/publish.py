@@ -16,8 +16,12 @@ class _Versioned(BaseModel):
 
 
 def publish(storage: Storage, result: Result, model: bytes) -> Result:
-    """Store the model, the report and then `result.json`, whose presence says that the others are whole."""
-    storage.delete([RESULT_FILE])  # an earlier one must not vouch for files that are about to change
+    """Store the model, the report and then `result.json`, whose presence says that the others are whole.
+
+    A result is never replaced: if another server stored one first, that is the experiment's.
+    """
+    if stored := read_result(storage):
+        return stored
     files = {MODEL_FILE: storage.put_verified(MODEL_FILE, model)}
     result = result.model_copy(update={"comparisons": _comparisons(result), "files": files})
     files = files | {name: storage.put_verified(name, data) for name, data in rendered(result).items()}

@@ -9,10 +9,8 @@ from flwr.serverapp import Grid, ServerApp
 from fedwright.api.launch import ServerLaunch
 from fedwright.api.plan import plan
 from fedwright.api.progress import Figure
-from fedwright.api.protocol import Description
-from fedwright.api.task import Head
-from fedwright.checks.across import review
-from fedwright.errors import FedwrightError, InputError, SiteCode
+from fedwright.checks.across import agreed_head, review, standard_warnings
+from fedwright.errors import FedwrightError
 from fedwright.results.publish import publish, read_result
 from fedwright.results.schema import Result
 from fedwright.server.cells import CellRunner
@@ -85,9 +83,10 @@ def _train(launch: ServerLaunch, grid: Grid, storage: Storage, checkpoints: Chec
             federation.expect(Descriptions.model_validate_json(checkpoints.get(state.descriptions)).sites)
         federation.while_missing = checkpoints.confirm  # its sites may have gone to a newer server
         federation.gather()
-        cells = plan(launch.spec, _agreed_head(federation.descriptions))
-        _warn_of_standards(session)
-        for warning in review(launch.spec, {site: each.data for site, each in federation.descriptions.items()}):
+        described = federation.descriptions
+        cells = plan(launch.spec, agreed_head({site: each.head for site, each in described.items()}))
+        summaries = {site: each.data for site, each in described.items()}
+        for warning in [*standard_warnings(launch.spec), *review(launch.spec, summaries)]:
             session.warn(warning)
         initial.runs = [run for cell in cells[len(state.finished) :] for run in cell.trials]
         tracker.update(runs=sum(len(cell.trials) for cell in cells), warnings=list(state.warnings))
@@ -99,25 +98,6 @@ def _train(launch: ServerLaunch, grid: Grid, storage: Storage, checkpoints: Chec
     result, model = conclude(session, cells)
     checkpoints.confirm()
     return publish(storage, result, model)
-
-
-def _agreed_head(descriptions: dict[str, Description]) -> Head:
-    without = sorted(site for site, description in descriptions.items() if description.head == "class")
-    if 0 < len(without) < len(descriptions):
-        raise InputError(
-            f"spec.task.head: the landmark head needs landmarks at every site, and {', '.join(without)} has none; "
-            "add them, or set task.head: class",
-            reason=SiteCode.LANDMARKS_INVALID.value,
-        )
-    return "class" if without else "landmarks"
-
-
-def _warn_of_standards(session: Session) -> None:
-    spec = session.launch.spec
-    standards = {site.name: site.data.anb_standard or spec.task.anb_standard for site in spec.sites}
-    if len(set(standards.values())) > 1:
-        listed = ", ".join(f"{site}: {standard}" for site, standard in standards.items())
-        session.warn(f"The sites use different ANB standards ({listed}), so one angle can be two classes.")
 
 
 def _announce(result: Result, tracker: Tracker) -> None:

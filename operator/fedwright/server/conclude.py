@@ -42,7 +42,7 @@ def conclude(session: Session, cells: list[Cell]) -> tuple[Result, bytes]:
             name: Environment(device=each.device, precision=each.precision, versions=each.versions)
             for name, each in sites.items()
         },
-        warnings=state.warnings,
+        warnings=[*state.warnings, *_absences(cells, results)],
         resampling="folds" if study.folds else "repeats" if study.repeats else "split",
         runs=[run for runs in results for run in runs],
         comparisons=[],
@@ -64,6 +64,28 @@ def _choose(cells: list[Cell], results: list[list[RunResult]]) -> Cell:
         return [fmean(column) for column in zip(*(selection.rank(each, metric) for each in contender[1]), strict=True)]
 
     return max(contenders.values(), key=mean_rank)[0]
+
+
+def _absences(cells: list[Cell], results: list[list[RunResult]]) -> list[str]:
+    """Which rounds went without which site."""
+    missed: dict[str, dict[str, list[int]]] = {}
+    for cell, runs in zip(cells, results, strict=True):
+        for each in (each for run in runs for each in run.rounds):
+            for site in each.missed:
+                missed.setdefault(site, {}).setdefault(cell.title, []).append(each.round)
+    return [
+        f"Site {site} is not in "
+        + "; ".join(_spans(rounds) + f" of {title}" * (len(cells) > 1) for title, rounds in runs.items())
+        + "."
+        for site, runs in sorted(missed.items())
+    ]
+
+
+def _spans(rounds: list[int]) -> str:
+    among = set(rounds)
+    firsts, lasts = [n for n in rounds if n - 1 not in among], [n for n in rounds if n + 1 not in among]
+    spans = (str(first) + f"–{last}" * (last > first) for first, last in zip(firsts, lasts, strict=True))
+    return f"round{'s' * (len(rounds) > 1)} {', '.join(spans)}"
 
 
 def _validation(run: RunResult) -> Validation:

@@ -36,15 +36,11 @@ class Rounds:
             first = checkpoints.put(self._weights, "initial.safetensors")
             tracks = {name: Track() for name in (run.trainers if run.arm == "local" else [ALL_SITES])}
             initial = None if layout.complete else first
-            described = self._federation.descriptions
-            enrolled = sum(sum(described[site].data.splits["train"]) for site in run.trainers if site in described)
-            cell.run = RunState(
-                run=run.index, layout=layout, enrolled=enrolled, weights=first, initial=initial, tracks=tracks
-            )
+            cell.run = RunState(run=run.index, layout=layout, weights=first, initial=initial, tracks=tracks)
         else:
             self._weights = checkpoints.get(cell.run.weights)
         self.state = state = cell.run
-        aggregator = server_half(run.strategy)(run.settings, state.layout.trainable, state.enrolled)
+        aggregator = server_half(run.strategy)(run.settings, state.layout.trainable, sum(state.enrolled.values()))
         if state.aggregator:
             aggregator.state = safetensors.numpy.load(checkpoints.get(state.aggregator))
         self._strategy = FlowerStrategy(aggregator, state.layout, self._federation, session.launch.scratch)
@@ -110,9 +106,17 @@ class Rounds:
             self._session.warn(f"Site {site} missed rounds, because {refusal}.")
         losses = {site: reply.answer.loss or 0.0 for site, reply in replies.items()}
         if replies:
+            self._enroll({site: reply.answer.images for site, reply in replies.items()})
             arrays, metrics = strategy.aggregate_train(number, [reply.message for reply in replies.values()])
             self._weights, losses[ALL_SITES] = arrays["weights"].data, float(metrics["loss"])  # type: ignore[arg-type]
         return {site: reply.answer for site, reply in replies.items()}, losses
+
+    def _enroll(self, trained_on: dict[str, int]) -> None:
+        """Count each site's training images. Its kept split stands in until it says how many this run's fold has."""
+        described = self._federation.descriptions
+        kept = {site: sum(described[site].data.splits["train"]) for site in self._run.trainers if site in described}
+        self.state.enrolled = kept | self.state.enrolled | trained_on
+        self._strategy.aggregator.enroll(sum(self.state.enrolled.values()))
 
     def _validate(self, number: int, trained: list[str]) -> dict[str, Evaluated]:
         def compose(site: str) -> list[Message]:

@@ -62,8 +62,8 @@ class Track(_Changing):
 class RunState(_Changing):
     run: int
     layout: Layout
-    enrolled: int
-    """The training images of the sites that had joined when the run began."""
+    enrolled: dict[str, int] = {}
+    """The training images of each site that has joined."""
     round: int = 0
     weights: Blob
     initial: Blob | None = None

@@ -43,6 +43,10 @@ class Aggregator:
         self.state: dict[str, Array] = {}
         """Checkpointed every round."""
 
+    def enroll(self, images: int) -> None:
+        """Learn the training images of all known sites, answering or not. A site that joins late adds to them."""
+        self.enrolled_images = images
+
     def broadcast(self) -> Arrays:
         """What the sites get beside the model."""
         return {}

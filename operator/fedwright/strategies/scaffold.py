@@ -22,6 +22,12 @@ class Server(Aggregator):
     def broadcast(self) -> Arrays:
         return self.state
 
+    def enroll(self, images: int) -> None:
+        """c stays the mean of all sites' controls, of which a new site's is zero."""
+        if images != self.enrolled_images:
+            self.state = {name: np.asarray(c * (self.enrolled_images / images)) for name, c in self.state.items()}
+        super().enroll(images)
+
     def extra_uploads(self) -> dict[str, str]:
         return {_CHANGE + name: name for name in self.trainable}
 
