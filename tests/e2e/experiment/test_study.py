@@ -19,7 +19,7 @@ STUDY = {"baselines": ["local"], "strategies": [{"name": "fedavg"}, {"name": "fe
 @pytest.fixture(scope="module")
 def study(lab):
     """The experiment, and each status that it was seen in."""
-    sites = ({"name": name, "data": {"synthetic": {"images": 80}}} for name in ("north", "south"))
+    sites = ({"name": name, "data": {"synthetic": {"images": 240}}} for name in ("north", "south"))
     experiment, seen = lab.start("study", light(*sites, rounds=2, study=STUDY)), []
 
     def ended():

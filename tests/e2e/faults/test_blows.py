@@ -2,16 +2,18 @@
 
 import json
 import time
+from contextlib import suppress
 
 import pytest
 from safetensors.numpy import load
 
+from tests.support.cluster import CommandError
 from tests.support.cluster_lab import light
 from tests.support.cluster_local import cut_off
 
 pytestmark = pytest.mark.e2e
 
-ROUNDS = 40
+ROUNDS = 100
 ONE_THREAD = {"resources": {"requests": {"cpu": 0.01}, "limits": {"cpu": 1}}}
 
 
@@ -58,14 +60,18 @@ def test_it_survives_every_blow_and_ends_bit_for_bit_the_same(lab, release, s3, 
     goes_on(victim)
 
     victim.evict(victim.pod("north")["metadata"]["name"])
-    is_away(victim, "north")
-    assert goes_on(victim)["columns"]["left"]
-    assert not victim.children("jobs", "north")[0]["status"].get("failed")
+    with suppress(CommandError):  # the container may end before the command has answered
+        lab.cluster.kubectl("exec", victim.pod("south")["metadata"]["name"], "--", "sh", "-c", "kill 1")
+    victim.problem("SiteCrashed", "south")
+    goes_on(victim)
+    assert [victim.children("jobs", site)[0]["status"].get("failed") for site in ("north", "south")] == [None, 1]
 
     before = victim.identities()
     with cut_off(victim.pod("south")):
         is_away(victim, "south")
-    goes_on(victim)
+        with cut_off(*release.cluster.list("pods")):  # to the operator, the Kubernetes API is away
+            time.sleep(5)
+    assert goes_on(victim)["columns"]["left"]
     assert victim.identities() == before
 
     victim.change(suspend=True)
@@ -79,9 +85,6 @@ def test_it_survives_every_blow_and_ends_bit_for_bit_the_same(lab, release, s3, 
     before = victim.identities()
     s3.stop()
     try:
-        [operator] = release.cluster.list("pods")
-        with cut_off(operator):  # to the operator, the Kubernetes API is away
-            time.sleep(5)
         with release.stopped():
             pass
     finally:
@@ -90,4 +93,4 @@ def test_it_survives_every_blow_and_ends_bit_for_bit_the_same(lab, release, s3, 
     assert victim.identities() == before
 
     assert outcome(lab, victim) == expected
-    assert {reason for kind, reason in victim.events() if kind == "Warning"} <= {"ServerWarning"}
+    assert {reason for kind, reason in victim.events() if kind == "Warning"} <= {"ServerWarning", "SiteCrashed"}

@@ -19,7 +19,9 @@ def test_a_failed_site_is_dropped_also_from_a_restarted_server(lab, start):
     assert "goes on without it" in experiment.problem("SiteCrashed", "south")
     experiment.until(lambda: not experiment.children("jobs,pods", "south"))
 
-    lab.cluster.kubectl("delete", "pod", experiment.pod("server")["metadata"]["name"])
+    first = experiment.pod("server")["metadata"]["name"]
+    experiment.change(deadlines={"graceSeconds": 7200})
+    experiment.until(lambda: not lab.cluster.get("pod", first))
     lab.cluster.patch("fexp", "quorum", [{"op": "remove", "path": "/spec/sites/0/nodeSelector"}])
     status = experiment.succeeds(240)
     states = [(site["state"], site.get("reason")) for site in status["sites"]]

@@ -25,8 +25,15 @@ def doomed(lab):
             "StorageUnreachable": light(ABSENT, storage=closed_store, deadlines={"joinSeconds": 1}),
             "StorageCredentialsRefused": light(ABSENT, storage=wrong_keys),
             "RoundTimedOut": light({"name": "north", "training": {"localEpochs": 1000}}, deadlines={"roundSeconds": 1}),
+            "Diverged": light("north", rounds=20, strategy={"name": "fedavgm", "settings": {"serverRate": 1e6}}),
+            "StateLost": light("north", rounds=10_000, strategy={"name": "apfl"}),
         }
-        yield {reason: lab.start(reason.lower(), spec) for reason, spec in specs.items()}
+        experiments = {reason: lab.start(reason.lower(), spec) for reason, spec in specs.items()}
+        forgetful = experiments["StateLost"]  # without a claim, its site's state goes with the pod
+        forgetful.until(lambda: forgetful.status().get("round"), 240)
+        for suspend in (True, False):
+            forgetful.change(suspend=suspend)
+        yield experiments
 
 
 @pytest.mark.parametrize(
@@ -37,6 +44,8 @@ def doomed(lab):
         ("StorageUnreachable", "AWS_ENDPOINT_URL"),
         ("StorageCredentialsRefused", "AWS_SECRET_ACCESS_KEY"),
         ("RoundTimedOut", "roundSeconds (1)"),
+        ("Diverged", "learningRate"),
+        ("StateLost", "restore the state volume"),
     ],
 )
 def test_it_shows_its_own_reason_and_leaves_nothing(doomed, reason, says):
