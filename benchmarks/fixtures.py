@@ -53,7 +53,7 @@ def trainer_for(document: dict, state: Path, device: Device, *, graphs: bool = T
     )
     holding = Holding(launch)
     run = plan(spec, holding.head)[0].first
-    images = Images([holding.data(run.preprocessing.canvas)], holding.standard, device.torch, stream=stream)
+    images = Images([holding.data(run.preprocessing.canvas)], holding.standard, device.torch, share=0 if stream else 1)
     torch.manual_seed(run.seed)
     trainer = Trainer(run, site.name, assemble(run), site_half(run.strategy), images, device, graphs=graphs)
     trainer.learner.initialize()

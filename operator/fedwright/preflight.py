@@ -9,10 +9,12 @@ from typing import Literal
 from pydantic import computed_field
 
 from fedwright.api.base import Document
+from fedwright.api.catalog import TIMM_PREFIX, require_fit
 from fedwright.api.experiment import ExperimentSpec
 from fedwright.api.images import DataSummary
 from fedwright.api.launch import SiteLaunch
 from fedwright.api.load import Experiment, load_experiment
+from fedwright.api.plan import models, plan
 from fedwright.api.task import Head
 from fedwright.checks.across import agreed_head, review, standard_warnings
 from fedwright.errors import EXIT_BAD_INPUT, FedwrightError, InputError
@@ -82,17 +84,23 @@ def check(file: Path, out: Path | None, only: str | None, on_site: Callable[[str
                 data.fold(index, folds)
     if only is None:
         with noting(None):
-            _require_weights(spec, file.resolve().parent)
+            _require_models(spec, file.resolve().parent)
     with noting(None):
-        agreed_head({name: site.head for name, site in sites.items()})
+        head = agreed_head({name: site.head for name, site in sites.items()})
+        for cell in plan(spec, head) if sites else []:
+            require_fit(cell.first.model.name, head, cell.first.preprocessing.size)
     with noting(None):
         warnings += review(spec, {name: site.data for name, site in sites.items()})
     classes = [name.strip() for name in spec.task.classes]
     return Checked(name=experiment.metadata.name, classes=classes, sites=sites, warnings=warnings, problems=problems)
 
 
-def _require_weights(spec: ExperimentSpec, base: Path) -> None:
-    for model in (spec.study and spec.study.models) or [spec.model]:
+def _require_models(spec: ExperimentSpec, base: Path) -> None:
+    for model in models(spec):
+        if model.name.startswith(TIMM_PREFIX):  # worth the seconds that importing timm takes
+            from fedwright.models.build import hub_repository
+
+            hub_repository(model.name)
         if model.weights and "://" not in model.weights and not (base / model.weights).is_file():
             raise InputError(f"spec.model.weights: there is no file {base / model.weights}; correct the path")
 

@@ -23,7 +23,7 @@ pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(),
 def gpu():
     """With repeatable kernels, so that two ways of launching them can be compared exactly."""
     device = open_device("cuda", 2)
-    with torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True):
+    with torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True, allow_tf32=False):
         yield device
 
 
@@ -85,7 +85,7 @@ def test_replay_trains_to_the_same_weights_as_eager_mode(strategy, state, gpu):
         {"optimizer": {"name": "adam"}, "classWeights": "balanced", "precision": "float32"},
         {"preset": "cephalogram", "augmentation": "paper"},
         {"preset": "generic"},
-        {"model": "alexnet"},
+        {"model": "convmixer"},
     ],
     ids=str,
 )

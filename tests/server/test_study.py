@@ -4,6 +4,8 @@ import pytest
 from safetensors.numpy import load, load_file
 
 from fedwright.api.protocol import EVALUATE, TRAIN, Evaluate, Train, Trained
+from fedwright.inference.card import read_card
+from fedwright.server.tracker import Tracker
 from fedwright.transport import records
 from tests.support.federation import UID, Lab
 from tests.support.specs import synthetic_sites, tiny_spec
@@ -95,15 +97,33 @@ def test_validation_chooses_one_trial_and_only_that_is_tested(study):
     assert len(tests) == len({order.run for order in tests}) == 2 * 5
 
 
-def test_the_stored_model_did_best_on_validation_data(study):
+def test_a_model_that_was_validated_whole_is_stored_before_a_personalised_one(study):
     lab, result, _ = study
+    (stored,) = runs_of(result, stored=True)
+    assert (stored.arm, stored.strategy, stored.fold) == ("federated", "fedavg", 0)
+    assert read_card(lab.folder / "model.safetensors").complete
+
+
+def test_the_stored_model_did_best_on_validation_data(tmp_path):
+    strategies = [{"name": "fedavgm", "settings": {"serverRate": 0}}, {"name": "fedavg"}, {"name": "fedprox"}]
+    training, shown = {"rounds": 2, "localEpochs": 3, "optimizer": {"learningRate": 0.01}}, []
+
+    class Watched(Tracker):
+        def update(self, **fields):
+            super().update(**fields)
+            shown.append(self.progress)
+
+    lab = Lab(tiny_spec(training=training, study={"strategies": strategies, "folds": 2}), tmp_path, tracker=Watched())
+    result = lab.run()
+    for progress in (each for each in shown if each.latest and each.phase != "Succeeded"):
+        assert progress.latest.value == result.runs[progress.run - 1].rounds[progress.round - 1].validation.auc
 
     def mean_validation(strategy):
         return sum(run.rounds[run.best_round - 1].validation.auc for run in runs_of(result, strategy=strategy))
 
     (stored,) = runs_of(result, stored=True)
     assert (stored.arm, stored.fold) == ("federated", 0)
-    assert mean_validation(stored.strategy) == max(map(mean_validation, ("fedavg", "apfl", "fedbn")))
+    assert mean_validation(stored.strategy) == max(map(mean_validation, ("fedavgm", "fedavg", "fedprox")))
     assert load_file(lab.folder / "model.safetensors")
 
 

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from fedwright.errors import InputError
+
 
 @dataclass(frozen=True)
 class Setting:
@@ -37,6 +39,8 @@ class ModelEntry:
     image_size: int | None = None
     """The input size that it was designed for, where the preset's would not do."""
     min_image_size: int = 32
+    patch: int = 1
+    """What the image's side must be a multiple of."""
     half_range: bool = False
     """Whether it expects pixels in [-1, 1] whatever the preset."""
 
@@ -93,7 +97,7 @@ _DENSENET = "timm/densenet121.tv_in1k"
 
 MODELS: dict[str, ModelEntry] = {
     "resnet18": ModelEntry("resnet:resnet18", "timm/resnet18.tv_in1k", feature_maps=True),
-    "vit": ModelEntry("vit:vit", batch_norm=False),
+    "vit": ModelEntry("vit:vit", batch_norm=False, patch=8),
     "densenet121": ModelEntry("densenet:plain", _DENSENET, feature_maps=True),
     "densenet121-ca": ModelEntry("densenet:channel_attention", _DENSENET, feature_maps=True),
     "densenet121-sa": ModelEntry("densenet:spatial_attention", _DENSENET, feature_maps=True),
@@ -112,3 +116,13 @@ MODELS: dict[str, ModelEntry] = {
 TIMM_PREFIX = "timm/"
 PLUGIN_PREFIX = "plugin/"
 MODEL_PATTERN = rf"^({'|'.join(MODELS)}|({TIMM_PREFIX}|{PLUGIN_PREFIX})[A-Za-z0-9][A-Za-z0-9_.-]*)$"
+
+
+def require_fit(name: str, head: str, image_size: int) -> None:
+    """Refuse a model that is known, without building it, not to take this head or image size."""
+    entry = MODELS.get(name)
+    if head == "landmarks" and not (entry.feature_maps if entry else name.startswith(TIMM_PREFIX)):
+        raise InputError(f"spec.model.name: {name} cannot carry the landmark head; use resnet18, or task.head: class")
+    if entry and image_size % entry.patch:
+        fitting = image_size - image_size % entry.patch
+        raise InputError(f"spec.task.imageSize: {name} needs a multiple of {entry.patch}, such as {fitting}")

@@ -109,13 +109,13 @@ def plan(spec: ExperimentSpec, head: Head) -> list[Cell]:
     study = spec.study or Study()
     arms: list[tuple[Arm, str | None, Strategy]] = [
         *((arm, None, Strategy()) for arm in dict.fromkeys(study.baselines)),
-        *(("federated", label, strategy) for label, strategy in _labelled(study.strategies or [spec.strategy])),
+        *(("federated", label, strategy) for label, strategy in _labelled(strategies(spec))),
     ]
     trials = search.trials(study.search, spec.training.seed)
     indices = itertools.count()
     cells: list[Cell] = []
     for fold in range(study.folds or study.repeats or 1):
-        for (name, model), (arm, label, strategy) in itertools.product(_labelled(study.models or [spec.model]), arms):
+        for (name, model), (arm, label, strategy) in itertools.product(_labelled(models(spec)), arms):
             runs = [
                 _run(spec, head, next(indices), arm, model, strategy, fold, values)
                 for values in _relevant(trials, strategy)
@@ -127,6 +127,28 @@ def plan(spec: ExperimentSpec, head: Head) -> list[Cell]:
             }
             cells.append(Cell(len(cells), name, label, runs, newcomers))
     return cells
+
+
+def models(spec: ExperimentSpec) -> list[Model]:
+    """A study's entry takes the start that `spec.model` gives if it has its name, and a random start in any case."""
+
+    def inherit(model: Model) -> Model:
+        if model.pretrained is not None or model.weights:
+            return model
+        if model.name == spec.model.name:
+            return spec.model
+        return model.model_copy(update={"pretrained": False}) if spec.model.pretrained is False else model
+
+    return [inherit(model) for model in spec.study.models] if spec.study and spec.study.models else [spec.model]
+
+
+def strategies(spec: ExperimentSpec) -> list[Strategy]:
+    """A study's entry takes the settings of `spec.strategy` if it has its name."""
+    given = spec.strategy
+    return [
+        each.model_copy(update={"settings": given.settings | each.settings}) if each.name == given.name else each
+        for each in (spec.study and spec.study.strategies) or [given]
+    ]
 
 
 def needs_pooling(spec: ExperimentSpec) -> bool:

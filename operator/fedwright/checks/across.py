@@ -41,7 +41,25 @@ def review(spec: ExperimentSpec, summaries: Mapping[str, DataSummary]) -> list[s
     present = {site.name: summaries[site.name] for site in spec.sites if site.name in summaries}
     if len(present) == len(spec.sites):
         _require_every_class(present, spec)
-    return data_warnings(present, spec.task.classes)
+    return [*_twins(present), *data_warnings(present, spec.task.classes)]
+
+
+def _twins(summaries: Mapping[str, DataSummary]) -> list[str]:
+    """Sites with the very same images, as when one's entry was copied. Split differently, each trains on a test."""
+    first_with: dict[tuple[float, ...], str] = {}
+    warnings = []
+    for site, summary in summaries.items():
+        twin = first_with.setdefault((summary.images, *summary.histogram), site)
+        if twin != site and not summary.synthetic:
+            if summary.fingerprint != summaries[twin].fingerprint:
+                raise InputError(
+                    f"spec.sites: {twin} and {site} hold the same images, labelled or split differently, so one would "
+                    "train on the other's test patients; give each its own data.path"
+                )
+            warnings.append(
+                f"Sites {twin} and {site} hold the same images, so pooled figures count each of them twice."
+            )
+    return warnings
 
 
 def data_warnings(summaries: Mapping[str, DataSummary], classes: Sequence[str]) -> list[str]:

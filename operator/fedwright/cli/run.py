@@ -27,11 +27,13 @@ def run_command(file: Path, out: Path) -> None:
 
     result = finished.result
     stored = next(each for each in result.runs if each.stored)
-    pooled = stored.test.pooled
-    auc = "undefined" if pooled.auc is None else f"{pooled.auc:.3f}"
     scans = " on synthetic scans" if result.synthetic else ""
-    print(f"Test{scans}: AUC {auc}, accuracy {pooled.accuracy:.3f}", end=" ")
-    print(f"({stored.model}, {stored.strategy}, round {stored.best_round})")
+    tests = {" of the sites' own models" * stored.personal: stored.test, " of the global model": stored.global_test}
+    for subject, scores in tests.items():
+        if scores:
+            auc = "undefined" if scores.pooled.auc is None else f"{scores.pooled.auc:.3f}"
+            print(f"Test{subject}{scans}: AUC {auc}, accuracy {scores.pooled.accuracy:.3f}", end=" ")
+            print(f"({stored.model}, {stored.strategy}, round {stored.best_round})")
     for notes in finished.notes:
         print(f"Notes on the data: {notes}")
     for model in finished.own_models:

@@ -52,8 +52,8 @@ def read_card(path: Path) -> ModelCard:
     if not card.complete:
         raise InputError(
             f"{file} is incomplete: {card.strategy} keeps part of the model private at each site. Use a site's own "
-            f"model, experiments/<uid>/{_FILE} on its state volume (after `fedwright run`, below sites/<name>/ in the "
-            "output folder)"
+            "model, experiments/<uid>/model*.safetensors on its state volume (after `fedwright run`, below "
+            "sites/<name>/ in the output folder)"
         )
     return card
 

@@ -5,7 +5,7 @@ from importlib import import_module
 import torch
 from torch import Tensor, nn
 
-from fedwright.api.catalog import MODELS, PLUGIN_PREFIX, TIMM_PREFIX
+from fedwright.api.catalog import MODELS, PLUGIN_PREFIX, TIMM_PREFIX, require_fit
 from fedwright.api.task import Head
 from fedwright.errors import InputError
 from fedwright.models import landmarks, plugin
@@ -15,6 +15,7 @@ Weights = dict[str, Tensor]
 
 
 def build(name: str, head: Head, classes: int, image_size: int, weights: Weights | None = None) -> Network:
+    require_fit(name, head, image_size)
     if name.startswith(TIMM_PREFIX):
         return _from_timm(name, head, classes, image_size, weights)
     if name.startswith(PLUGIN_PREFIX):
@@ -30,8 +31,7 @@ def build(name: str, head: Head, classes: int, image_size: int, weights: Weights
         network = cut_head(classifier)
         network.plain_layout = family is None and not plugin.takes_channels_last(network, image_size)
         return network
-    if family is None or not MODELS[name].feature_maps:
-        raise InputError(f"spec.model.name: {name} cannot carry the landmark head; use resnet18, or task.head: class")
+    assert family is not None
     return landmarks.LandmarkNetwork(landmarks.Stages(family.stages(classifier)), image_size)
 
 

@@ -4,9 +4,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fedwright.errors import InputError
+from fedwright.api.catalog import MODELS
 
-PATCH, WIDTH, DEPTH, HEADS, HEAD_WIDTH, HIDDEN = 8, 256, 6, 8, 64, 512
+PATCH = MODELS["vit"].patch
+WIDTH, DEPTH, HEADS, HEAD_WIDTH, HIDDEN = 256, 6, 8, 64, 512
 
 
 def positions(side: int) -> Tensor:
@@ -53,6 +54,4 @@ class SimpleViT(nn.Module):
 
 
 def vit(classes: int, image_size: int) -> nn.Module:
-    if image_size % PATCH:
-        raise InputError(f"spec.task.imageSize: vit needs a multiple of {PATCH}, such as {image_size // PATCH * PATCH}")
     return SimpleViT(classes, image_size // PATCH)

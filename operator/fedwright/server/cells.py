@@ -24,7 +24,7 @@ class CellRunner:
     def play(self, runs_before: int) -> None:
         session, cell, state = self._session, self._cell, self._state
         while state.tried < len(cell.trials):
-            session.tracker.update(run=runs_before + state.tried + 1, title=cell.title)
+            session.tracker.begin_run(runs_before + state.tried + 1, cell.title)
             self._try(cell.trials[state.tried])
         if not state.finalists:
             raise FedwrightError(
@@ -108,7 +108,7 @@ class CellRunner:
         session, state = self._session, self._state
         for (trial, site), run in self._cell.newcomers.items():
             if trial == chosen.run and site not in state.newcomers:
-                session.tracker.update(title=f"{self._cell.title}, without {site}")
+                session.tracker.begin_run(session.tracker.progress.run, f"{self._cell.title}, without {site}")
                 rounds = Rounds(session, run)
                 rounds.play()
                 finalist, get = _finalists(rounds.state)[ALL_SITES], session.checkpoints.get

@@ -17,7 +17,7 @@ def conclude(session: Session, cells: list[Cell]) -> tuple[Result, bytes]:
     launch, state, get = session.launch, session.state, session.checkpoints.get
     spec, study = launch.spec, launch.spec.study or Study()
     results = [CellResults.model_validate_json(get(finished.results)).runs for finished in state.finished]
-    chosen = _choose(cells, results)
+    chosen = _choose(cells, results, [finished.complete for finished in state.finished])
     finished = state.finished[chosen.index]
     stored = results[chosen.index][0] = results[chosen.index][0].model_copy(update={"stored": True})
     assert finished.weights is not None
@@ -51,12 +51,18 @@ def conclude(session: Session, cells: list[Cell]) -> tuple[Result, bytes]:
     return result, safetensors.numpy.save(safetensors.numpy.load(get(finished.weights)), card.metadata())
 
 
-def _choose(cells: list[Cell], results: list[list[RunResult]]) -> Cell:
-    """The first fold of the federated model and strategy that did best on validation data, averaged over folds."""
-    contenders: dict[tuple[str, str | None], tuple[Cell, list[Validation]]] = {}
+def _choose(cells: list[Cell], results: list[list[RunResult]], complete: list[bool]) -> Cell:
+    """The first fold of the federated model and strategy that did best on validation data, averaged over folds.
+
+    A personalised strategy's validation figure is of the sites' own models, not of the global one that is stored, so
+    it contends only when there is no other kind. One whose global model cannot predict comes last.
+    """
+    everyone: dict[tuple[str, str | None], tuple[Cell, list[Validation]]] = {}
     for cell, runs in zip(cells, results, strict=True):
         if cell.first.arm == "federated":
-            contenders.setdefault((cell.model, cell.strategy), (cell, []))[1].append(_validation(runs[0]))
+            everyone.setdefault((cell.model, cell.strategy), (cell, []))[1].append(_validation(runs[0]))
+    kinds = {key: (complete[cell.index], not results[cell.index][0].personal) for key, (cell, _) in everyone.items()}
+    contenders = {key: contender for key, contender in everyone.items() if kinds[key] == max(kinds.values())}
     everything = [validation for _, validations in contenders.values() for validation in validations]
     metric = selection.usable_metric(cells[0].first.selection, *everything)
 

@@ -14,6 +14,9 @@ class Tracker:
     def update(self, **fields: object) -> None:
         self.progress = self.progress.model_copy(update=fields)
 
+    def begin_run(self, number: int, title: str) -> None:
+        self.update(run=number, title=title, round=0, latest=None, best=None)
+
     def count_round(self) -> None:
         """Estimate the time left from this server's pace. The first round, which warms up, is not counted."""
         self._rounds_done += 1

@@ -35,6 +35,7 @@ def open_device(wanted: Literal["cpu", "cuda", "auto"], threads: int, index: int
     except (RuntimeError, AssertionError, AttributeError) as error:  # the last two come from builds without CUDA
         raise SiteError(SiteCode.GPU_MISSING, f"no usable GPU: {error}") from error
     torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = False  # what is not bfloat16 is true float32, as in `fedwright predict`
     return Device(gpu, torch.cuda.get_device_name(gpu), torch.cuda.is_bf16_supported(including_emulation=False))
 
 

@@ -20,8 +20,9 @@ class Images:
     """One or more sites' data, indexed as one. Pixels that the GPU has no room for stream from the host."""
 
     def __init__(
-        self, parts: list[SiteData], standard: AnbStandard | None, device: torch.device, *, stream: bool = False
+        self, parts: list[SiteData], standard: AnbStandard | None, device: torch.device, *, share: float = 1.0
     ) -> None:
+        """`share` is how much of the GPU is this process's."""
         self.parts, self.standard, self.device = parts, standard, device
         self._starts = np.cumsum([0, *(len(part.labels) for part in parts)])
         self.shape = parts[0].pixels.shape[1:]
@@ -32,7 +33,7 @@ class Images:
         self._points = self._column("points") if landmarks else None
         self._facing = self._column("facing") if landmarks else None
         size = len(self.labels) * int(np.prod(self.shape))
-        fits = device.type == "cuda" and not stream and size < _GPU_SHARE * torch.cuda.mem_get_info(device)[0]
+        fits = device.type == "cuda" and size < share * _GPU_SHARE * torch.cuda.mem_get_info(device)[0]
         self._resident = self._upload() if fits else None
 
     def indices(self, split: Split, fold: int, folds: int | None) -> Indices:

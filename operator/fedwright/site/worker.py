@@ -11,7 +11,7 @@ from fedwright import __version__
 from fedwright.api.card import ModelCard
 from fedwright.api.images import Canvas
 from fedwright.api.launch import SiteLaunch
-from fedwright.api.plan import POOLED, Run
+from fedwright.api.plan import POOLED, Run, participants
 from fedwright.api.protocol import Answer, Description, Evaluate, Instruction, Train, Trained
 from fedwright.machine import usable_cpus
 from fedwright.models import weights
@@ -95,7 +95,9 @@ class Worker:
                 parts = [holding.data(canvas) for holding in self._holdings]
                 pooled = self._launch.site == POOLED
                 standard = self._launch.spec.task.anb_standard if pooled else self._holdings[0].standard
-                self._images[canvas] = Images(parts, standard, self._device.torch)
+                # A pod has a GPU to itself, but the sites of a local run may all be on one.
+                share = 1 / len(participants(self._launch.spec)) if self._launch.device == "auto" else 1
+                self._images[canvas] = Images(parts, standard, self._device.torch, share=share)
             self._current = Participant(run, self._launch.site, self._images[canvas], self._device, self._volume)
         return self._current
 

@@ -72,8 +72,9 @@ class Site(Learner):
 
     def penalty(self, z: Tensor, mean: Tensor, spread: Tensor, labels: Tensor) -> Tensor:
         scale = self.log_scale.exp()
-        # index_select, because the backward pass of [] adds rows in an order that varies between runs.
-        references = self.means.index_select(0, labels), F.softplus(self.spreads).index_select(0, labels)
+        # A product, because the backward pass of indexing adds rows in an order that varies between runs.
+        own = (labels[:, None] == torch.arange(len(self.means), device=labels.device)).to(mean.dtype)
+        references = own @ self.means, own @ F.softplus(self.spreads)
         kl = divergence(scale * mean, scale * spread, *references)
         penalty: Tensor = self.settings["norm"] * z.norm(dim=1).mean() + self.settings["kl"] * kl.mean()
         return penalty
