@@ -17,8 +17,8 @@ def site(root, name, patients, shuffled=False):
     """One scan a patient. All sites have one scanner, so what one learns holds at the others."""
     folder = root / name
     folder.mkdir()
-    first = {"large": 0, "small": 4000}[name]
-    scans = synthetic.scans(2, first + 4 * patients, "one-scanner")[first::4]
+    first = {"large": 0, "small": 6000}[name]
+    scans = synthetic.scans(len(CLASSES), first + 4 * patients, "one-scanner")[first::4]
     labels = [scan.label for scan in scans]
     if shuffled:
         random.Random(0).shuffle(labels)
@@ -33,7 +33,8 @@ def gains(root, sites):
     spec = tiny_spec(
         task={"preset": "oct", "classes": CLASSES, "imageSize": 48},
         sites=sites,
-        training={"rounds": 6, "localEpochs": 2, "optimizer": {"learningRate": 0.01}},
+        # Short, because the task is so easy that a small site alone nears an AUC of 1 in the end, leaving no gain.
+        training={"rounds": 2, "optimizer": {"learningRate": 0.01}},
         study={"baselines": ["local"], "folds": 5},
     )
     result = Lab(spec, root / "out").run()
@@ -42,7 +43,7 @@ def gains(root, sites):
 
 
 def test_a_site_with_a_tenth_of_the_data_is_found_to_gain(tmp_path):
-    found, report = gains(tmp_path, [site(tmp_path, "large", 1000), site(tmp_path, "small", 100)])
+    found, report = gains(tmp_path, [site(tmp_path, "large", 1500), site(tmp_path, "small", 150)])
     (small,) = (each for each in found if each.family == "primary" and each.site == "small")
     assert small.verdict == "higher", small
     assert "Federating helped" in report

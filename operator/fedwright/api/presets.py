@@ -57,7 +57,9 @@ _GENERIC = Recipe(224, 3, "pad", _IMAGENET, Augmentation(degrees=10, shift=0.05,
 # Only changes that keep angles, since an angle defines the class. Flipping teaches both facings.
 _RIGID = Augmentation(degrees=11, shift=0.06, scale=(0.85, 1.12), flip=0.5, gamma=0.4)
 _CEPHALOGRAM = Recipe(224, 1, "pad", _IMAGENET, _RIGID, rounds=10, local_epochs=5, batch_size=20, learning_rate=1e-3)
-_LANDMARKS = replace(_CEPHALOGRAM, image_size=768, rounds=12, batch_size=10, warmup=0.1, patience=0)
+# With milder changes and more rounds, the head overfits: its validation loss rises again.
+_BOLD = Augmentation(degrees=18, shift=0.08, scale=(0.78, 1.2), flip=0.5, gamma=0.7)
+_LANDMARKS = replace(_CEPHALOGRAM, augmentation=_BOLD, image_size=768, rounds=8, batch_size=10, warmup=0.1, patience=0)
 
 
 def recipe(task: Task, head: Head) -> Recipe:
