@@ -12,7 +12,7 @@ spec:
     preset: oct
     classes: [normal, amd]
   training:
-    rounds: 10
+    rounds: 5
   study:
     baselines: [local, centralized]
     strategies: [{name: fedavg}, {name: fedprox}, {name: apfl}]

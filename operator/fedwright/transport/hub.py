@@ -16,6 +16,13 @@ from fedwright.transport.wire import MAX_HEAD
 
 DROPPED = "it was dropped from the experiment"
 _SPARE_THREADS = 8
+_OPTIONS = [
+    ("grpc.so_reuseport", 0),
+    ("grpc.max_receive_message_length", MAX_HEAD),
+    # Left to size its windows, gRPC buffers most of every site's upload at once. 3 MiB fills 250 Mbit/s at 100 ms.
+    ("grpc.http2.bdp_probe", 0),
+    ("grpc.http2.lookahead_bytes", 3 << 20),
+]
 
 
 class Hub:
@@ -32,7 +39,7 @@ class Hub:
         server = grpc.server(
             ThreadPoolExecutor(2 * len(self._grid.sites) + _SPARE_THREADS),
             [grpc.method_handlers_generic_handler(SERVICE, handlers)],
-            options=[*heartbeat_options(), ("grpc.so_reuseport", 0), ("grpc.max_receive_message_length", MAX_HEAD)],
+            options=[*heartbeat_options(), *_OPTIONS],
         )
         pair = (credentials.key, credentials.certificate)
         try:
