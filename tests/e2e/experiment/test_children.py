@@ -91,6 +91,10 @@ def test_nothing_is_written_while_nothing_changes(lab, release, start):
     added = deployment["spec"]["template"]["spec"]["containers"][0] | {"name": "sidecar", "ports": []}
     lab.cluster.patch("deployment", deployment["metadata"]["name"], [sidecar | {"value": added}])
     experiment.until(lambda: [len(pod["spec"]["containers"]) for pod in experiment.children("pods", "server")] == [2])
+    # The count is the whole cluster's, so Kubernetes must have finished clearing up after earlier tests.
+    mine = uids(made(experiment))
+    experiment.until(lambda: uids(lab.cluster.list(OWNED, "fedwright.io/uid")) == mine, 120)
+    experiment.until(lambda: "Terminating" not in lab.cluster.kubectl("get", "namespaces"), 120)
     time.sleep(3)
     before = writes()
     time.sleep(9)  # the pods are new, so the operator looks at least twice
