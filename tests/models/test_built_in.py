@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from fedwright.api.catalog import MODELS
 from fedwright.cli.models import models_command
 from fedwright.errors import InputError
-from fedwright.models import densenet, vit
+from fedwright.models import densenet
 from fedwright.models.build import build, count_parameters
 from tests.support.specs import fedwright, tiny_spec
 from tests.support.training import site_trainer
@@ -143,7 +143,7 @@ def test_the_vit_follows_its_formula():
 
 def test_the_vit_refuses_a_size_that_its_patches_do_not_fill():
     with pytest.raises(InputError, match="imageSize: vit needs a multiple of 8, such as 96"):
-        vit.vit(2, 100)
+        build("vit", "class", 2, 100)
 
 
 def test_the_head_stays_in_float32():
