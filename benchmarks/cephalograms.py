@@ -52,7 +52,7 @@ def main() -> None:
         started = time.perf_counter()
         (run,) = fedwright.run(file, options.out / f"seed-{seed}").result.runs
         minutes, test = (time.perf_counter() - started) / 60, run.test.pooled
-        validation = run.rounds[run.best_round - 1].validation
+        validation = run.best_validation
         accuracies.append(test.accuracy)
         error = "" if validation.angle_error is None else f", angle error {validation.angle_error:.2f}°"
         print(f"seed {seed}: {minutes:.1f} min; validation accuracy {validation.accuracy:.3f}{error}", end="; ")

@@ -92,6 +92,10 @@ class RunResult(Document):
     stored: bool = False
     """Whether this run's model is `model.safetensors`."""
 
+    @property
+    def best_validation(self) -> Validation:
+        return next(each.validation for each in self.rounds if each.round == self.best_round)
+
 
 class Method(Document):
     """What a run is, apart from its fold."""

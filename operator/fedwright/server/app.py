@@ -102,7 +102,7 @@ def _train(launch: ServerLaunch, grid: Grid, storage: Storage, checkpoints: Chec
 
 def _announce(result: Result, tracker: Tracker) -> None:
     stored = next(run for run in result.runs if run.stored)
-    validation = next(each.validation for each in stored.rounds if each.round == stored.best_round)
+    validation = stored.best_validation
     value = validation.auc if stored.selected_by == "auc" else validation.loss
     tracker.update(
         phase="Succeeded",

@@ -27,7 +27,7 @@ def conclude(session: Session, cells: list[Cell]) -> tuple[Result, bytes]:
         complete=finished.complete,
         synthetic=synthetic,
         anb_standard=spec.task.anb_standard,
-        angle_error=_validation(stored).angle_error,
+        angle_error=stored.best_validation.angle_error,
     )
     sites = {name: each for name, each in sorted(session.federation.descriptions.items()) if name != POOLED}
     result = Result(
@@ -60,7 +60,7 @@ def _choose(cells: list[Cell], results: list[list[RunResult]], complete: list[bo
     everyone: dict[tuple[str, str | None], tuple[Cell, list[Validation]]] = {}
     for cell, runs in zip(cells, results, strict=True):
         if cell.first.arm == "federated":
-            everyone.setdefault((cell.model, cell.strategy), (cell, []))[1].append(_validation(runs[0]))
+            everyone.setdefault((cell.model, cell.strategy), (cell, []))[1].append(runs[0].best_validation)
     kinds = {key: (complete[cell.index], not results[cell.index][0].personal) for key, (cell, _) in everyone.items()}
     contenders = {key: contender for key, contender in everyone.items() if kinds[key] == max(kinds.values())}
     everything = [validation for _, validations in contenders.values() for validation in validations]
@@ -92,7 +92,3 @@ def _spans(rounds: list[int]) -> str:
     firsts, lasts = [n for n in rounds if n - 1 not in among], [n for n in rounds if n + 1 not in among]
     spans = (str(first) + f"–{last}" * (last > first) for first, last in zip(firsts, lasts, strict=True))
     return f"round{'s' * (len(rounds) > 1)} {', '.join(spans)}"
-
-
-def _validation(run: RunResult) -> Validation:
-    return next(each.validation for each in run.rounds if each.round == run.best_round)
