@@ -326,10 +326,21 @@ spec:
                       type: string
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       maxLength: 63
+                    member:
+                      description: The FederatedMember whose own cluster runs this site, once that hospital has approved.
+                      type: string
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      maxLength: 63
                     data:
                       description: The site's images.
                       type: object
                       properties:
+                        dataset:
+                          description: At a member, the data set that its hospital offers under this name. The hospital decides
+                            all other fields.
+                          type: string
+                          pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                          maxLength: 63
                         claimName:
                           description: The PersistentVolumeClaim that holds the images. It is mounted read-only. Ignored by
                             `fedwright run`.
@@ -445,6 +456,20 @@ spec:
                           x-kubernetes-validations:
                           - rule: '!has(self.first) || !has(self.last) || self.first <= self.last'
                             message: the range holds no frame; make first at most last
+                        optOut:
+                          description: A table or text file below `path` that lists the patients to leave out.
+                          type: string
+                          minLength: 1
+                          maxLength: 1024
+                          x-kubernetes-validations:
+                          - rule: '!self.matches(r''^[/\\]|^[A-Za-z]:[/\\]|(^|[/\\])\.\.([/\\]|$)'')'
+                            message: the table must lie inside the data folder; write it relative to data.path, without '..'
+                        minCount:
+                          description: Counts of fewer patients than this are withheld. By default none are, except at a member,
+                            where it is 5.
+                          type: integer
+                          minimum: 0
+                          maximum: 1000
                         synthetic:
                           description: Generates scans instead of reading any.
                           type: object
@@ -457,7 +482,7 @@ spec:
                       x-kubernetes-validations:
                       - rule: '!has(self.synthetic) || !(has(self.claimName) || has(self.path) || has(self.table))'
                         message: synthetic scans are generated, not read; remove synthetic, or else claimName, path and table
-                      - rule: has(self.synthetic) || has(self.claimName)
+                      - rule: has(self.synthetic) || has(self.claimName) || has(self.dataset)
                         message: 'the site has no images; set claimName to the volume claim that holds them, or synthetic:
                           {}'
                       - rule: '!has(self.patientPattern) || !has(self.oneImagePerPatient) || !self.oneImagePerPatient'
@@ -543,6 +568,9 @@ spec:
                   - rule: 'has(self.name) ? has(oldSelf.name) && self.name == oldSelf.name : !has(oldSelf.name)'
                     message: it cannot change once the experiment exists; apply the new spec under another metadata.name
                     fieldPath: .name
+                  - rule: 'has(self.member) ? has(oldSelf.member) && self.member == oldSelf.member : !has(oldSelf.member)'
+                    message: it cannot change once the experiment exists; apply the new spec under another metadata.name
+                    fieldPath: .member
                   - rule: 'has(self.data) ? has(oldSelf.data) && self.data == oldSelf.data : !has(oldSelf.data)'
                     message: it cannot change once the experiment exists; apply the new spec under another metadata.name
                     fieldPath: .data
@@ -793,6 +821,13 @@ spec:
                     enum:
                     - auto
                     - float32
+                  compression:
+                    description: '`float16` sends parameters in half the bytes, both ways. They are still trained and stored
+                      as float32.'
+                    type: string
+                    enum:
+                    - none
+                    - float16
                   seed:
                     description: Seeds the first weights, the order of images and the augmentation. It never moves a patient's
                       split.
@@ -1076,6 +1111,60 @@ spec:
                     : 1) * (size(self.search.over) > 7 && has(self.search.over[7].values) ? size(self.search.over[7].values)
                     : 1)) <= 1000'
                   message: 'the grid has more than 1,000 combinations; list fewer values, or set search.method: random'
+              privacy:
+                description: Secure aggregation and differential privacy.
+                type: object
+                properties:
+                  secureAggregation:
+                    description: Sites mask their updates, so that the server learns only their sum. It needs three sites,
+                      all in every round.
+                    type: boolean
+                  differential:
+                    description: Bounds what the model can reveal of any one image.
+                    type: object
+                    required:
+                    - epsilon
+                    properties:
+                      epsilon:
+                        description: The most that the experiment may spend at each site.
+                        type: number
+                        maximum: 1000
+                        minimum: 0
+                        exclusiveMinimum: true
+                      delta:
+                        description: The chance that the bound fails. Keep it well below one over a site's images.
+                        type: number
+                        minimum: 0
+                        exclusiveMinimum: true
+                        maximum: 1
+                        exclusiveMaximum: true
+              startFrom:
+                description: 'A stored model to start from: its file, its result folder, or a registry for its current model.
+                  An `s3://` URL, or in `fedwright run` also a path.'
+                type: string
+                minLength: 1
+                maxLength: 1024
+              promotion:
+                description: Judges the new model against the current one. A FederatedSchedule always does.
+                type: object
+                properties:
+                  registry:
+                    description: An `s3://` prefix, or in `fedwright run` also a folder. A schedule's default is its name
+                      below `storage.url`.
+                    type: string
+                    minLength: 1
+                    maxLength: 512
+                  margin:
+                    description: How much worse than the current model the new one may be at any one site.
+                    type: number
+                    minimum: 0
+                    maximum: 1
+                  warmStart:
+                    description: Starts from the current model, if there is one.
+                    type: boolean
+                  skipUnchanged:
+                    description: Trains nothing if no site's data has changed since the registry's last run.
+                    type: boolean
               minSites:
                 description: The fewest sites that a round may go on with. The default is all of them.
                 type: integer
@@ -1266,6 +1355,11 @@ spec:
                 description: Removes every pod until it is false again; training then goes on from the last finished round.
                   Setting and clearing it also retries a failed experiment. `fedwright run` ignores it.
                 type: boolean
+              ttlSecondsAfterFinished:
+                description: Deletes the resource this long after it succeeded or failed. Its results stay in the bucket.
+                type: integer
+                minimum: 0
+                maximum: 1000000000
             x-kubernetes-validations:
             - rule: ((!has(self.sites) || self.sites.all(each, (!has(each.data) || (!has(each.data.labelMap) || sets.contains(self.task.classes.map(c,
                 c.trim().lowerAscii()), each.data.labelMap.map(k, !each.data.labelMap[k].matches('[^ -~]'), each.data.labelMap[k].trim().lowerAscii())))))))
@@ -1480,6 +1574,15 @@ spec:
             - rule: 'has(self.study) ? has(oldSelf.study) && self.study == oldSelf.study : !has(oldSelf.study)'
               message: it cannot change once the experiment exists; apply the new spec under another metadata.name
               fieldPath: .study
+            - rule: 'has(self.privacy) ? has(oldSelf.privacy) && self.privacy == oldSelf.privacy : !has(oldSelf.privacy)'
+              message: it cannot change once the experiment exists; apply the new spec under another metadata.name
+              fieldPath: .privacy
+            - rule: 'has(self.startFrom) ? has(oldSelf.startFrom) && self.startFrom == oldSelf.startFrom : !has(oldSelf.startFrom)'
+              message: it cannot change once the experiment exists; apply the new spec under another metadata.name
+              fieldPath: .startFrom
+            - rule: 'has(self.promotion) ? has(oldSelf.promotion) && self.promotion == oldSelf.promotion : !has(oldSelf.promotion)'
+              message: it cannot change once the experiment exists; apply the new spec under another metadata.name
+              fieldPath: .promotion
             - rule: 'has(self.storage) ? has(oldSelf.storage) && true : !has(oldSelf.storage)'
               message: it cannot change once the experiment exists; apply the new spec under another metadata.name
               fieldPath: .storage
@@ -1542,6 +1645,29 @@ spec:
                     type: number
                   round:
                     description: The round that reached it.
+                    type: integer
+              promotion:
+                description: What the promotion gate decided.
+                type: object
+                required:
+                - outcome
+                - message
+                properties:
+                  outcome:
+                    description: '`Skipped` trained nothing, and stored no results.'
+                    type: string
+                    enum:
+                    - Promoted
+                    - HeldBack
+                    - Skipped
+                  message:
+                    description: Why, with the sites and their figures.
+                    type: string
+                  version:
+                    description: The version that the new model is kept as.
+                    type: integer
+                  current:
+                    description: The registry's current version after this run.
                     type: integer
               results:
                 description: The `s3://` folder of `model.safetensors`, `result.json` and `report.html`.

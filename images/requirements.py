@@ -5,7 +5,7 @@ import sys
 import tomllib
 from pathlib import Path
 
-SHARED_WITH_OPERATOR = {"cryptography", "grpcio", "pydantic"}
+SHARED_WITH_OPERATOR = {"cryptography", "grpcio", "prometheus-client", "pydantic"}
 
 project = tomllib.loads(Path("pyproject.toml").read_text(encoding="utf-8"))["project"]
 shared = [line for line in project["dependencies"] if re.split(r"[^\w.-]", line)[0] in SHARED_WITH_OPERATOR]

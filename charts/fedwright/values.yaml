@@ -15,6 +15,19 @@ storage:
   # A Secret of this name in each experiment's own namespace.
   secretName: ""
 
+# Deletes an experiment this many seconds after it has finished, unless its spec or its schedule says otherwise. Its
+# results stay in the bucket. By default, experiments are kept.
+ttlSecondsAfterFinished: null
+
+monitoring:
+  # These two need the Prometheus Operator's CRDs.
+  serviceMonitor: false
+  rules: false
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard: false
+  # Added to all three, for the selectors of your Prometheus and Grafana.
+  labels: {}
+
 crds:
   # Turn off in all releases but one, when each serves a namespace of its own.
   install: true
@@ -27,6 +40,9 @@ operator:
     limits: {memory: 512Mi}
   nodeSelector: {}
   tolerations: []
+  priorityClassName: ""
+  podLabels: {}
+  podAnnotations: {}
   # Added to what Pod Security `restricted` needs.
   podSecurityContext: {}
 

@@ -37,6 +37,8 @@ class SiteCode(StrEnum):
     SPLIT_INVALID = "SplitInvalid"
     UNREADABLE_IMAGES = "UnreadableImages"
     LANDMARKS_INVALID = "LandmarksInvalid"
+    OPT_OUT_INVALID = "OptOutInvalid"
+    BUDGET_SPENT = "PrivacyBudgetSpent"
     GPU_MISSING = "GpuMissing"
     OUT_OF_MEMORY = "OutOfMemory"
     STATE_UNWRITABLE = "StateUnwritable"
@@ -66,6 +68,8 @@ _INPUT_ADVICE = {
     SiteCode.SPLIT_INVALID: "its patients cannot be split for training, validation and testing; check data.split",
     SiteCode.UNREADABLE_IMAGES: "too many of its images cannot be read; repair or remove them",
     SiteCode.LANDMARKS_INVALID: "its landmarks cannot be used; check the table, task.anbStandard and data.facing",
+    SiteCode.OPT_OUT_INVALID: "its opt-out list is missing or cannot be read; check data.optOut",
+    SiteCode.BUDGET_SPENT: "the experiment would pass its hospital's cap on epsilon or delta; ask for less",
 }
 _FAULT_ADVICE = {
     SiteCode.GPU_MISSING: "it asked for a GPU and has none that works; check the node's NVIDIA driver, or set gpus: 0",

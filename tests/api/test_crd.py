@@ -8,7 +8,7 @@ from tests.support.cluster import ROOT
 
 
 def spec_schema():
-    return crd.experiment_crd()["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]
+    return crd.definition(crd.EXPERIMENT)["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]
 
 
 def fields(schema, path="spec"):
@@ -41,7 +41,13 @@ def test_every_field_is_described_and_none_is_defaulted():
 def test_only_where_and_when_it_trains_can_change():
     spec = spec_schema()
     site, storage = spec["properties"]["sites"]["items"], spec["properties"]["storage"]
-    assert spec["properties"].keys() - frozen(spec) == {"server", "suspend", "deadlines", "minSites"}
+    assert spec["properties"].keys() - frozen(spec) == {
+        "server",
+        "suspend",
+        "deadlines",
+        "minSites",
+        "ttlSecondsAfterFinished",
+    }
     assert site["properties"].keys() - frozen(site) == {"nodeSelector", "tolerations", "resources"}
     assert storage["properties"].keys() - frozen(storage) == {"secretName"}
 

@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 from fedwright.api.experiment import ExperimentSpec
 from fedwright.api.plan import plan
 from fedwright.api.rules import RULES, violations
-from tests.support.cluster_specs import BAD, GOOD, changed, drawn
+from tests.support.cluster_specs import changed, drawn
+from tests.support.rule_tables import BAD, GOOD
 
 
 def spec(changes):

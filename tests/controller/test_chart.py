@@ -51,12 +51,11 @@ def test_one_namespace_needs_no_cluster_role(template):
     assert {role["metadata"]["namespace"] for role in of_kind(text, "Role")} == {"lab", "fw"}
 
 
-def test_the_operator_can_delete_no_claim_and_no_experiment(template):
+def test_the_operator_can_neither_change_nor_delete_a_claim(template):
     rules = [rule for role in of_kind(template(), "Role", "ClusterRole") for rule in role["rules"]]
     assert "*" not in json.dumps(rules)
-    for resource in ("persistentvolumeclaims", "federatedexperiments"):
-        verbs = {verb for rule in rules if resource in rule["resources"] for verb in rule["verbs"]}
-        assert verbs and verbs <= {"get", "list", "watch", "create"}
+    verbs = {verb for rule in rules if "persistentvolumeclaims" in rule["resources"] for verb in rule["verbs"]}
+    assert verbs == {"get", "create"}
 
 
 def test_the_operator_image_installs_neither_torch_nor_flower():

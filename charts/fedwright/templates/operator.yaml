@@ -6,6 +6,7 @@
   "watchNamespace" .Values.watchNamespace
   "authoritySecret" (printf "%s-authority" (include "fedwright.name" .))
   "storage" .Values.storage
+  "ttlSecondsAfterFinished" .Values.ttlSecondsAfterFinished
   "runtime" $runtime }}
 {{- $restricted := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
 apiVersion: apps/v1
@@ -23,8 +24,16 @@ spec:
     matchLabels: {{- include "fedwright.selector" . | nindent 6 }}
   template:
     metadata:
-      labels: {{- include "fedwright.labels" . | nindent 8 }}
+      labels:
+        {{- $ours := include "fedwright.labels" . | fromYaml }}
+        {{- merge (dict "app.kubernetes.io/component" "operator") $ours .Values.operator.podLabels | toYaml | nindent 8 }}
+      {{- with .Values.operator.podAnnotations }}
+      annotations: {{- toYaml . | nindent 8 }}
+      {{- end }}
     spec:
+      {{- with .Values.operator.priorityClassName }}
+      priorityClassName: {{ . | quote }}
+      {{- end }}
       serviceAccountName: {{ include "fedwright.name" . }}
       enableServiceLinks: false
       securityContext: {{- mergeOverwrite $restricted .Values.operator.podSecurityContext | toYaml | nindent 8 }}

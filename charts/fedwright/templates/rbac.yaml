@@ -16,7 +16,7 @@ metadata:
   {{- end }}
   labels: {{- include "fedwright.labels" . | nindent 4 }}
 rules:
-  - {apiGroups: [fedwright.io], resources: [federatedexperiments], verbs: [list, watch]}
+  - {apiGroups: [fedwright.io], resources: [federatedexperiments], verbs: [get, list, watch, delete]}
   - {apiGroups: [fedwright.io], resources: [federatedexperiments/status], verbs: [patch]}
   - {apiGroups: [apps], resources: [deployments], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, create, patch, delete]}

@@ -1,23 +1,29 @@
-"""The CustomResourceDefinition, derived from the typed spec, the status and the rules."""
+"""The CustomResourceDefinitions, derived from the typed spec, the status and the rules."""
 
 import json
 import re
-from typing import Any
 
 from pydantic import BaseModel
 
 from fedwright.api.base import GROUP, VERSION
-from fedwright.api.experiment import KIND, PLURAL, ExperimentSpec
+from fedwright.api.experiment import KIND, ExperimentSpec
+from fedwright.api.kind import Kind, Schema
+from fedwright.api.placement import Placement
 from fedwright.api.rule import Rule, every
 from fedwright.api.rules import RULES
 from fedwright.api.rules_data import QUANTITY_PATTERN
-from fedwright.api.sites import Placement
 from fedwright.api.status import ExperimentStatus
 
-Schema = dict[str, Any]
-
 _PLACEMENT = [*Placement.model_json_schema()["properties"]]
-MUTABLE = ("suspend", "deadlines", "minSites", "server", "storage.secretName", *(f"sites[].{f}" for f in _PLACEMENT))
+MUTABLE = (
+    "suspend",
+    "deadlines",
+    "minSites",
+    "server",
+    "storage.secretName",
+    "ttlSecondsAfterFinished",
+    *(f"sites[].{f}" for f in _PLACEMENT),
+)
 """The only parts of a spec that may change once it exists. They say where and when it trains, and not what."""
 
 _KEPT = ("type", "enum", "pattern", "required", "minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems")
@@ -30,7 +36,7 @@ _QUANTITY: Schema = {
     "maxItems": 0,
     "not": {"enum": [True, False, {}, []]},
 }
-_COLUMNS = [
+_COLUMNS: list[Schema] = [
     {"name": "Phase", "type": "string", "jsonPath": ".status.phase"},
     {"name": "Run", "type": "string", "jsonPath": ".status.columns.run"},
     {"name": "Round", "type": "string", "jsonPath": ".status.columns.round"},
@@ -129,16 +135,39 @@ def _freeze(schema: Schema, prefix: str = "") -> None:
         _validate(schema, rule=rule, message=message, fieldPath=f".{name}")
 
 
-def experiment_crd() -> Schema:
-    spec, status = structural(ExperimentSpec), structural(ExperimentStatus)
+def experiment_spec_schema() -> Schema:
+    """With every rule, and still free to change."""
+    spec = structural(ExperimentSpec)
     for rule in RULES:
         if rule.cel and rule.where != "local":
             for path in rule.at:
                 _add_rule(spec, rule, rule.cel, path)
+    return spec
+
+
+def _refine_experiment(spec: Schema) -> Schema:
+    spec = experiment_spec_schema()
     _freeze(spec)
-    status["properties"]["conditions"] |= {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]}
+    return spec
+
+
+EXPERIMENT = Kind(
+    KIND,
+    "fexp",
+    "Trains one image classifier across hospitals, while every image stays at its site.",
+    ExperimentSpec,
+    ExperimentStatus,
+    _COLUMNS,
+    refine=_refine_experiment,
+)
+
+
+def definition(kind: Kind) -> Schema:
+    spec, status = kind.refine(structural(kind.spec)), structural(kind.status)
+    if conditions := status["properties"].get("conditions"):
+        conditions |= {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]}
     schema = {
-        "description": "Trains one image classifier across hospitals, while every image stays at its site.",
+        "description": kind.summary,
         "type": "object",
         "required": ["spec"],
         "properties": {"spec": spec, "status": status},
@@ -148,24 +177,29 @@ def experiment_crd() -> Schema:
         "served": True,
         "storage": True,
         "subresources": {"status": {}},
-        "additionalPrinterColumns": _COLUMNS,
+        "additionalPrinterColumns": kind.columns,
         "schema": {"openAPIV3Schema": schema},
     }
     names = {
-        "kind": KIND,
-        "plural": PLURAL,
-        "singular": KIND.lower(),
-        "shortNames": ["fexp"],
+        "kind": kind.name,
+        "plural": kind.plural,
+        "singular": kind.name.lower(),
+        "shortNames": [kind.short_name],
         "categories": ["fedwright"],
     }
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        # Deleting a CRD deletes every experiment, so `helm uninstall` must leave it.
+        # Deleting a CRD deletes every resource of its kind, so `helm uninstall` must leave it.
         "metadata": {
-            "name": f"{PLURAL}.{GROUP}",
+            "name": f"{kind.plural}.{GROUP}",
             "labels": {"app.kubernetes.io/name": "fedwright"},
             "annotations": {"helm.sh/resource-policy": "keep"},
         },
-        "spec": {"group": GROUP, "scope": "Namespaced", "names": names, "versions": [version]},
+        "spec": {
+            "group": GROUP,
+            "scope": "Namespaced" if kind.namespaced else "Cluster",
+            "names": names,
+            "versions": [version],
+        },
     }

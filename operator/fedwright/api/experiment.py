@@ -1,9 +1,14 @@
 """The FederatedExperiment resource."""
 
+from typing import Annotated
+
 from pydantic import Field
 
 from fedwright.api.base import Document, ObjectName
-from fedwright.api.sites import Placement, Site
+from fedwright.api.placement import Placement
+from fedwright.api.privacy import Privacy
+from fedwright.api.promotion import Promotion
+from fedwright.api.sites import Site
 from fedwright.api.study import Study
 from fedwright.api.task import Task
 from fedwright.api.training import Model, Strategy, Training
@@ -50,6 +55,13 @@ class ExperimentSpec(Document):
     """Rounds, batches and the optimiser."""
     study: Study | None = None
     """Compares arms, models, strategies and settings instead of training once."""
+    privacy: Privacy = Privacy()
+    """Secure aggregation and differential privacy."""
+    start_from: Annotated[str, Field(min_length=1, max_length=1024)] | None = None
+    """A stored model to start from: its file, its result folder, or a registry for its current model. An `s3://` URL,
+    or in `fedwright run` also a path."""
+    promotion: Promotion | None = None
+    """Judges the new model against the current one. A FederatedSchedule always does."""
     min_sites: int | None = Field(None, ge=1, le=100)
     """The fewest sites that a round may go on with. The default is all of them."""
     deadlines: Deadlines = Deadlines()
@@ -61,6 +73,8 @@ class ExperimentSpec(Document):
     suspend: bool = False
     """Removes every pod until it is false again; training then goes on from the last finished round. Setting and
     clearing it also retries a failed experiment. `fedwright run` ignores it."""
+    ttl_seconds_after_finished: int | None = Field(None, ge=0, le=10**9)
+    """Deletes the resource this long after it succeeded or failed. Its results stay in the bucket."""
 
     def site(self, name: str) -> Site:
         return next(site for site in self.sites if site.name == name)

@@ -8,6 +8,18 @@ from typing import Literal
 
 from fedwright.api.base import Document
 from fedwright.api.experiment import ExperimentSpec
+from fedwright.api.privacy import Cap
+
+
+class Approval(Document):
+    """A hospital's consent to one spec, as its audit log records it."""
+
+    digest: str
+    """Of the spec that was approved."""
+    requester: str
+    basis: str
+    """Who approved, or which policy did."""
+    time: str
 
 
 class Launch(Document):
@@ -32,6 +44,8 @@ class ServerLaunch(Launch):
     """A writable folder that may be lost."""
     base: Path = Path()
     """The folder that a path in `model.weights` is relative to."""
+    metrics_port: int | None = None
+    """Where Prometheus may scrape."""
 
 
 class SiteLaunch(Launch):
@@ -51,6 +65,10 @@ class SiteLaunch(Launch):
     """The default follows the CPU quota."""
     through_proxy: bool = False
     """Whether to dial through `https_proxy`. A server in the same cluster is dialled directly."""
+    approval: Approval | None = None
+    """Given at a member."""
+    cap: Cap | None = None
+    """The hospital's limit on the privacy that is spent on this data set."""
     pooled: list["SiteLaunch"] = []
     """For the process that trains the centralised arm: the sites whose data it pools."""
     termination_log: Path | None = None

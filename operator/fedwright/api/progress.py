@@ -5,6 +5,7 @@ from typing import Literal, Self
 from pydantic import ConfigDict
 
 from fedwright.api.base import Document
+from fedwright.api.promotion import Verdict
 from fedwright.errors import EXIT_BAD_INPUT, FedwrightError
 
 Phase = Literal["Waiting", "Training", "Testing", "Storing", "Succeeded", "Failed"]
@@ -50,6 +51,8 @@ class Progress(_Open):
     """The sites that have a stream open now."""
     latest: Figure | None = None
     best: Figure | None = None
+    promotion: Verdict | None = None
+    """Set in the phase Succeeded, if the spec has a gate."""
     warnings: list[str] = []
     failure: Failure | None = None
     """Set in the phase Failed, which is final."""

@@ -6,12 +6,14 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
 from fedwright.api.base import Document
 from fedwright.api.images import DataSummary
+from fedwright.api.privacy import Spent
 from fedwright.api.task import Head
 
 PROTOCOL = 1
 """Raised whenever a message, or the run list that a spec gives, changes. Releases that share it work together."""
 
 DESCRIBE, SHARE, TRAIN, EVALUATE = "query.describe", "query.share", "train", "evaluate"
+KEYS, DELIVER = "query.keys", "query.deliver"
 
 MALFORMED, SPOOL_FAILED = "Malformed", "SpoolFailed"
 """With a `SiteCode`, the reasons that an error reply can carry."""
@@ -76,3 +78,4 @@ class Trained(Answer):
     loss: float | None = Field(gt=-1e100, lt=1e100)  # so that no sum of losses overflows
     """None if it was not finite."""
     seconds: float = Field(ge=0, le=10**9)
+    privacy: Spent | None = None

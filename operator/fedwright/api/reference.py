@@ -1,12 +1,16 @@
-"""The reference page, derived from the same models, rules and catalog as the CRD."""
+"""The reference pages, derived from the same models, rules and catalog as the CRD."""
 
 import json
 from collections.abc import Iterable, Iterator
 
+from pydantic import BaseModel
+
 from fedwright.api.base import API_VERSION
 from fedwright.api.catalog import MODELS, STRATEGIES
-from fedwright.api.crd import MUTABLE, Schema, structural
+from fedwright.api.crd import MUTABLE, structural
 from fedwright.api.experiment import KIND, ExperimentSpec
+from fedwright.api.kind import Schema
+from fedwright.api.kinds import KINDS
 from fedwright.api.rules import RULES
 from fedwright.api.status import ExperimentStatus
 
@@ -78,9 +82,28 @@ def _models() -> Iterator[tuple[str, ...]]:
         yield f"`{name}`", _code([entry.hub]) if entry.hub else "none", *flags, str(entry.min_image_size)
 
 
+def _status(model: type[BaseModel]) -> str:
+    rows = ((field, kind, meaning) for field, kind, _, meaning in _fields(structural(model), ""))
+    return _table(("Field", "Type", "Meaning"), rows)
+
+
+def resources_page() -> str:
+    parts = ["# Other resources", f"`apiVersion: {API_VERSION}`. [{KIND}](reference.md) has a page of its own."]
+    for kind in (kind for kind in KINDS.values() if kind.name != KIND):
+        inner = tuple(f"`{path}." for path in kind.embedded)
+        fields = (row for row in _fields(structural(kind.spec, defaults=True), "") if not row[0].startswith(inner))
+        parts += [
+            f"## {kind.name}",
+            f"{kind.summary} Short name: `{kind.short_name}`. {'Namespaced' if kind.namespaced else 'Cluster-wide'}.",
+            _table(("Field of spec", "Type", "Default", "Meaning"), fields),
+            "Status:",
+            _status(kind.status),
+        ]
+    return "\n\n".join(parts) + "\n"
+
+
 def reference_page() -> str:
     rules = ((_code(rule.at), rule.message.replace("<", r"\<"), _WHERE[rule.where]) for rule in RULES)
-    status = ((field, kind, meaning) for field, kind, _, meaning in _fields(structural(ExperimentStatus), ""))
     parts = [
         f"# {KIND} reference",
         f"`apiVersion: {API_VERSION}`, `kind: {KIND}`. Unknown fields are errors."
@@ -93,6 +116,6 @@ def reference_page() -> str:
         "## Specs that are refused",
         _table(("At", "Message", "Only"), rules),
         "## status",
-        _table(("Field", "Type", "Meaning"), status),
+        _status(ExperimentStatus),
     ]
     return "\n\n".join(parts) + "\n"

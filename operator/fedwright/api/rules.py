@@ -2,11 +2,26 @@
 
 from fedwright.api.experiment import ExperimentSpec
 from fedwright.api.rules_data import DATA_RULES
+from fedwright.api.rules_differential import DIFFERENTIAL_RULES
+from fedwright.api.rules_masking import MASKING_RULES
+from fedwright.api.rules_members import MEMBERS_RULES
+from fedwright.api.rules_placement import PLACEMENT_RULES
+from fedwright.api.rules_promotion import PROMOTION_RULES
 from fedwright.api.rules_search import SEARCH_RULES
 from fedwright.api.rules_study import STUDY_RULES
 from fedwright.api.rules_training import TRAINING_RULES
 
-RULES = (*DATA_RULES, *TRAINING_RULES, *STUDY_RULES, *SEARCH_RULES)
+RULES = (
+    *DATA_RULES,
+    *TRAINING_RULES,
+    *STUDY_RULES,
+    *SEARCH_RULES,
+    *PLACEMENT_RULES,
+    *MEMBERS_RULES,
+    *MASKING_RULES,
+    *DIFFERENTIAL_RULES,
+    *PROMOTION_RULES,
+)
 
 
 def violations(spec: ExperimentSpec, *, cluster: bool) -> list[str]:

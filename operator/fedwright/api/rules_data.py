@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterable
 
+from fedwright.api.placement import Amounts
 from fedwright.api.rule import Rule
-from fedwright.api.sites import Amounts, SplitShares
+from fedwright.api.sites import SplitShares
 from fedwright.api.task import SKELETAL_CLASSES, class_key
 
 QUANTITY_PATTERN = r"^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$"
@@ -98,8 +99,8 @@ DATA_RULES = (
     Rule(
         _DATA,
         "the site has no images; set claimName to the volume claim that holds them, or synthetic: {}",
-        "has(@.synthetic) || has(@.claimName)",
-        lambda data, _: data.synthetic is not None or data.claim_name,
+        "has(@.synthetic) || has(@.claimName) || has(@.dataset)",
+        lambda data, _: data.synthetic is not None or data.claim_name or data.dataset,
         "cluster",
     ),
     Rule(
@@ -117,7 +118,7 @@ DATA_RULES = (
         "cluster",
     ),
     Rule(
-        ("sites[].data.table",),
+        ("sites[].data.table", "sites[].data.optOut"),
         "the table must lie inside the data folder; write it relative to data.path, without '..'",
         f"!@.matches(r'{_ESCAPES}')",
         lambda path, _: not re.search(_ESCAPES, path),

@@ -5,12 +5,11 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from fedwright.api.base import DnsLabel, Document, ObjectName
+from fedwright.api.placement import Placement
 from fedwright.api.task import AnbStandard, ClassName
 from fedwright.api.training import SiteTraining
 
-Text = Annotated[str, Field(max_length=317)]
 Path = Annotated[str, Field(min_length=1, max_length=1024)]
-Quantity = int | float | str
 
 
 class Synthetic(Document):
@@ -41,6 +40,8 @@ class Slices(Document):
 class Data(Document):
     """A site's images: class folders, a label table, or synthetic scans."""
 
+    dataset: DnsLabel | None = None
+    """At a member, the data set that its hospital offers under this name. The hospital decides all other fields."""
     claim_name: ObjectName | None = None
     """The PersistentVolumeClaim that holds the images. It is mounted read-only. Ignored by `fedwright run`."""
     path: Path | None = None
@@ -67,6 +68,10 @@ class Data(Document):
     """Which way the faces look in this site's cephalograms. Needed only when the table has no sella (S)."""
     slices: Slices | None = None
     """Which frames to use of each multi-frame DICOM or TIFF file, such as an OCT volume. By default, all."""
+    opt_out: Path | None = None
+    """A table or text file below `path` that lists the patients to leave out."""
+    min_count: int | None = Field(None, ge=0, le=1000)
+    """Counts of fewer patients than this are withheld. By default none are, except at a member, where it is 5."""
     synthetic: Synthetic | None = None
     """Generates scans instead of reading any."""
 
@@ -78,57 +83,13 @@ class State(Document):
     """An existing claim. By default the operator makes one per site name, and never deletes it."""
 
 
-class Toleration(Document):
-    """A Kubernetes toleration."""
-
-    key: Text | None = None
-    """The taint's key."""
-    operator: Literal["Equal", "Exists"] | None = None
-    """How the taint's value is matched."""
-    value: Text | None = None
-    """The taint's value."""
-    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None = None
-    """The taint's effect."""
-    toleration_seconds: int | None = None
-    """How long a NoExecute taint is tolerated."""
-
-
-class Amounts(Document):
-    """Kubernetes quantities."""
-
-    cpu: Quantity | None = None
-    """Cores, such as `2` or `500m`."""
-    memory: Quantity | None = None
-    """Memory, such as `8Gi`."""
-    ephemeral_storage: Quantity | None = Field(None, alias="ephemeral-storage")
-    """Scratch space, such as `4Gi`."""
-
-
-class Resources(Document):
-    """A container's resources. GPUs are asked for with `gpus`."""
-
-    requests: Amounts | None = None
-    """What the scheduler reserves."""
-    limits: Amounts | None = None
-    """What the container may use. Threads follow the CPU limit."""
-
-
-class Placement(Document):
-    """Where a pod runs, and with what. Ignored by `fedwright run`."""
-
-    node_selector: dict[Text, Text] = Field({}, max_length=32)
-    """Labels that the node must have."""
-    tolerations: list[Toleration] = Field([], max_length=32)
-    """Taints that the pod tolerates."""
-    resources: Resources | None = None
-    """The container's CPU and memory."""
-
-
 class Site(Placement):
     """One hospital."""
 
     name: DnsLabel
     """The site's name in status and in the report."""
+    member: DnsLabel | None = None
+    """The FederatedMember whose own cluster runs this site, once that hospital has approved."""
     data: Data
     """The site's images."""
     gpus: int = Field(0, ge=0, le=1)

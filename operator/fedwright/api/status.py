@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import ConfigDict
 
 from fedwright.api.base import Document
+from fedwright.api.promotion import Verdict
 
 Phase = Literal["Pending", "Waiting", "Training", "Testing", "Storing", "Suspended", "Succeeded", "Failed"]
 SiteState = Literal[
@@ -126,6 +127,8 @@ class ExperimentStatus(_Stored):
     """The most rounds that will be trained."""
     best: Best | None = None
     """The best round so far."""
+    promotion: Verdict | None = None
+    """What the promotion gate decided."""
     results: str | None = None
     """The `s3://` folder of `model.safetensors`, `result.json` and `report.html`."""
     storage_secret: str | None = None

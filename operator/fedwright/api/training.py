@@ -87,5 +87,7 @@ class Training(SiteTraining):
     """Stop after this many rounds without a better validation figure; 0 never stops early."""
     precision: Literal["auto", "float32"] = "auto"
     """`auto` computes in bfloat16 where the hardware has it. Weights are always float32."""
+    compression: Literal["none", "float16"] = "none"
+    """`float16` sends parameters in half the bytes, both ways. They are still trained and stored as float32."""
     seed: int = Field(0, ge=0, lt=2**31)
     """Seeds the first weights, the order of images and the augmentation. It never moves a patient's split."""

@@ -11,13 +11,14 @@ from typing import Annotated
 import typer
 
 from fedwright import __version__, commands
+from fedwright.cli import audit, consortium, promote, schedule, watch
+from fedwright.cli.options import AsJson, KubeContext, Namespace
 from fedwright.errors import EXIT_BAD_INPUT, EXIT_FAILED, FedwrightError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 SpecFile = Annotated[Path, typer.Argument(metavar="FILE", help="A FederatedExperiment, as YAML.")]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model.safetensors, or the folder that holds it.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def _print_version(asked: bool) -> None:
@@ -119,10 +120,8 @@ def report(
 @app.command()
 def fetch(
     name: Annotated[str, typer.Argument(metavar="NAME", help="A FederatedExperiment that has succeeded.")],
-    namespace: Annotated[
-        str | None, typer.Option("--namespace", "-n", metavar="NAME", help="By default, the context's.")
-    ] = None,
-    context: Annotated[str | None, typer.Option(metavar="NAME", help="A context of your kubeconfig.")] = None,
+    namespace: Namespace = None,
+    context: KubeContext = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="By default, a folder named NAME.")] = None,
     endpoint: Annotated[
         str | None, typer.Option(metavar="URL", help="The store's address from here, if the cluster uses another.")
@@ -143,6 +142,10 @@ def models(
     from fedwright.cli.models import models_command
 
     models_command(classes, as_json)
+
+
+for group in (watch, schedule, promote, consortium, audit):
+    app.add_typer(group.app)
 
 
 def main() -> None:

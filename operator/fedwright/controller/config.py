@@ -33,3 +33,5 @@ class Config(Document):
     authority_secret: str
     runtime: Runtime
     storage: DefaultStorage = DefaultStorage()
+    ttl_seconds_after_finished: int | None = None
+    """For experiments that give none, and belong to no schedule."""

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, Self
 
 from fedwright.api.base import GROUP
@@ -16,6 +17,7 @@ COMPONENT = "app.kubernetes.io/component"
 EXPERIMENT = f"{GROUP}/experiment"
 UID = f"{GROUP}/uid"
 SITE = f"{GROUP}/site"
+SCHEDULE = f"{GROUP}/schedule"
 INPUTS = f"{GROUP}/inputs"
 """An annotation: the digest of what users chose for a child. When it changes, the child is replaced."""
 
@@ -46,6 +48,10 @@ def is_leaving(obj: Object) -> bool:
     return bool(dig(obj, "metadata", "deletionTimestamp"))
 
 
+def timestamp(now: datetime) -> str:
+    return now.strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
 def endpoint(ip: str, port: int) -> str:
     return f"[{ip}]:{port}" if ":" in ip else f"{ip}:{port}"
 
@@ -67,7 +73,7 @@ class Owner:
     @classmethod
     def of(cls, obj: Object) -> Self:
         metadata = obj["metadata"]
-        return cls(obj["apiVersion"], obj["kind"], metadata["namespace"], metadata["name"], metadata["uid"])
+        return cls(obj["apiVersion"], obj["kind"], metadata.get("namespace", ""), metadata["name"], metadata["uid"])
 
     @property
     def reference(self) -> Object:

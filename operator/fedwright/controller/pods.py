@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from fedwright.api.launch import Launch
-from fedwright.api.sites import Placement
+from fedwright.api.placement import Placement
 from fedwright.controller.config import Runtime
 from fedwright.controller.objects import Object, Owner, digest
 from fedwright.transport.certificates import Credentials

@@ -1,6 +1,5 @@
 """One experiment's reconcile: from what exists to what should, then one status write, then events."""
 
-import logging
 from collections.abc import Iterable
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
@@ -15,20 +14,19 @@ from fedwright.controller.children import Children
 from fedwright.controller.config import Config
 from fedwright.controller.converge import Converger
 from fedwright.controller.diagnose import SERVER, container
-from fedwright.controller.kube import ApiError, Kube
-from fedwright.controller.objects import MANAGER, SITE, Object, Owner, dig, is_leaving, is_owned_by
+from fedwright.controller.events import Event, emit
+from fedwright.controller.kube import Kube
+from fedwright.controller.objects import SITE, Object, Owner, dig, is_leaving, is_owned_by
 from fedwright.controller.observe import SiteView
 from fedwright.controller.quorum import dropped
 from fedwright.controller.server_manifests import PORT
 from fedwright.controller.status import (
-    Event,
     Observation,
     announce,
     at_rest,
     invalid,
     next_status,
     pin,
-    timestamp,
     with_progress,
 )
 from fedwright.transport.certificates import Credentials, Identity, issue
@@ -43,8 +41,6 @@ _UNREACHABLE = SERVER.problem(
     f"it is running but does not answer the operator; let the operator's namespace reach its port {PORT}"
     " in this namespace's NetworkPolicies",
 )
-
-_log = logging.getLogger(__name__)
 
 
 def _version(obj: Object) -> int:
@@ -171,25 +167,4 @@ class Reconciler:
         if new == old:
             return
         self._experiment = self._kube.write_status(self._experiment, new.model_dump(mode="json", exclude_none=True))
-        for event in events:
-            _log.info("%s/%s: %s: %s", self._owner.namespace, self._owner.name, event.reason, event.message)
-            try:
-                self._kube.create(self._event(event))
-            except ApiError as error:
-                _log.warning("%s/%s: an event was refused: %s", self._owner.namespace, self._owner.name, error)
-
-    def _event(self, event: Event) -> Object:
-        now = timestamp(datetime.now(UTC))
-        return {
-            "apiVersion": "v1",
-            "kind": "Event",
-            "metadata": {"generateName": f"{self._owner.child_name(None)}-", "namespace": self._owner.namespace},
-            "involvedObject": self._owner.reference | {"namespace": self._owner.namespace},
-            "type": "Warning" if event.is_warning else "Normal",
-            "reason": event.reason,
-            "message": event.message,
-            "source": {"component": MANAGER},
-            "firstTimestamp": now,
-            "lastTimestamp": now,
-            "count": 1,
-        }
+        emit(self._kube, self._owner, events)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from fedwright.api.experiment import ExperimentSpec
 from fedwright.api.launch import ServerLaunch
-from fedwright.api.sites import Placement
+from fedwright.api.placement import Placement
 from fedwright.controller.config import Runtime
 from fedwright.controller.objects import Object, Owner
 from fedwright.controller.pods import LAUNCH_FOLDER, SCRATCH, inputs, pod_spec, secret_volume

@@ -9,7 +9,8 @@ from fedwright.api.progress import Failure, Progress
 from fedwright.api.status import Best, Columns, Condition, ExperimentStatus, Phase, Reason, SiteStatus
 from fedwright.controller.config import Config
 from fedwright.controller.diagnose import Problem, site_failure
-from fedwright.controller.objects import Owner
+from fedwright.controller.events import Event
+from fedwright.controller.objects import Owner, timestamp
 from fedwright.controller.observe import SiteView
 from fedwright.controller.quorum import drop_failed
 from fedwright.controller.site_manifests import state_claim_name
@@ -37,17 +38,6 @@ class Observation:
     """Where the spec decides it, and no server."""
     is_stopping: bool = False
     """Whether a suspended experiment still has a pod."""
-
-
-@dataclass(frozen=True)
-class Event:
-    reason: str
-    message: str
-    is_warning: bool = False
-
-
-def timestamp(now: datetime) -> str:
-    return now.strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def pin(status: ExperimentStatus, owner: Owner, spec: ExperimentSpec, config: Config) -> ExperimentStatus:
@@ -148,6 +138,8 @@ def _reported(old: ExperimentStatus, progress: Progress) -> dict[str, object]:
     update: dict[str, object] = {}
     if progress.rounds or progress.warnings or not old.rounds:
         update["warnings"] = progress.warnings
+    if progress.promotion:
+        update["promotion"] = progress.promotion
     if progress.run:
         update |= {"run": progress.run, "runs": progress.runs, "title": progress.title}
     if progress.rounds:
@@ -185,6 +177,8 @@ def _columns(status: ExperimentStatus) -> Columns:
 
 
 def _summary(status: ExperimentStatus) -> str:
+    if status.promotion and status.promotion.outcome == "Skipped":
+        return status.promotion.message
     return _MESSAGES.get(status.phase, f"The results are in {status.results}")
 
 
@@ -216,6 +210,8 @@ def announce(old: ExperimentStatus, new: ExperimentStatus) -> Iterator[Event]:
         return
     if new.phase != old.phase or not old.conditions:
         yield Event(new.phase, _summary(new))
+    if new.promotion and not old.promotion:
+        yield Event(new.promotion.outcome, new.promotion.message, is_warning=new.promotion.outcome == "HeldBack")
     known = {(site.name, site.reason) for site in old.sites}
     for site in new.sites:
         if site.reason and site.message and (site.name, site.reason) not in known:

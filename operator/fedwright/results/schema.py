@@ -7,6 +7,7 @@ from pydantic import model_validator
 from fedwright.api.base import Document
 from fedwright.api.experiment import ExperimentSpec
 from fedwright.api.images import DataSummary
+from fedwright.api.privacy import Spent
 from fedwright.api.task import Head
 from fedwright.results.intervals import Interval
 from fedwright.results.metrics import Scores
@@ -179,6 +180,8 @@ class Result(Document):
     spec: ExperimentSpec
     data: dict[str, DataSummary]
     environments: dict[str, Environment]
+    privacy: dict[str, Spent] = {}
+    """What differential privacy cost at each site."""
     warnings: list[str]
     resampling: Literal["split", "folds", "repeats"]
     """What `fold` counts: nothing (one kept split), cross-validation folds, or repeats with new training seeds on

@@ -16,6 +16,7 @@ from fedwright.results.schema import Result
 from fedwright.server.cells import CellRunner
 from fedwright.server.checkpoints import Checkpoints
 from fedwright.server.conclude import conclude
+from fedwright.server.delivery import deliver
 from fedwright.server.federation import Federation
 from fedwright.server.initial import InitialModels
 from fedwright.server.session import Session
@@ -43,7 +44,7 @@ def server_app(launch: ServerLaunch, tracker: Tracker) -> ServerApp:
                 checkpoints.confirm()  # a server that has been replaced must not end the experiment for the sites
             raise
         checkpoints.discard()
-        _announce(result, tracker)
+        _announce(result, deliver(launch, grid, storage), tracker)
 
     return app
 
@@ -100,7 +101,7 @@ def _train(launch: ServerLaunch, grid: Grid, storage: Storage, checkpoints: Chec
     return publish(storage, result, model)
 
 
-def _announce(result: Result, tracker: Tracker) -> None:
+def _announce(result: Result, undelivered: list[str], tracker: Tracker) -> None:
     stored = next(run for run in result.runs if run.stored)
     validation = stored.best_validation
     value = validation.auc if stored.selected_by == "auc" else validation.loss
@@ -109,7 +110,7 @@ def _announce(result: Result, tracker: Tracker) -> None:
         round=stored.rounds[-1].round,
         rounds=stored.settings["rounds"],
         best=Figure(metric=stored.selected_by, value=value or 0.0, round=stored.best_round),
-        warnings=result.warnings,
+        warnings=[*result.warnings, *undelivered],
         seconds_left=None,
     )
     log.info("the results are stored")

@@ -42,6 +42,7 @@ def conclude(session: Session, cells: list[Cell]) -> tuple[Result, bytes]:
             name: Environment(device=each.device, precision=each.precision, versions=each.versions)
             for name, each in sites.items()
         },
+        privacy=dict(sorted(state.privacy.items())),
         warnings=[*state.warnings, *_absences(cells, results)],
         resampling="folds" if study.folds else "repeats" if study.repeats else "split",
         runs=[run for runs in results for run in runs],

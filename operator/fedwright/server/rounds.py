@@ -104,6 +104,9 @@ class Rounds:
         replies = self._federation.ask(sites, compose, Trained, strategy.check_upload, self._least)
         for site, refusal in self._federation.refusals.items():
             self._session.warn(f"Site {site} missed rounds, because {refusal}.")
+        self._session.state.privacy |= {
+            site: each.answer.privacy for site, each in replies.items() if each.answer.privacy
+        }
         losses = {site: reply.answer.loss or 0.0 for site, reply in replies.items()}
         if replies:
             self._enroll({site: reply.answer.images for site, reply in replies.items()})

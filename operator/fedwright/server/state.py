@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from safetensors import deserialize
 
 from fedwright.api.base import Document
+from fedwright.api.privacy import Spent
 from fedwright.api.protocol import Description, Stamp
 from fedwright.api.training import Selection
 from fedwright.results.counts import Evaluation
@@ -115,6 +116,7 @@ class State(_Changing):
     saved: str = ""
     descriptions: Blob | None = None
     warnings: list[str] = []
+    privacy: dict[str, Spent] = {}
     finished: list[FinishedCell] = []
     cell: CellState = Field(default_factory=CellState)
 

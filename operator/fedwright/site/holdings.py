@@ -20,6 +20,7 @@ class Holding:
         field = f"spec.sites[{spec.sites.index(site)}].data"
         self._launch, self._volume = launch, Volume(launch.state, launch.uid)
         self._listing = find_images(site.data, spec.task, launch.data, field=field, confine=launch.confine)
+        self.site = launch.site
         self._decoded: dict[Canvas, SiteData] = {}
         self.standard: AnbStandard | None = site.data.anb_standard or spec.task.anb_standard
         self.head: Head = presets.choose_head(spec.task, self._listing.has_landmarks)

@@ -5,9 +5,11 @@ from typing import NamedTuple
 from torch import Tensor, nn
 
 from fedwright.api.plan import Run
+from fedwright.api.privacy import Spent
 from fedwright.api.protocol import Stamp, Train
 from fedwright.errors import InputError, SiteCode, SiteError
 from fedwright.models import weights
+from fedwright.site.budget import Budget
 from fedwright.site.device import Device
 from fedwright.site.guard import refuse
 from fedwright.site.images import Images
@@ -27,7 +29,7 @@ class _Round(NamedTuple):
 
 
 class Participant:
-    def __init__(self, run: Run, site: str, images: Images, device: Device, volume: Volume) -> None:
+    def __init__(self, run: Run, site: str, images: Images, device: Device, volume: Volume, budget: Budget) -> None:
         strategy = site_half(run.strategy)
         try:
             network = assemble(run)
@@ -44,6 +46,11 @@ class Participant:
         self._holds: tuple[bytes, Stamp | None] | None = None
         self._trained: _Round | None = None
         """The round whose outcome the network holds."""
+
+    @property
+    def spent(self) -> Spent | None:
+        """By the whole experiment so far, if it is differentially private."""
+        return None
 
     @property
     def model(self) -> nn.Module:

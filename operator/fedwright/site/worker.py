@@ -16,6 +16,8 @@ from fedwright.api.protocol import Answer, Description, Evaluate, Instruction, T
 from fedwright.machine import usable_cpus
 from fedwright.models import weights
 from fedwright.results.answers import Evaluated
+from fedwright.results.withhold import withhold_counts, withhold_summary
+from fedwright.site.budget import Budget
 from fedwright.site.device import open_device
 from fedwright.site.guard import Guard
 from fedwright.site.holdings import Holding
@@ -28,9 +30,11 @@ class Worker:
     def __init__(self, launch: SiteLaunch, holdings: list[Holding]) -> None:
         self._launch, self._holdings = launch, holdings
         self._device = open_device(launch.device, launch.threads or usable_cpus(), launch.index)
-        self._summary = holdings[0].check().summary
+        self._least = launch.spec.site(holdings[0].site).data.min_count or 0
+        self._summary = withhold_summary(holdings[0].check().summary, self._least)
         self._volume = Volume(launch.state, launch.uid)
         self._guard = Guard(launch.spec, holdings[0].head, launch.site, self._volume)
+        self._budget = Budget(launch)
         self._images: dict[Canvas, Images] = {}
         self._current: Participant | None = None
         self._fingerprint = self._summary.fingerprint
@@ -59,6 +63,7 @@ class Worker:
             images=len(trainer.training_rows),
             loss=loss if math.isfinite(loss) else None,
             seconds=trainer.seconds,
+            privacy=participant.spent,
         )
         return answer, upload
 
@@ -78,6 +83,7 @@ class Worker:
         seconds = time.perf_counter() - started
         if (order.split, order.variant, run.fold) == ("test", "own", 0) and participant.trainer.learner.personal:
             self._keep_own_model(participant, order.angle_error)
+        evaluation = withhold_counts(evaluation, self._least)
         return Evaluated(fingerprint=self._fingerprint, evaluation=evaluation, seconds=seconds)
 
     def share(self, order: Instruction) -> tuple[Answer, bytes]:
@@ -98,7 +104,9 @@ class Worker:
                 # A pod has a GPU to itself, but the sites of a local run may all be on one.
                 share = 1 / len(participants(self._launch.spec)) if self._launch.device == "auto" else 1
                 self._images[canvas] = Images(parts, standard, self._device.torch, share=share)
-            self._current = Participant(run, self._launch.site, self._images[canvas], self._device, self._volume)
+            self._current = Participant(
+                run, self._launch.site, self._images[canvas], self._device, self._volume, self._budget
+            )
         return self._current
 
     def _keep_own_model(self, participant: Participant, angle_error: float | None) -> None:

@@ -4,7 +4,8 @@ import pytest
 
 from tests.support.cluster import CommandError, eventually
 from tests.support.cluster_lab import NOWHERE, manifest
-from tests.support.cluster_specs import BAD, BASE, GOOD, changed
+from tests.support.cluster_specs import BASE, changed
+from tests.support.rule_tables import BAD, GOOD
 
 pytestmark = pytest.mark.e2e
 

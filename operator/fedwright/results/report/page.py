@@ -3,7 +3,7 @@
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from fedwright.results.report import outcomes, process, record, svg, tables, words
+from fedwright.results.report import outcomes, privacy, process, promotion, record, svg, tables, words
 from fedwright.results.report.answer import answer
 from fedwright.results.report.view import View
 from fedwright.results.schema import MODEL_FILE, REPORT_FILE, Result
@@ -33,6 +33,8 @@ def report_files(result: Result) -> dict[str, bytes]:
         answer=answer(view),
         figures=figures,
         model_hash=result.files.get(MODEL_FILE),
+        privacy=privacy.section(view),
+        promotion=promotion.section(view),
         record=record,
         tables=tables,
         words=words,

@@ -1,0 +1,28 @@
+"""What a CRD and a reference page are made from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel
+
+Schema = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str
+    short_name: str
+    summary: str
+    spec: type[BaseModel]
+    status: type[BaseModel]
+    columns: list[Schema]
+    namespaced: bool = True
+    refine: Callable[[Schema], Schema] = lambda spec: spec
+    """Adds to the spec's schema what its types cannot say, such as CEL rules."""
+    embedded: tuple[str, ...] = ()
+    """The paths of fields that the experiment's reference page describes already, such as `template.spec`."""
+
+    @property
+    def plural(self) -> str:
+        return f"{self.name.lower()}s"

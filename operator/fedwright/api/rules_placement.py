@@ -1,0 +1,5 @@
+"""Rules for where pods run."""
+
+from fedwright.api.rule import Rule
+
+PLACEMENT_RULES: tuple[Rule, ...] = ()

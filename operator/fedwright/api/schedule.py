@@ -1,0 +1,5 @@
+"""The FederatedSchedule resource."""
+
+from fedwright.api.kind import Kind
+
+KINDS: tuple[Kind, ...] = ()

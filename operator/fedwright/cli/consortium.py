@@ -1,0 +1,5 @@
+"""The commands of a consortium: inviting hospitals, and answering requests."""
+
+import typer
+
+app = typer.Typer()

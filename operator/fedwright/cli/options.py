@@ -1,0 +1,9 @@
+"""Options that several commands share."""
+
+from typing import Annotated
+
+import typer
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Namespace = Annotated[str | None, typer.Option("--namespace", "-n", metavar="NAME", help="By default, the context's.")]
+KubeContext = Annotated[str | None, typer.Option("--context", metavar="NAME", help="A context of your kubeconfig.")]

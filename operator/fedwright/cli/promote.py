@@ -1,0 +1,5 @@
+"""The commands of a model registry."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""The commands of a FederatedSchedule."""
+
+import typer
+
+app = typer.Typer()

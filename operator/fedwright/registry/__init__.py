@@ -1,0 +1,1 @@
+"""Every version of a retrained model, and the pointer to the current one."""

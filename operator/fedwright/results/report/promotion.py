@@ -1,0 +1,8 @@
+"""The report's section on the promotion gate."""
+
+from fedwright.results.report.view import View
+
+
+def section(view: View) -> object | None:
+    """What `promotion.html` shows, or None if the experiment has no such section."""
+    return None

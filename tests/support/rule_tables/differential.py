@@ -1,0 +1,4 @@
+"""Specs that the rules for differential privacy refuse and accept."""
+
+BAD = []
+GOOD = []

@@ -1,0 +1,4 @@
+"""Specs that the rules for secure aggregation refuse and accept."""
+
+BAD = []
+GOOD = []

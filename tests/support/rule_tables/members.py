@@ -1,0 +1,4 @@
+"""Specs that the rules for sites in other clusters refuse and accept."""
+
+BAD = []
+GOOD = []

@@ -1,0 +1,4 @@
+"""Specs that the rules for where pods run refuse and accept."""
+
+BAD = []
+GOOD = []

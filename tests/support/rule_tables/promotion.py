@@ -1,0 +1,4 @@
+"""Specs that the rules for warm starts and the promotion gate refuse and accept."""
+
+BAD = []
+GOOD = []
