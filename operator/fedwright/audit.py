@@ -1,1 +1,0 @@
-"""A hospital's audit log."""
