@@ -52,6 +52,10 @@ class Storage(ABC):
             )
         return digest
 
+    def swap(self, name: str, expected: bytes | None, data: bytes) -> bool:
+        """Store `data` only if the file still holds `expected`, or with None does not exist. Says whether it did."""
+        return self._swap(_checked(name), expected, data)
+
     def get(self, name: str) -> bytes | None:
         """The file's content, or None if there is no such file."""
         return self._read(_checked(name))
@@ -77,6 +81,9 @@ class Storage(ABC):
 
     @abstractmethod
     def _write(self, name: str, data: bytes) -> None: ...
+
+    @abstractmethod
+    def _swap(self, name: str, expected: bytes | None, data: bytes) -> bool: ...
 
     @abstractmethod
     def _read(self, name: str) -> bytes | None: ...

@@ -1,6 +1,7 @@
 """Storage in a local folder."""
 
 import errno
+import fcntl
 import hashlib
 import time
 from collections.abc import Iterator
@@ -26,6 +27,16 @@ class FolderStorage(Storage):
         with _explained("write", path):
             self._sweep(path.parent)
             write_atomically(path, data)
+
+    def _swap(self, name: str, expected: bytes | None, data: bytes) -> bool:
+        path = self._root / name
+        with _explained("write", path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.with_name(f".{path.name}.lock").open("a") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                if unchanged := self._read(name) == expected:
+                    self._write(name, data)
+        return unchanged
 
     def _read(self, name: str) -> bytes | None:
         with _explained("read", self._root / name), suppress(FileNotFoundError):

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from botocore.exceptions import BotoCoreError, ClientError
 from botocore.response import StreamingBody
@@ -59,10 +59,34 @@ class S3Storage(Storage):
         self._patience = AFTER_PROBE
 
     def _write(self, name: str, data: bytes) -> None:
+        self._call("write", name, lambda s3: self._put(s3, name, data, {}))
+
+    def _put(self, s3: "S3Client", name: str, data: bytes, condition: dict[str, Any]) -> None:
         # Every store checks Content-MD5, and a single PUT is atomic.
         md5 = base64.b64encode(hashlib.md5(data, usedforsecurity=False).digest()).decode()
-        key = self._prefix + name
-        self._call("write", name, lambda s3: s3.put_object(Bucket=self._bucket, Key=key, Body=data, ContentMD5=md5))
+        s3.put_object(Bucket=self._bucket, Key=self._prefix + name, Body=data, ContentMD5=md5, **condition)
+
+    def _swap(self, name: str, expected: bytes | None, data: bytes) -> bool:
+        def swap(s3: "S3Client") -> bool:
+            try:
+                found = s3.get_object(Bucket=self._bucket, Key=self._prefix + name)
+                held, condition = found["Body"].read(), {"IfMatch": found["ETag"]}
+            except s3.exceptions.NoSuchKey:
+                held, condition = None, {"IfNoneMatch": "*"}
+            if held != expected:
+                return held == data  # an earlier try got through, and only its answer was lost
+            try:
+                self._put(s3, name, data, condition)
+            except ClientError as error:
+                status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode")
+                if status in (409, 412):
+                    return False
+                if status != 501:
+                    raise
+                self._put(s3, name, data, {})  # a store without conditional writes has only the comparison above
+            return True
+
+        return self._call("write", name, swap)
 
     def _read(self, name: str) -> bytes | None:
         return self._fetch(name, lambda body: body.read())
