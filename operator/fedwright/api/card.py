@@ -20,6 +20,8 @@ class ModelCard(Document):
     strategy: str = Field(pattern=f"^({'|'.join([*STRATEGIES, LOCAL])})$")
     classes: list[str] = Field(min_length=2, max_length=100)
     preprocessing: Preprocessing
+    group_norm: bool = False
+    """Whether GroupNorm stands in for BatchNorm, as differential privacy needs."""
     complete: bool
     """False for a global model that lacks the sites' private parts."""
     site: str | None = None
@@ -31,7 +33,7 @@ class ModelCard(Document):
 
     @classmethod
     def of(cls, run: Run, **rest: object) -> Self:
-        shared = run.model_dump(include={"head", "strategy", "classes", "preprocessing"})
+        shared = run.model_dump(include={"head", "strategy", "classes", "preprocessing", "group_norm"})
         return cls.model_validate({"model": run.model.name, **shared, **rest})
 
     def metadata(self) -> dict[str, str]:

@@ -49,6 +49,8 @@ class Progress(_Open):
     seconds_left: int | None = None
     connected: list[str] = []
     """The sites that have a stream open now."""
+    failed: dict[str, str] = {}
+    """The sites that could not describe their data, each with its fixed code."""
     latest: Figure | None = None
     best: Figure | None = None
     promotion: Verdict | None = None

@@ -6,18 +6,47 @@ from pydantic import ConfigDict, Field
 
 from fedwright.api.base import Document
 
+GateMetric = Literal["auc", "accuracy", "balancedAccuracy", "sensitivity", "specificity"]
+METRIC_NAMES: dict[GateMetric, str] = {
+    "auc": "AUC",
+    "accuracy": "accuracy",
+    "balancedAccuracy": "balanced accuracy",
+    "sensitivity": "sensitivity",
+    "specificity": "specificity",
+}
+
+
+class Floors(Document):
+    """The least that a new model must reach at every site, per test image."""
+
+    auc: float | None = Field(None, ge=0, le=1)
+    """The area under the ROC curve."""
+    accuracy: float | None = Field(None, ge=0, le=1)
+    """The share that is classified correctly."""
+    balanced_accuracy: float | None = Field(None, ge=0, le=1)
+    """The mean of the classes' sensitivities."""
+    sensitivity: float | None = Field(None, ge=0, le=1)
+    """Of the second class if there are two, or else of the class where it is lowest."""
+    specificity: float | None = Field(None, ge=0, le=1)
+    """Of the second class if there are two, or else of the class where it is lowest."""
+
 
 class Promotion(Document):
     """Keeps the model as a new version in a registry, and makes it the current one only if it passes the gate."""
 
     registry: str | None = Field(None, min_length=1, max_length=512)
-    """An `s3://` prefix, or in `fedwright run` also a folder. A schedule's default is its name below `storage.url`."""
+    """An `s3://` prefix, or in `fedwright run` also a folder. A schedule's default is
+    `<storage.url>/schedules/<namespace>/<name>`."""
     margin: float = Field(0.02, ge=0, le=1)
     """How much worse than the current model the new one may be at any one site."""
+    metrics: list[GateMetric] = Field(["auc", "balancedAccuracy"], min_length=1, max_length=5)
+    """The figures that are compared. The AUC alone would miss a model that ranks well and decides badly."""
+    floors: Floors = Floors()
+    """Figures that must hold at every site, also for the first model."""
     warm_start: bool = True
-    """Starts from the current model, if there is one."""
+    """Starts from the current model, if there is one. Otherwise `startFrom` or `model` says where to start."""
     skip_unchanged: bool = True
-    """Trains nothing if no site's data has changed since the registry's last run."""
+    """Trains nothing if neither the spec nor any site's data has changed since the registry's last run."""
 
 
 class Verdict(Document):

@@ -13,17 +13,28 @@ PROTOCOL = 1
 """Raised whenever a message, or the run list that a spec gives, changes. Releases that share it work together."""
 
 DESCRIBE, SHARE, TRAIN, EVALUATE = "query.describe", "query.share", "train", "evaluate"
-KEYS, DELIVER = "query.keys", "query.deliver"
+DELIVER = "query.deliver"
 
 MALFORMED, SPOOL_FAILED = "Malformed", "SpoolFailed"
 """With a `SiteCode`, the reasons that an error reply can carry."""
 
-Variant = Literal["own", "global", "visitor", "newcomer"]
-"""What is evaluated: the site's own model, the global model alone, another site's local baseline, or the global
-model with a private part that is fitted first."""
+Variant = Literal["own", "global", "visitor", "newcomer", "current"]
+"""What is evaluated: the site's own model, the global model alone, another site's local baseline, the global model
+with a private part that is fitted first, or the registry's current model."""
+
+Exposure = Literal["none", "leftOut", "all", "unknown"]
+"""Which of a site's test patients an earlier model trained on: none, some that were left out of the test, all of
+them, or the site has lost the record. With the last two, all were tested."""
+
+TrainingSet = Annotated[str, Field(pattern=r"^[0-9a-f]{64}(-[0-9]{1,2})?$")]
+"""Names the patients that a site trained on: its data's fingerprint and, for the first of several folds, how many."""
 
 _Short = Annotated[str, Field(max_length=100)]
 _Count = Annotated[int, Field(ge=0, lt=10**15)]
+
+
+def training_set(fingerprint: str, folds: int | None) -> TrainingSet:
+    return f"{fingerprint}-{folds}" if folds else fingerprint
 
 
 class Stamp(Document):
@@ -58,6 +69,10 @@ class Evaluate(Instruction):
     """The site whose local baseline a visitor is."""
     angle_error: NonNegativeFloat | None = None
     """The pooled validation error that calibrates a landmark model's probabilities."""
+    trained_on: list[TrainingSet] = []
+    """What earlier models trained on at this site. Those patients are left out of a test."""
+    trained_elsewhere: list[TrainingSet] = []
+    """The same for sites that have left, in case this is one of them under a new name."""
 
 
 class Answer(Document):

@@ -1,5 +1,108 @@
 """The commands of a model registry."""
 
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
+from fedwright.cli.options import AsJson, KubeContext, Namespace
+
+if TYPE_CHECKING:
+    from fedwright.results.lineage import Version
+
 app = typer.Typer()
+
+RegistryName = Annotated[
+    str, typer.Argument(metavar="REGISTRY", help="A registry's folder or s3:// URL, or a FederatedSchedule's name.")
+]
+Endpoint = Annotated[
+    str | None, typer.Option(metavar="URL", help="The store's address from here, if the cluster uses another.")
+]
+
+
+@app.command()
+def versions(
+    registry: RegistryName,
+    latest: Annotated[int, typer.Option(min=0, metavar="N", help="How many versions to show; 0 shows all.")] = 30,
+    as_json: AsJson = False,
+    namespace: Namespace = None,
+    context: KubeContext = None,
+    endpoint: Endpoint = None,
+) -> None:
+    """List a registry's models, and the moves of its pointer."""
+    from fedwright.outputs import registry as reach
+
+    index, records = reach.versions(reach.Address(registry, namespace, context, endpoint), latest)
+    if as_json:
+        listed = [each.model_dump(mode="json", exclude={"data": {"__all__": {"histogram"}}}) for each in records]
+        print(json.dumps(index.model_dump(mode="json") | {"versions": listed}, indent=2))
+        return
+    head = ["", "VERSION", "FINISHED (UTC)", "GATE", "FROM", "AGAINST", "LOWEST AUC", "EXPERIMENT"]
+    _table([head, *(["*" * (each.number == index.current), *_row(each)] for each in records)])
+    print(f"\nCurrent: version {index.current}" if index.current else "\nThere is no current model.")
+    for move in index.history[-latest:]:
+        who = f"by hand ({move.by})" if move.by_hand else f"by the gate ({move.by})"
+        reason = f": {move.reason!r}" if move.reason else ""
+        print(f"  {_time(move.time)}  {move.previous or 'none'} -> {move.version}  {who}{reason}")
+
+
+@app.command()
+def promote(
+    registry: RegistryName,
+    version: Annotated[int, typer.Argument(metavar="VERSION", help="A number that `fedwright versions` lists.")],
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why, for the registry's history.")] = "",
+    namespace: Namespace = None,
+    context: KubeContext = None,
+    endpoint: Endpoint = None,
+) -> None:
+    """Make a version the current model, also an older or a held-back one."""
+    from fedwright.outputs import registry as reach
+
+    before, now = reach.promote(reach.Address(registry, namespace, context, endpoint), version, reason)
+    if before == now.number:
+        print(f"Version {now.number} is already the current model.")
+        return
+    print(f"Version {now.number} is now the current model" + (f", in place of version {before}." if before else "."))
+    for why in now.reasons:
+        print(f"The gate had held it back: {why}.")
+
+
+@app.command()
+def pull(
+    registry: RegistryName,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for model.safetensors and version.json.")],
+    version: Annotated[int | None, typer.Argument(metavar="[VERSION]", help="By default, the current one.")] = None,
+    namespace: Namespace = None,
+    context: KubeContext = None,
+    endpoint: Endpoint = None,
+) -> None:
+    """Download a registry's current model, or another version."""
+    from fedwright.outputs import registry as reach
+
+    record = reach.pull(reach.Address(registry, namespace, context, endpoint), out, version)
+    print(f"Version: {record.number}")
+    print(f"Model: {out / 'model.safetensors'}")
+
+
+def _row(version: "Version") -> list[str]:
+    aucs = [auc for test in version.sites.values() if (auc := (test.candidate or {}).get("auc")) is not None]
+    return [
+        str(version.number),
+        _time(version.finished),
+        "promoted" if version.outcome == "Promoted" else "held back",
+        str(version.parent or "-"),
+        str(version.judged_against or "-"),
+        f"{min(aucs):.3f}" if aucs else "-",
+        version.experiment,
+    ]
+
+
+def _time(iso: str) -> str:
+    return iso[:16].replace("T", " ")
+
+
+def _table(rows: list[list[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())

@@ -25,15 +25,22 @@ def run_command(file: Path, out: Path) -> None:
         print(f"Stopped. To go on from the last finished round, run: {again}", file=sys.stderr)
         raise typer.Exit(_EXIT_INTERRUPTED) from None
 
-    result = finished.result
+    if (result := finished.result) is None:
+        assert finished.verdict is not None
+        return print(f"Skipped: {finished.verdict.message}")
     stored = next(each for each in result.runs if each.stored)
     scans = " on synthetic scans" if result.synthetic else ""
     tests = {" of the sites' own models" * stored.personal: stored.test, " of the global model": stored.global_test}
     for subject, scores in tests.items():
-        if scores:
+        if scores and scores.pooled is None:
+            print(f"Test{subject}: no figures, because every site withheld its counts (data.minCount).")
+        elif scores and scores.pooled:
+            without = f", without the counts that {' and '.join(scores.withheld)} withheld" if scores.withheld else ""
             auc = "undefined" if scores.pooled.auc is None else f"{scores.pooled.auc:.3f}"
             print(f"Test{subject}{scans}: AUC {auc}, accuracy {scores.pooled.accuracy:.3f}", end=" ")
-            print(f"({stored.model}, {stored.strategy}, round {stored.best_round})")
+            print(f"({stored.model}, {stored.strategy}, round {stored.best_round}){without}")
+    if finished.verdict:
+        print(f"Gate: {finished.verdict.message}")
     for notes in finished.notes:
         print(f"Notes on the data: {notes}")
     for model in finished.own_models:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import ValidationError
 
@@ -16,17 +16,13 @@ from fedwright.api.base import Document
 from fedwright.api.experiment import ExperimentSpec
 from fedwright.errors import FedwrightError, InputError
 from fedwright.files import PARTIAL_SUFFIX, write_atomically
+from fedwright.local.states import SITES, inherit, states_folder
+from fedwright.registry.recipe import INCIDENTAL
 from fedwright.server.checkpoints import ROOT, Checkpoints
 from fedwright.storage import open_storage
 
 _RECORD = "experiment.json"
 _WRITTEN = ("checkpoints", "figures", "logs", "sites", "metrics.csv", "model.safetensors", "report.html", "result.json")
-_PLACEMENT = {"gpus", "node_selector", "tolerations", "resources", "state"}
-# Data may move, since the fingerprints notice if it changes.
-_FREE_TO_CHANGE: dict[str, Any] = {
-    **dict.fromkeys(("storage", "server", "deadlines", "min_sites", "suspend"), True),
-    "sites": {"__all__": {**dict.fromkeys(_PLACEMENT, True), "data": {"claim_name", "path"}}},
-}
 
 
 class _Record(Document):
@@ -39,6 +35,8 @@ class _Record(Document):
 class OutputFolder:
     path: Path
     uid: str
+    states: Path | None = None
+    """Where the sites' state is, if not in this folder."""
 
     @property
     def scratch(self) -> Path:
@@ -49,7 +47,7 @@ class OutputFolder:
         return self.path / "logs"
 
     def state(self, site: str) -> Path:
-        return self.path / "sites" / site
+        return (self.states or self.path / SITES) / site
 
     def tidy(self) -> None:
         """Remove what a finished experiment's killed processes may have left."""
@@ -60,7 +58,8 @@ class OutputFolder:
 
 
 @contextmanager
-def claim(path: Path, spec: ExperimentSpec) -> Iterator[OutputFolder]:
+def claim(path: Path, spec: ExperimentSpec, base: Path = Path()) -> Iterator[OutputFolder]:
+    """`base` is the folder that the spec's paths are relative to."""
     with ExitStack() as stack:
         try:
             path.mkdir(parents=True, exist_ok=True)
@@ -72,7 +71,9 @@ def claim(path: Path, spec: ExperimentSpec) -> Iterator[OutputFolder]:
                 raise _unwritable(path, error) from error
             raise InputError(f"--out: cannot use {path} as a folder: {error.strerror}; choose another") from None
         try:
-            folder = OutputFolder(path.resolve(), _uid(path, spec))
+            states = states_folder(path.resolve(), spec, base)
+            folder = OutputFolder(path.resolve(), _uid(path, spec), states)
+            inherit(states, spec, base)
             shutil.rmtree(folder.scratch, ignore_errors=True)
             folder.scratch.mkdir(mode=0o700)
             stack.callback(shutil.rmtree, folder.scratch, ignore_errors=True)
@@ -101,7 +102,7 @@ def _uid(path: Path, spec: ExperimentSpec) -> str:
             record = _Record.model_validate_json(file.read_bytes())
         except ValidationError:
             raise InputError(f"--out: {file} is damaged or from a newer release; choose another folder") from None
-        before, now = (each.model_dump(mode="json", exclude=_FREE_TO_CHANGE) for each in (record.spec, spec))
+        before, now = (each.model_dump(mode="json", exclude=INCIDENTAL) for each in (record.spec, spec))
         if before == now:
             return record.uid
         if (path / "result.json").exists() or Checkpoints(open_storage(str(path))).exist():

@@ -14,12 +14,13 @@ from fedwright.api.launch import ServerLaunch, SiteLaunch
 from fedwright.api.load import Experiment, load_experiment
 from fedwright.api.plan import POOLED, needs_pooling
 from fedwright.api.progress import Failure, Progress
+from fedwright.api.promotion import Verdict
 from fedwright.errors import FedwrightError, InputError, SiteCode, SiteError
 from fedwright.local.folder import OutputFolder, claim
 from fedwright.local.process import Process
 from fedwright.machine import usable_cpus
-from fedwright.results.publish import read_result
-from fedwright.results.schema import Result
+from fedwright.results.publish import read_result, read_skip
+from fedwright.results.schema import SKIPPED_FILE, Result
 from fedwright.server.refusals import DROPPED
 from fedwright.site.holdings import Holding
 from fedwright.site.volume import Volume
@@ -32,7 +33,10 @@ _POLL_SECONDS = 0.1
 
 @dataclass(frozen=True)
 class Finished:
-    result: Result
+    result: Result | None
+    """None if the run was skipped, because nothing had changed since its registry's last run."""
+    verdict: Verdict | None
+    """What the promotion gate decided, if the spec has one."""
     folder: Path
     own_models: list[Path]
     """The models that personalised strategies left at the sites."""
@@ -42,22 +46,24 @@ class Finished:
 
 def run(file: Path, out: Path, on_progress: Callable[[Progress], None] = lambda progress: None) -> Finished:
     """Run the experiment in `file`, or resume it if `out` holds part of it."""
-    experiment = load_experiment(file)
-    with claim(out, experiment.spec) as folder:
-        launcher = _Launcher(experiment, file.resolve().parent, folder)
+    experiment, base = load_experiment(file), file.resolve().parent
+    with claim(out, experiment.spec, base) as folder:
+        launcher = _Launcher(experiment, base, folder)
         storage = open_storage(str(folder.path))
         if result := read_result(storage):
             launcher.require_same_data(result)
         else:
+            storage.delete([SKIPPED_FILE])  # the data may have changed since
             launcher.run(on_progress)
             result = read_result(storage)
-            assert result is not None
+        verdict = result.promotion.verdict if result and result.promotion else read_skip(storage)
         folder.tidy()
         volumes = [launcher.volume(site.name) for site in experiment.spec.sites]
         for volume in volumes:
             volume.discard_private()
         models = [model for volume in volumes for model in volume.model_files()]
-        return Finished(result, folder.path, models, [v.notes_file for v in volumes if v.notes_file.exists()])
+        notes = [volume.notes_file for volume in volumes if volume.notes_file.exists()]
+        return Finished(result, verdict, folder.path, models, notes)
 
 
 def data_folder(spec: ExperimentSpec, site: str, base: Path) -> Path | None:

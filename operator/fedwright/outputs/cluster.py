@@ -15,9 +15,19 @@ def locate(name: str, namespace: str | None, context: str | None) -> Location:
     return with_secret(cluster, results_url(name, status), status.storage_secret)
 
 
+def locate_registry(schedule: str, namespace: str | None, context: str | None) -> Location:
+    cluster = Kubectl(namespace, context)
+    status = cluster.get("FederatedSchedule", schedule).get("status") or {}
+    if not (url := status.get("registry") or "").startswith("s3://"):
+        raise FedwrightError(
+            f"schedule {schedule}'s status names no registry; `kubectl describe federatedschedule {schedule}` says why"
+        )
+    return with_secret(cluster, url, status.get("storageSecret"))
+
+
 def with_secret(cluster: Kubectl, url: str, name: str | None) -> Location:
     if not name:
-        return Location(url, None, "the experiment has no storage Secret")
+        return Location(url, None, "there is no storage Secret")
     try:
         data = cluster.get("Secret", name).get("data") or {}
     except InputError as error:
@@ -28,6 +38,12 @@ def with_secret(cluster: Kubectl, url: str, name: str | None) -> Location:
 def results_url(name: str, status: ExperimentStatus) -> str:
     if status.phase == "Failed":
         raise FedwrightError(f"experiment {name} failed, so it has no results: {status.message}", reason="NotFinished")
+    if status.promotion and status.promotion.outcome == "Skipped":
+        raise FedwrightError(
+            f"experiment {name} was skipped, so it has no results. {status.promotion.message} `fedwright pull` "
+            "downloads a registry's current model",
+            reason="Skipped",
+        )
     if status.phase != "Succeeded" or not status.results:
         where = f", round {status.round} of {status.rounds}" if status.rounds else ""
         raise FedwrightError(

@@ -31,17 +31,24 @@ class Location:
 
 
 def download(location: Location, out: Path, endpoint: str | None) -> Path:
+    with opened(location, endpoint) as storage:
+        _copy(storage, out)
+    return out
+
+
+@contextmanager
+def opened(location: Location, endpoint: str | None) -> Iterator[Storage]:
+    """An error in the block gains the hints that a user outside the cluster needs."""
     if endpoint and not re.fullmatch(r"https?://[^/@\s]+(/\S*)?", endpoint):
         raise InputError("--endpoint is not an address; write it like http://localhost:9000")
     try:
-        with _opened(location, endpoint) as storage:
-            _copy(storage, out)
+        with _connected(location, endpoint) as storage:
+            yield storage
     except FedwrightError as error:
         hints = [hint for reason, hint in _HINTS.items() if reason == error.reason and not endpoint]
-        if location.secret is None and error.reason in list(Reason):
+        if location.without_secret and error.reason in list(Reason):
             hints.append(f"Your own AWS settings were used, because {location.without_secret}")
         raise type(error)(". ".join([str(error), *hints]), reason=error.reason) from error
-    return out
 
 
 def _copy(storage: Storage, out: Path) -> None:
@@ -65,7 +72,7 @@ def _copy(storage: Storage, out: Path) -> None:
 
 
 @contextmanager
-def _opened(location: Location, endpoint: str | None) -> Iterator[Storage]:
+def _connected(location: Location, endpoint: str | None) -> Iterator[Storage]:
     if location.secret is None:
         with _endpoint_set(endpoint):
             yield open_storage(location.url)

@@ -1,1 +1,1 @@
-"""Every version of a retrained model, and the pointer to the current one."""
+"""Stored models: the registry of versions, the gate before its pointer, and starting from any of them."""

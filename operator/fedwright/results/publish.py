@@ -1,11 +1,13 @@
 """Storing a finished experiment, and reading it back."""
 
 import codecs
+from contextlib import suppress
 
 from pydantic import BaseModel, ValidationError
 
+from fedwright.api.promotion import Verdict
 from fedwright.errors import InputError
-from fedwright.results.schema import MODEL_FILE, RESULT_FILE, Comparison, Result
+from fedwright.results.schema import MODEL_FILE, RESULT_FILE, SKIPPED_FILE, Comparison, Result
 from fedwright.storage import Storage
 
 FORMAT = 1
@@ -13,6 +15,10 @@ FORMAT = 1
 
 class _Versioned(BaseModel):
     format: int
+
+
+class _Skipped(_Versioned):
+    verdict: Verdict
 
 
 def publish(storage: Storage, result: Result, model: bytes) -> Result:
@@ -28,6 +34,18 @@ def publish(storage: Storage, result: Result, model: bytes) -> Result:
     result = result.model_copy(update={"files": files})
     storage.put_verified(RESULT_FILE, result.model_dump_json().encode())
     return result
+
+
+def publish_skip(storage: Storage, verdict: Verdict) -> Verdict:
+    """So that a server that is restarted does not wait for the sites, which have gone home."""
+    storage.put_verified(SKIPPED_FILE, _Skipped(format=FORMAT, verdict=verdict).model_dump_json().encode())
+    return verdict
+
+
+def read_skip(storage: Storage) -> Verdict | None:
+    with suppress(ValidationError):
+        return _Skipped.model_validate_json(storage.get(SKIPPED_FILE) or b"").verdict
+    return None
 
 
 def rendered(result: Result) -> dict[str, bytes]:

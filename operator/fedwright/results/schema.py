@@ -10,6 +10,7 @@ from fedwright.api.images import DataSummary
 from fedwright.api.privacy import Spent
 from fedwright.api.task import Head
 from fedwright.results.intervals import Interval
+from fedwright.results.lineage import Judgement, Lineage
 from fedwright.results.metrics import Scores
 
 Arm = Literal["federated", "local", "centralized"]
@@ -20,6 +21,8 @@ Verdict = Literal["higher", "lower", "noise"]
 RESULT_FILE = "result.json"
 MODEL_FILE = "model.safetensors"
 REPORT_FILE = "report.html"
+SKIPPED_FILE = "skipped.json"
+"""Stands in for all results of a retraining run that had nothing new to train on."""
 
 PRIMARY = "primary"
 LEVEL = 0.05
@@ -29,7 +32,8 @@ class Validation(Document):
     """One round's figures on the validation images."""
 
     loss: float
-    accuracy: float
+    accuracy: float | None
+    """None if every site withholds its counts."""
     auc: float | None
     sites: dict[str, float | None]
     """Each site's AUC."""
@@ -182,6 +186,8 @@ class Result(Document):
     environments: dict[str, Environment]
     privacy: dict[str, Spent] = {}
     """What differential privacy cost at each site."""
+    lineage: Lineage | None = None
+    promotion: Judgement | None = None
     warnings: list[str]
     resampling: Literal["split", "folds", "repeats"]
     """What `fold` counts: nothing (one kept split), cross-validation folds, or repeats with new training seeds on
@@ -196,9 +202,9 @@ class Result(Document):
     def _consistent(self) -> Self:
         if not any(run.arm == "federated" for run in self.runs):
             raise ValueError("there is no federated run")
-        if any(not run.test.sites.keys() <= self.data.keys() for run in self.runs):
+        if any(not set(run.test.tested) <= self.data.keys() for run in self.runs):
             raise ValueError("a run was tested at a site that is not in `data`")
-        tested = [metrics for run in self.runs for metrics in (run.test.pooled, *run.test.sites.values())]
+        tested = [each for run in self.runs for each in (run.test.pooled, *run.test.sites.values()) if each]
         if any(len(metrics.classes) != len(self.classes) for metrics in tested):
             raise ValueError("a run was tested on other classes than `classes`")
         return self

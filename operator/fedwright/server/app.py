@@ -2,6 +2,7 @@
 
 import logging
 import time
+from functools import partial
 
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
@@ -9,9 +10,12 @@ from flwr.serverapp import Grid, ServerApp
 from fedwright.api.launch import ServerLaunch
 from fedwright.api.plan import plan
 from fedwright.api.progress import Figure
+from fedwright.api.promotion import Verdict
 from fedwright.checks.across import agreed_head, review, standard_warnings
 from fedwright.errors import FedwrightError
-from fedwright.results.publish import publish, read_result
+from fedwright.registry.sources import check_start, resolved
+from fedwright.registry.store import Registry
+from fedwright.results.publish import publish, publish_skip, read_result, read_skip
 from fedwright.results.schema import Result
 from fedwright.server.cells import CellRunner
 from fedwright.server.checkpoints import Checkpoints
@@ -19,7 +23,9 @@ from fedwright.server.conclude import conclude
 from fedwright.server.delivery import deliver
 from fedwright.server.federation import Federation
 from fedwright.server.initial import InitialModels
+from fedwright.server.promotion import promote
 from fedwright.server.session import Session
+from fedwright.server.start import begin
 from fedwright.server.state import Descriptions
 from fedwright.server.tracker import Tracker
 from fedwright.storage import Reason, Storage, open_storage
@@ -35,22 +41,40 @@ def server_app(launch: ServerLaunch, tracker: Tracker) -> ServerApp:
     @app.main()
     def main(grid: Grid, context: Context) -> None:
         storage = open_storage(launch.results, launch.credentials)
-        _probe(storage, min(_OUTAGE_SECONDS, launch.spec.deadlines.join_seconds), tracker)
+        _probe(storage, launch, tracker)
         checkpoints = Checkpoints(storage)
         try:
-            result = read_result(storage) or _train(launch, grid, storage, checkpoints, tracker)
+            outcome = _finished(storage) or _train(launch, grid, storage, checkpoints, tracker)
         except FedwrightError as error:
             if checkpoints.epoch and error.reason not in list(Reason):
                 checkpoints.confirm()  # a server that has been replaced must not end the experiment for the sites
             raise
         checkpoints.discard()
-        _announce(result, deliver(launch, grid, storage), tracker)
+        if isinstance(outcome, Verdict):
+            log.info("%s", outcome.message)
+            tracker.update(phase="Succeeded", promotion=outcome)
+        else:
+            _announce(outcome, deliver(launch, grid, storage), tracker)
 
     return app
 
 
-def _probe(storage: Storage, patience: float, tracker: Tracker) -> None:
+def _finished(storage: Storage) -> Result | Verdict | None:
+    """A run that was skipped has only its verdict."""
+    return read_result(storage) or read_skip(storage)
+
+
+def _registry(launch: ServerLaunch, tracker: Tracker) -> Registry | None:
+    if not (launch.spec.promotion and launch.spec.promotion.registry):
+        return None
+    storage = open_storage(resolved(launch.spec.promotion.registry, launch.base), launch.credentials)
+    _probe(storage, launch, tracker)
+    return Registry(storage)
+
+
+def _probe(storage: Storage, launch: ServerLaunch, tracker: Tracker) -> None:
     """A refusal fails at once. An outage is waited out, since this server may be resuming in the middle of one."""
+    patience = min(_OUTAGE_SECONDS, launch.spec.deadlines.join_seconds)
     started, last_outage = time.monotonic(), float("-inf")
     while True:
         try:
@@ -67,17 +91,22 @@ def _probe(storage: Storage, patience: float, tracker: Tracker) -> None:
             time.sleep(0.5)
 
 
-def _train(launch: ServerLaunch, grid: Grid, storage: Storage, checkpoints: Checkpoints, tracker: Tracker) -> Result:
-    resuming = checkpoints.exist()
+def _train(
+    launch: ServerLaunch, grid: Grid, storage: Storage, checkpoints: Checkpoints, tracker: Tracker
+) -> Result | Verdict:
+    resuming, registry = checkpoints.exist(), _registry(launch, tracker)
     federation, initial = Federation(grid, launch.spec), InitialModels(launch, storage, resuming=resuming)
+    federation.on_failed = lambda codes: tracker.update(failed=codes)
     try:
         if not resuming:
             initial.warm_up()
+            if not (registry and registry.index().current):  # before waiting for any site
+                check_start(launch.spec, launch.base, launch.credentials)
         # Only a server that the sites can reach takes over, so one on a node that is cut off never does.
         federation.gather(just_one=True)
         state = checkpoints.take_over()
-        if result := read_result(storage):  # another server finished meanwhile
-            return result
+        if outcome := _finished(storage):  # another server finished meanwhile
+            return outcome
         session = Session(launch, federation, checkpoints, initial, tracker, state)
         federation.started -= state.seconds
         if state.descriptions:
@@ -86,6 +115,12 @@ def _train(launch: ServerLaunch, grid: Grid, storage: Storage, checkpoints: Chec
         federation.gather()
         described = federation.descriptions
         cells = plan(launch.spec, agreed_head({site: each.head for site, each in described.items()}))
+        beginning = state.beginning or begin(session, cells, registry)
+        if isinstance(beginning, Verdict):
+            checkpoints.confirm()
+            return publish_skip(storage, beginning)
+        state.beginning = beginning
+        initial.start = partial(checkpoints.get, beginning.weights) if beginning.weights else None
         summaries = {site: each.data for site, each in described.items()}
         for warning in [*standard_warnings(launch.spec), *review(launch.spec, summaries)]:
             session.warn(warning)
@@ -95,8 +130,12 @@ def _train(launch: ServerLaunch, grid: Grid, storage: Storage, checkpoints: Chec
             CellRunner(session, cell).play(sum(len(earlier.trials) for earlier in cells[: cell.index]))
     finally:
         initial.close()
-    tracker.update(phase="Storing")
     result, model = conclude(session, cells)
+    if registry:
+        judgement = promote(session, registry, result, model)
+        warnings = list(dict.fromkeys([*result.warnings, *state.warnings]))
+        result = result.model_copy(update={"promotion": judgement, "warnings": warnings})
+    tracker.update(phase="Storing")
     checkpoints.confirm()
     return publish(storage, result, model)
 
@@ -111,6 +150,7 @@ def _announce(result: Result, undelivered: list[str], tracker: Tracker) -> None:
         rounds=stored.settings["rounds"],
         best=Figure(metric=stored.selected_by, value=value or 0.0, round=stored.best_round),
         warnings=[*result.warnings, *undelivered],
+        promotion=result.promotion.verdict if result.promotion else None,
         seconds_left=None,
     )
     log.info("the results are stored")

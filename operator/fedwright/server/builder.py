@@ -9,7 +9,6 @@ if __name__ == "__main__":
     machine.end_with(int(sys.argv[1]))
 
 import torch
-import torchvision  # noqa: F401 (imported while the server still waits for the sites)
 
 from fedwright.api.plan import Run
 from fedwright.api.progress import Failure

@@ -74,9 +74,11 @@ class CellRunner:
         own = self._test({site: self._order(finalist, "own", site) for site in able}, weights, quorum)
         alone = None
         if layout.personal and layout.complete:
-            alone = score(self._test({site: self._order(finalist, "global") for site in self._sites}, weights, quorum))
+            alone = self._test({site: self._order(finalist, "global") for site in self._sites}, weights, quorum)
+        if self._session.launch.spec.promotion:
+            self._session.state.candidate = alone or own
         newcomers = {site: evaluation for site, evaluation in self._state.newcomers.items() if evaluation}
-        return [self._result(ALL_SITES, own, alone, score(newcomers) if newcomers else None)]
+        return [self._result(ALL_SITES, own, score(alone) if alone else None, score(newcomers) if newcomers else None)]
 
     def _test_local(self) -> list[RunResult]:
         finalists = self._state.finalists

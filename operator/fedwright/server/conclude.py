@@ -10,6 +10,7 @@ from fedwright.api.study import Study
 from fedwright.results.schema import Environment, Result, RunResult, Validation
 from fedwright.server import selection
 from fedwright.server.session import Session
+from fedwright.server.start import lineage_of
 from fedwright.server.state import CellResults
 
 
@@ -43,6 +44,7 @@ def conclude(session: Session, cells: list[Cell]) -> tuple[Result, bytes]:
             for name, each in sites.items()
         },
         privacy=dict(sorted(state.privacy.items())),
+        lineage=lineage_of(session, study.folds),
         warnings=[*state.warnings, *_absences(cells, results)],
         resampling="folds" if study.folds else "repeats" if study.repeats else "split",
         runs=[run for runs in results for run in runs],

@@ -4,6 +4,7 @@ import hashlib
 import os
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
@@ -13,9 +14,10 @@ from fedwright.api.base import Document
 from fedwright.api.launch import ServerLaunch
 from fedwright.api.plan import Run
 from fedwright.api.progress import Failure
+from fedwright.api.training import Model
 from fedwright.errors import FedwrightError, InputError
 from fedwright.server.checkpoints import ROOT
-from fedwright.server.state import Layout
+from fedwright.server.state import Layout, shapes_of
 from fedwright.storage import Storage
 
 _STORED = f"{ROOT}initial/"
@@ -49,6 +51,8 @@ class InitialModels:
         self._built: Built | None = None
         self.runs: list[Run] = []
         """The runs that may be asked for. All are built at once, so that a bad one fails before any training."""
+        self.start: Callable[[], bytes] | None = None
+        """Gives the stored model that every run starts from."""
 
     def warm_up(self) -> subprocess.Popen[bytes]:
         """Let the builder import torch while the sites load their data."""
@@ -58,6 +62,22 @@ class InitialModels:
         return self._process
 
     def get(self, run: Run) -> tuple[Layout, bytes]:
+        layout, first = self._fresh(self._as_built(run))
+        if self.start is None:
+            return layout, first
+        if shapes_of(start := self.start()) != shapes_of(first):
+            raise InputError(
+                f"the model to start from does not have the tensors of {run.model.name} with {run.strategy}, so it is "
+                "a site's own model or its code has changed; set startFrom to another, or promotion.warmStart: false",
+                reason="StartUnusable",
+            )
+        return layout, start
+
+    def _as_built(self, run: Run) -> Run:
+        """A stored model replaces every tensor, so none is downloaded."""
+        return run.model_copy(update={"model": Model(name=run.model.name, pretrained=False)}) if self.start else run
+
+    def _fresh(self, run: Run) -> tuple[Layout, bytes]:
         if self._resuming and self._built is None and (stored := self._stored(run)):
             return stored
         self._built = self._built or self._build()
@@ -89,7 +109,7 @@ class InitialModels:
         return (layout, data) if hashlib.sha256(data).hexdigest() == digest else None
 
     def _build(self) -> Built:
-        runs, launch = list({key(run): run for run in self.runs}.values()), self._launch
+        runs, launch = list({key(run): run for run in map(self._as_built, self.runs)}.values()), self._launch
         built = self.ask(Order(runs=runs, folder=launch.scratch, credentials=launch.credentials, base=launch.base))
         if failure := built.failure:
             raise (InputError if failure.bad_input else FedwrightError)(failure.message, reason=failure.reason)

@@ -14,11 +14,16 @@ from fedwright.server.checkpoints import Checkpoints
 from fedwright.server.federation import Federation, Reply
 from fedwright.server.initial import InitialModels
 from fedwright.server.refusals import Refusal
-from fedwright.server.state import Descriptions, State
+from fedwright.server.state import Beginning, Descriptions, State
 from fedwright.server.tracker import Tracker
 from fedwright.transport import records
 
 _MAX_WARNINGS = 100
+_EXPOSED = {
+    "leftOut": "Site {} left out of its test the patients that an earlier model trained on.",
+    "all": "Earlier models trained on all of site {}'s test patients, so its test figures are too good.",
+    "unknown": "Site {} has lost its record of whom earlier models trained on, so its test figures may be too good.",
+}
 
 
 @dataclass
@@ -30,6 +35,10 @@ class Session:
     tracker: Tracker
     state: State
     _described: set[str] = field(default_factory=set)
+
+    @property
+    def beginning(self) -> Beginning:
+        return self.state.beginning or Beginning()
 
     def commit(self) -> None:
         if self._described != self.federation.descriptions.keys():
@@ -53,7 +62,19 @@ class Session:
         return {site: reply.answer for site, reply in replies.items()}
 
     def test(self, orders: Mapping[str, Evaluate], weights: bytes, least: int) -> dict[str, Evaluated]:
-        return self.evaluate(sorted(orders), partial(self._evaluation, orders, weights), least, "a test")
+        """Every test is on the same patients: those that no earlier model in the experiment has trained on."""
+        earlier, sites = self.beginning.trained_on, {site.name for site in self.launch.spec.sites}
+        elsewhere = sorted({name for site in earlier.keys() - sites for name in earlier[site]})
+        orders = {
+            site: order.model_copy(update={"trained_on": earlier.get(site, []), "trained_elsewhere": elsewhere})
+            for site, order in orders.items()
+        }
+        answers = self.evaluate(sorted(orders), partial(self._evaluation, orders, weights), least, "a test")
+        for site, answer in answers.items():
+            if answer.exposure != "none":
+                self.state.exposure[site] = answer.exposure
+                self.warn(_EXPOSED[answer.exposure].format(site))
+        return answers
 
     def _evaluation(self, orders: Mapping[str, Evaluate], weights: bytes, site: str) -> list[Message]:
         content = records.content(orders[site], weights=weights)

@@ -8,9 +8,10 @@ from safetensors import deserialize
 
 from fedwright.api.base import Document
 from fedwright.api.privacy import Spent
-from fedwright.api.protocol import Description, Stamp
+from fedwright.api.protocol import Description, Exposure, Stamp
 from fedwright.api.training import Selection
 from fedwright.results.counts import Evaluation
+from fedwright.results.lineage import Lineage, TrainedOn, joined
 from fedwright.results.schema import RoundResult, RunResult, Trial, Validation
 
 ALL_SITES = ""
@@ -109,6 +110,29 @@ class Descriptions(Document):
     sites: dict[str, Description]
 
 
+class Rival(Document):
+    """The registry's current model when the experiment began."""
+
+    number: int
+    misfit: str | None
+    """Why it cannot be compared with."""
+    angle_error: float | None
+    trained_on: TrainedOn
+
+
+class Beginning(Document):
+    weights: Blob | None = None
+    """A copy of the stored model to start from, whose source may change."""
+    lineage: Lineage = Lineage()
+    parent: int | None = None
+    rival: Rival | None = None
+
+    @property
+    def trained_on(self) -> TrainedOn:
+        """What no test may include."""
+        return joined(self.lineage.trained_on, self.rival.trained_on if self.rival else {})
+
+
 class State(_Changing):
     format: Literal[1] = 1
     seconds: float = 0.0
@@ -117,8 +141,16 @@ class State(_Changing):
     descriptions: Blob | None = None
     warnings: list[str] = []
     privacy: dict[str, Spent] = {}
+    beginning: Beginning | None = None
+    exposure: dict[str, Exposure] = {}
+    """Of the sites where it is not `none`."""
+    candidate: dict[str, Evaluation] = {}
+    """The global model's test, for the gate."""
     finished: list[FinishedCell] = []
     cell: CellState = Field(default_factory=CellState)
+
+
+_LEAVES = (Evaluation, RoundResult, Layout, Lineage, Rival)
 
 
 def shapes_of(data: bytes) -> dict[str, tuple[str, list[int]]]:
@@ -137,7 +169,7 @@ def stamps(state: State) -> set[Stamp]:
 def _find(value: object, kind: type[_T]) -> Iterator[_T]:
     if isinstance(value, kind):
         yield value
-    elif isinstance(value, BaseModel | dict | list) and not isinstance(value, Evaluation | RoundResult | Layout):
+    elif isinstance(value, BaseModel | dict | list) and not isinstance(value, _LEAVES):
         children = vars(value).values() if isinstance(value, BaseModel) else value
         for child in value.values() if isinstance(value, dict) else children:
             yield from _find(child, kind)

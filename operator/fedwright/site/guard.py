@@ -20,6 +20,7 @@ class Guard:
     def __init__(self, spec: ExperimentSpec, head: Head, site: str, volume: Volume) -> None:
         self._site, self._volume = site, volume
         self._sharing = {other.name for other in spec.sites if other.share_local_model}
+        self._gated = spec.promotion is not None
         self.cells = plan(spec, head)
         self._runs = {run.index: (cell, run) for cell in self.cells for run in cell.runs}
 
@@ -48,7 +49,10 @@ class Guard:
             "global": testing and run.arm == "federated" and not run.newcomer,
             "visitor": testing and run.arm == "local" and order.source in self._sharing,
             "newcomer": testing and run.newcomer == self._site,
+            "current": testing and self._gated and run.index == 0,
         }
+        if not testing and (order.trained_on or order.trained_elsewhere):
+            raise refuse("only a test leaves patients out")
         if self._site == POOLED or not allowed[order.variant] or (order.source and order.variant != "visitor"):
             raise refuse(f"run {run.index} has no {order.variant} evaluation on this site's {order.split} images")
         return run

@@ -15,6 +15,7 @@ from fedwright.api.protocol import Stamp
 from fedwright.errors import SiteCode, SiteError
 from fedwright.files import PARTIAL_SUFFIX, write_atomically
 
+TRAINED = "trained"
 _PRIVATE_NAME = re.compile(r"(?P<stem>(?P<epoch>\d+)-run\d+-round\d+)-(?P<checksum>[0-9a-f]{32})\.safetensors")
 
 
@@ -39,6 +40,10 @@ class Volume:
 
     def dataset(self, name: str) -> Path:
         return self.root / "datasets" / name
+
+    def trained_file(self, training_set: str) -> Path:
+        """Outside any data set's folder, since a data folder that moves counts as a new data set."""
+        return self.root / TRAINED / f"{training_set}.safetensors"
 
     def model_file(self, label: str | None) -> Path:
         """Where the site's own model goes. In a study, `label` tells the runs apart."""

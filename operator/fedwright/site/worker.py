@@ -13,12 +13,13 @@ from fedwright.api.images import Canvas
 from fedwright.api.launch import SiteLaunch
 from fedwright.api.plan import POOLED, Run, participants
 from fedwright.api.protocol import Answer, Description, Evaluate, Instruction, Train, Trained
+from fedwright.data.withhold import summary_to_send
 from fedwright.machine import usable_cpus
 from fedwright.models import weights
 from fedwright.results.answers import Evaluated
-from fedwright.results.withhold import withhold_counts, withhold_summary
 from fedwright.site.budget import Budget
 from fedwright.site.device import open_device
+from fedwright.site.exposure import Ledger
 from fedwright.site.guard import Guard
 from fedwright.site.holdings import Holding
 from fedwright.site.images import Images
@@ -31,8 +32,12 @@ class Worker:
         self._launch, self._holdings = launch, holdings
         self._device = open_device(launch.device, launch.threads or usable_cpus(), launch.index)
         self._least = launch.spec.site(holdings[0].site).data.min_count or 0
-        self._summary = withhold_summary(holdings[0].check().summary, self._least)
+        data, folds = holdings[0].check(), launch.spec.study.folds if launch.spec.study else None
+        self._summary = summary_to_send(data, self._least, folds)
         self._volume = Volume(launch.state, launch.uid)
+        self._ledger = Ledger(data, self._volume)
+        if launch.site != POOLED:
+            self._ledger.record(folds)
         self._guard = Guard(launch.spec, holdings[0].head, launch.site, self._volume)
         self._budget = Budget(launch)
         self._images: dict[Canvas, Images] = {}
@@ -79,12 +84,16 @@ class Worker:
             participant.fit_private_part()
         model = participant.model if order.variant == "own" else participant.trainer.network
         started = time.perf_counter()
-        evaluation = participant.trainer.evaluate(order.split, model, order.angle_error)
+        everyone = participant.trainer.images.indices(order.split, run.fold, run.folds)
+        rows, exposure = self._ledger.unseen(everyone, order)
+        withheld = self._summary.withheld
+        if exposure == "leftOut" and self._ledger.too_few(everyone, rows, self._least):
+            withheld = list(range(len(run.classes)))
+        evaluation = participant.trainer.evaluate(order.split, model, order.angle_error, rows, withheld=withheld)
         seconds = time.perf_counter() - started
         if (order.split, order.variant, run.fold) == ("test", "own", 0) and participant.trainer.learner.personal:
             self._keep_own_model(participant, order.angle_error)
-        evaluation = withhold_counts(evaluation, self._least)
-        return Evaluated(fingerprint=self._fingerprint, evaluation=evaluation, seconds=seconds)
+        return Evaluated(fingerprint=self._fingerprint, evaluation=evaluation, seconds=seconds, exposure=exposure)
 
     def share(self, order: Instruction) -> tuple[Answer, bytes]:
         participant = self._participant(self._guard.share(order))

@@ -1,6 +1,11 @@
 """The report's section on the promotion gate."""
 
+from fedwright.results.report.sheet import Figure
 from fedwright.results.report.view import View
+
+
+def figures(view: View) -> list[Figure]:
+    return []
 
 
 def section(view: View) -> object | None:

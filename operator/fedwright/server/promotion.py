@@ -1,0 +1,98 @@
+"""The end of a retraining run: testing the current model, judging the new one, and keeping it in the registry."""
+
+import hashlib
+from contextlib import suppress
+
+from fedwright.api.protocol import Evaluate
+from fedwright.errors import FedwrightError
+from fedwright.registry.gate import decide, site_test, verdict
+from fedwright.registry.recipe import spec_digest
+from fedwright.registry.sources import StoredModel
+from fedwright.registry.store import Registry
+from fedwright.results.counts import Evaluation
+from fedwright.results.lineage import Judgement, Milestone, Version
+from fedwright.results.schema import Result, RunResult
+from fedwright.server.refusals import TooFewSites
+from fedwright.server.session import Session
+from fedwright.server.state import shapes_of
+
+_TREND = 30
+
+
+def promote(session: Session, registry: Registry, result: Result, model: bytes) -> Judgement:
+    """A server that resumes finds the version that the one before it stored, and keeps its verdict."""
+    version = registry.version_of(result.uid, registry.index())
+    if version is None:
+        draft = _judged(session, registry, result, model)
+        session.checkpoints.confirm()
+        version = registry.add(draft, model)
+    index, earlier = registry.index(), version.judged_against or version.number - 1
+    versions = {version.number: version}
+    for number in {earlier, *range(version.number - _TREND + 1, version.number)}:
+        with suppress(FedwrightError):  # an old record that is lost costs only its point in the trend
+            versions |= {number: registry.version(number, index)} if number > 0 else {}
+    return Judgement(
+        registry=registry.url,
+        verdict=verdict(version, registry.url),
+        version=version,
+        trend=[_milestone(versions[number]) for number in sorted(versions)],
+        earlier=earlier if earlier in versions else None,
+        earlier_data=versions[earlier].data if earlier in versions else {},
+    )
+
+
+def _judged(session: Session, registry: Registry, result: Result, model: bytes) -> Version:
+    spec, rival, (run,) = session.launch.spec, session.beginning.rival, result.runs
+    assert spec.promotion is not None and result.lineage is not None
+    new, exposure = session.state.candidate, session.state.exposure
+    current, misfit, old = None, rival and rival.misfit, dict[str, Evaluation]()
+    if rival and not misfit:
+        current = registry.version(rival.number)
+        weights = StoredModel.of(registry, current).weights
+        if shapes_of(weights) == shapes_of(model):
+            old = _test_current(session, run, sorted(new), weights, rival.angle_error)
+        else:
+            current, misfit = None, "its tensors are not those of the spec's model"
+    sites = [site.name for site in spec.sites]
+    tests = {site: site_test(new.get(site), old.get(site), exposure.get(site, "none")) for site in sites}
+    decision = decide(spec.promotion, tests, current)
+    unfit = [f"it cannot be compared with version {rival.number}, because {misfit}"] if rival and misfit else []
+    reasons = [*unfit, *decision.reasons]
+    return Version(
+        number=0,
+        experiment=result.name,
+        uid=result.uid,
+        finished=result.finished,
+        results=session.launch.results,
+        model=run.model,
+        classes=result.classes,
+        sha256=hashlib.sha256(model).hexdigest(),
+        spec_digest=spec_digest(spec),
+        parent=session.beginning.parent,
+        judged_against=rival.number if rival else None,
+        lineage=result.lineage,
+        data=result.data,
+        sites=decision.sites,
+        outcome="HeldBack" if reasons else "Promoted",
+        reasons=reasons,
+        notes=decision.notes,
+        conclusive=decision.conclusive,
+        current=None,
+    )
+
+
+def _test_current(
+    session: Session, run: RunResult, sites: list[str], weights: bytes, angle_error: float | None
+) -> dict[str, Evaluation]:
+    order = Evaluate(run=0, round=run.best_round, state=None, split="test", variant="current", angle_error=angle_error)
+    try:
+        answers = session.test(dict.fromkeys(sites, order), weights, 0)
+    except TooFewSites as error:  # the new model is trained, and worth keeping
+        session.warn(f"The current model could not be tested: {error}.")
+        return {}
+    return {site: answer.evaluation for site, answer in answers.items()}
+
+
+def _milestone(version: Version) -> Milestone:
+    figures = {site: test.candidate for site, test in version.sites.items() if test.candidate}
+    return Milestone(number=version.number, finished=version.finished, outcome=version.outcome, figures=figures)

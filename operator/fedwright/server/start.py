@@ -1,0 +1,78 @@
+"""What an experiment settles once, before its first round: the model that it starts from and the one it must match."""
+
+from fedwright.api.plan import Cell
+from fedwright.api.promotion import Verdict
+from fedwright.api.protocol import training_set
+from fedwright.registry.recipe import spec_digest
+from fedwright.registry.sources import StoredModel, load_start, misfit
+from fedwright.registry.store import Index, Registry
+from fedwright.results.lineage import Lineage, joined
+from fedwright.server.session import Session
+from fedwright.server.state import Beginning, Rival
+
+
+def begin(session: Session, cells: list[Cell], registry: Registry | None) -> Beginning | Verdict:
+    """Returns the verdict instead, if there is nothing new to train on."""
+    launch, rule, run = session.launch, session.launch.spec.promotion, cells[0].first
+    start = rival = parent = None
+    if registry and rule:
+        index = registry.index()
+        if rule.skip_unchanged and (skipped := _unchanged(session, registry, index)):
+            return skipped
+        if index.current:
+            current = StoredModel.of(registry, registry.version(index.current, index))
+            why = misfit(current.card, run)
+            trained_on = {} if why else current.lineage.trained_on
+            rival = Rival(number=index.current, misfit=why, angle_error=current.card.angle_error, trained_on=trained_on)
+            if why:
+                session.warn(f"Version {index.current} can be neither started from nor compared with: {why}.")
+            elif rule.warm_start:
+                start, parent = current, index.current
+    if start is None and launch.spec.start_from:
+        start = load_start(launch.spec, run.head, launch.base, launch.credentials)
+    beginning = Beginning(rival=rival, parent=parent)
+    if start:
+        lineage = start.lineage.model_copy(update={"started_from": start.url, "start_sha256": start.sha256})
+        weights = session.checkpoints.put(start.weights, "start.safetensors")
+        beginning = beginning.model_copy(update={"weights": weights, "lineage": lineage})
+    _warn(session, beginning)
+    return beginning
+
+
+def lineage_of(session: Session, folds: int | None) -> Lineage:
+    """Of the model that the experiment stores."""
+    earlier, sites = session.beginning.lineage, {site.name for site in session.launch.spec.sites}
+    described = session.federation.descriptions
+    own = {site: [training_set(described[site].data.fingerprint, folds)] for site in sites & described.keys()}
+    return earlier.model_copy(update={"trained_on": joined(earlier.trained_on, own)})
+
+
+def _unchanged(session: Session, registry: Registry, index: Index) -> Verdict | None:
+    if not index.versions or index.versions[-1].uid == session.launch.uid:
+        return None
+    spec, last = session.launch.spec, registry.version(index.versions[-1].number, index)
+    now = {site: each.fingerprint for site, each in session.federation.descriptions.items()}
+    then = {site: each.fingerprint for site, each in last.data.items()}
+    if not (last.conclusive and last.spec_digest == spec_digest(spec) and now == then and len(now) == len(spec.sites)):
+        return None
+    stays = f"Version {index.current} stays current." if index.current else "There is no current model."
+    message = f"Nothing was trained: neither the spec nor any site's data has changed since version {last.number}."
+    return Verdict(outcome="Skipped", message=f"{message} {stays}", current=index.current)
+
+
+def _warn(session: Session, beginning: Beginning) -> None:
+    spec, earlier = session.launch.spec, beginning.trained_on
+    if not beginning.lineage.traced:
+        session.warn(
+            "This model descends from a file that came without its result.json, so no site can check that its test "
+            "patients were never trained on."
+        )
+    sites = {site.name for site in spec.sites}
+    if (gone := sorted(earlier.keys() - sites)) and (new := sorted(sites - earlier.keys())):
+        session.warn(
+            f"Site {' and site '.join(gone)} trained earlier models and has left, and site {' and site '.join(new)} is "
+            "new. If a hospital was only renamed, give it its old state volume, or its test patients may have been "
+            "trained on."
+        )
+    if beginning.weights and spec.privacy.differential:
+        session.warn("Epsilon counts this experiment only, not the training of the model that it started from.")

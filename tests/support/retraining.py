@@ -1,0 +1,65 @@
+"""Runs that follow one another on one registry, at sites that keep their state volumes."""
+
+import csv
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from fedwright.data.synthetic import scans
+from fedwright.registry.store import Registry
+from fedwright.storage import open_storage
+from tests.support.federation import Lab
+from tests.support.specs import tiny_spec
+
+CLASSES = ["normal", "amd"]
+SITES = ("north", "south")
+TASK = {"preset": "oct", "classes": CLASSES, "imageSize": 32, "augmentation": "none"}
+TRAINING = {"rounds": 4, "localEpochs": 5, "batchSize": 16, "patience": 0, "optimizer": {"learningRate": 0.01}}
+
+
+def kept_split(patient):
+    return ("train", "train", "train", "validation", "test")[(patient - 1) // 2 % 5]
+
+
+def write_site(folder, images=120, split=kept_split, swapped=()):
+    """A table of synthetic scans, with wrong labels in the `swapped` splits."""
+    folder.mkdir(parents=True, exist_ok=True)
+    rows = [["image", "label", "patient", "split"]]
+    for scan in scans(2, images, folder.name):
+        name, part = f"{scan.patient}-{scan.number}.png", split(scan.patient)
+        if not (folder / name).exists():
+            scan.draw().save(folder / name)
+        rows.append([name, CLASSES[scan.label ^ (part in swapped)], f"patient-{folder.name}-{scan.patient}", part])
+    with (folder / "labels.csv").open("w", newline="") as file:
+        csv.writer(file).writerows(rows)
+
+
+class Run(Lab):
+    def _launch(self):
+        return super()._launch() | {"name": self.folder.name, "uid": f"uid-{self.folder.name}"}
+
+    def site_launch(self, site):
+        return super().site_launch(site).model_copy(update={"state": self.folder.parent / "volumes" / site})
+
+
+@dataclass
+class Series:
+    folder: Path
+    runs: list[Run] = field(default_factory=list)
+
+    @property
+    def registry(self):
+        return Registry(open_storage(str(self.folder / "registry")))
+
+    def write(self, *sites, **how):
+        for site in sites or SITES:
+            write_site(self.folder / "data" / site, **how)
+
+    def site(self, name, **data):
+        return {"name": name, "data": {"path": str(self.folder / "data" / name), "table": "labels.csv", **data}}
+
+    def next(self, gate=None, **fields):
+        """`gate` adds to `promotion`, and `fields` replace the spec's own."""
+        promotion = {"registry": self.registry.url, "margin": 0.1} | (gate or {})
+        given = {"task": TASK, "sites": [*map(self.site, SITES)], "training": TRAINING, "promotion": promotion} | fields
+        self.runs.append(Run(tiny_spec(**given), self.folder / f"run{len(self.runs) + 1}"))
+        return self.runs[-1]
