@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn, TypeVar
 
-from fedwright import machine
-from fedwright.api.launch import Launch
+from fedwright import logs, machine
+from fedwright.api.launch import Launch, SiteLaunch
 
 _Launch = TypeVar("_Launch", bound=Launch)
 
@@ -22,15 +22,22 @@ def start(kind: type[_Launch]) -> _Launch:
     # Libraries size their thread pools on import, from the machine's cores rather than the container's quota.
     os.environ.setdefault("OMP_NUM_THREADS", str(machine.usable_cpus()))
     os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
-    handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
-    log = logging.getLogger("fedwright")
-    log.addHandler(handler)
-    log.setLevel(logging.INFO)
-    log.propagate = False
     launch = kind.model_validate_json(Path(sys.argv[1]).read_bytes())
+    _start_log(launch)
     machine.end_with(launch.parent)
     return launch
+
+
+def _start_log(launch: Launch) -> None:
+    site = {"site": launch.site} if isinstance(launch, SiteLaunch) else {}
+    ours, others = (logs.handler("text", experiment=launch.name, uid=launch.uid, **site) for _ in range(2))
+    log = logging.getLogger("fedwright")
+    log.addHandler(ours)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    # What libraries would print anyway takes the same form. A handler on the root would let more of it out.
+    others.setLevel(logging.WARNING)
+    logging.lastResort = others
 
 
 def stop(status: int) -> NoReturn:

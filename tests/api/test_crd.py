@@ -48,7 +48,10 @@ def test_only_where_and_when_it_trains_can_change():
         "minSites",
         "ttlSecondsAfterFinished",
     }
-    assert site["properties"].keys() - frozen(site) == {"nodeSelector", "tolerations", "resources"}
+    assert site["properties"].keys() - frozen(site) == {
+        *("nodeSelector", "tolerations", "resources", "affinity", "topologySpreadConstraints", "labels", "annotations"),
+        *("priorityClassName", "runtimeClassName", "schedulerName", "imagePullSecrets"),
+    }
     assert storage["properties"].keys() - frozen(storage) == {"secretName"}
 
 

@@ -1,6 +1,7 @@
 """One cluster, one S3 server and one installed operator for all groups. docs/cluster-tests.md says how to run them."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
@@ -8,7 +9,7 @@ import pytest
 from fedwright import __version__
 from tests.support.cluster import Cluster
 from tests.support.cluster_lab import Lab, Release, namespace
-from tests.support.cluster_local import local_cluster, this_machine
+from tests.support.cluster_local import build_images, local_cluster, this_machine
 from tests.support.s3 import s3_server
 
 POD_USER = 54321
@@ -24,8 +25,11 @@ def cluster():
     """KUBECONFIG alone is never enough to be used: it may point at production."""
     context = os.environ.get("FEDWRIGHT_E2E_CONTEXT")
     if not context:
-        with this_machine(), local_cluster({"e2e-a": 2, "e2e-b": 3}) as started:
-            yield started
+        with this_machine(), ThreadPoolExecutor(1) as builder:
+            images = builder.submit(build_images)
+            with local_cluster({"e2e-a": 2, "e2e-b": 3}) as started:
+                images.result()
+                yield started
         return
     needed = ("KUBECONFIG", "FEDWRIGHT_E2E_HOST", "FEDWRIGHT_E2E_REGISTRY")
     if missing := [name for name in needed if not os.environ.get(name)]:
@@ -45,14 +49,20 @@ def nodes(cluster):
 
 
 @pytest.fixture(scope="session")
-def s3(cluster, tmp_path_factory):
+def _s3_starting(cluster, tmp_path_factory):
+    """It takes no file for its first 15 s, so it starts before the operator is installed."""
     with s3_server(tmp_path_factory.mktemp("s3"), host=cluster.host) as server:
-        server.bucket("models")
         yield server
 
 
 @pytest.fixture(scope="session")
-def release(cluster):
+def s3(_s3_starting):
+    _s3_starting.bucket("models")
+    return _s3_starting
+
+
+@pytest.fixture(scope="session")
+def release(cluster, _s3_starting):
     """The operator, for the whole cluster, with `s3://models/default` and the Secret `s3` as its default storage."""
     user = {"podSecurityContext": {"runAsUser": POD_USER, "runAsGroup": POD_USER}}
     values = {"storage": {"url": "s3://models/default", "secretName": "s3"}, "operator": user}
@@ -78,8 +88,8 @@ def start(lab, release):
     """Starts experiments that end with the test."""
     started = []
 
-    def start(name, spec):
-        started.append(lab.start(name, spec))
+    def start(name, spec, **metadata):
+        started.append(lab.start(name, spec, **metadata))
         return started[-1]
 
     yield start

@@ -2,11 +2,16 @@
 
 import io
 import json
+import os
 import secrets
+import subprocess
+import sys
 import tarfile
 from contextlib import contextmanager
+from pathlib import Path
 
 import yaml
+from prometheus_client.parser import text_string_to_metric_families
 
 from fedwright.api.base import API_VERSION
 from fedwright.api.experiment import KIND
@@ -17,8 +22,8 @@ DATA_OWNER = 4242
 """The user and group of uploaded files, which is neither the pods' user nor their fsGroup."""
 
 
-def manifest(name, spec):
-    return {"apiVersion": API_VERSION, "kind": KIND, "metadata": {"name": name}, "spec": spec}
+def manifest(name, spec, **metadata):
+    return {"apiVersion": API_VERSION, "kind": KIND, "metadata": {"name": name} | metadata, "spec": spec}
 
 
 def synthetic(*sites, rounds=1, **spec):
@@ -42,6 +47,11 @@ def on_node(node):
 
 
 NOWHERE = on_node("no-such-node")
+
+
+def parked(*sites, **spec):
+    """A spec whose pods never start, and so cost nothing."""
+    return synthetic(*({"name": name} | NOWHERE for name in sites), server=NOWHERE) | spec
 
 
 @contextmanager
@@ -75,6 +85,16 @@ class Release:
 
     def log(self):
         return self.cluster.kubectl("logs", "deployment/fedwright", "--tail=200")
+
+    def fetch(self, path):
+        """A page of the operator's own HTTP port."""
+        [pod] = self.cluster.list("pods", "app.kubernetes.io/component=operator")
+        return self.cluster.request("GET", f"{self.cluster.path('pods')}/{pod['metadata']['name']}:8080/proxy{path}")
+
+    def metric(self, name, where=lambda labels: True):
+        """The sum of one of the operator's metrics."""
+        samples = (each for family in text_string_to_metric_families(self.fetch("/metrics")) for each in family.samples)
+        return sum(each.value for each in samples if each.name == name and where(each.labels))
 
     @contextmanager
     def stopped(self):
@@ -187,9 +207,22 @@ class Lab:
         data = keys | {"AWS_ENDPOINT_URL": self.s3.endpoint} | changes
         self.cluster.apply({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": data})
 
-    def start(self, name, spec):
-        self.cluster.apply(manifest(name, spec))
+    def start(self, name, spec, **metadata):
+        self.cluster.apply(manifest(name, spec, **metadata))
         return Experiment(self.cluster, name)
+
+    @contextmanager
+    def fedwright(self, *arguments, cwd=None):
+        """One of the commands, running against this namespace."""
+        cluster, pipe = self.cluster, subprocess.PIPE
+        command = [Path(sys.executable).with_name("fedwright"), *arguments, "-n", cluster.namespace]
+        command += ["--context", cluster.context]
+        environment = os.environ | {"KUBECONFIG": cluster.kubeconfig, "AWS_EC2_METADATA_DISABLED": "true"}
+        with subprocess.Popen(command, env=environment, cwd=cwd, stdout=pipe, stderr=pipe, text=True) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
 
     def fetch(self, url):
         bucket, _, key = url.removeprefix("s3://").partition("/")

@@ -4,9 +4,10 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from fedwright.api.base import Document
+from fedwright.api.affinity import Affinity, Spread, Text
+from fedwright.api.base import Document, ObjectName
 
-Text = Annotated[str, Field(max_length=317)]
+LabelValue = Annotated[str, Field(max_length=63, pattern=r"^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$")]
 Quantity = int | float | str
 
 
@@ -45,8 +46,15 @@ class Resources(Document):
     """What the container may use. Threads follow the CPU limit."""
 
 
+class PullSecret(Document):
+    """A registry's credentials."""
+
+    name: ObjectName
+    """A Secret in the same namespace."""
+
+
 class Placement(Document):
-    """Where a pod runs, and with what. Ignored by `fedwright run`."""
+    """Where a pod runs, and with what: never its image, command or volumes. Ignored by `fedwright run`."""
 
     node_selector: dict[Text, Text] = Field({}, max_length=32)
     """Labels that the node must have."""
@@ -54,3 +62,27 @@ class Placement(Document):
     """Taints that the pod tolerates."""
     resources: Resources | None = None
     """The container's CPU and memory."""
+    labels: dict[Text, LabelValue] = Field({}, max_length=32)
+    """For the pod and its Job or Deployment, over those of the experiment itself."""
+    annotations: dict[Text, Annotated[str, Field(max_length=4096)]] = Field({}, max_length=32)
+    """For the pod and its Job or Deployment, over those of the experiment itself."""
+    affinity: Affinity | None = None
+    """Nodes to run on, and pods to be near or away from."""
+    topology_spread_constraints: list[Spread] = Field([], max_length=8)
+    """How pods are spread over nodes or zones."""
+    priority_class_name: ObjectName | None = None
+    """The pod's PriorityClass."""
+    runtime_class_name: ObjectName | None = None
+    """The pod's RuntimeClass, instead of the chart's `runtime.gpuRuntimeClass`."""
+    scheduler_name: ObjectName | None = None
+    """A scheduler other than the default one."""
+    image_pull_secrets: list[PullSecret] = Field([], max_length=4)
+    """Added to the chart's `runtime.pullSecrets`."""
+
+
+class ServerPlacement(Placement):
+    """Where the server's pod runs, and as whom. Ignored by `fedwright run`."""
+
+    service_account_name: ObjectName | None = None
+    """For workload identity: the account whose cloud role opens the bucket, instead of the chart's default Secret.
+    The pod still gets no token for the Kubernetes API."""

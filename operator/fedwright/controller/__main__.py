@@ -3,18 +3,37 @@
 import asyncio
 import logging
 import os
+import signal
 
+from fedwright import __version__, logs
+from fedwright.controller import metrics
 from fedwright.controller.config import VARIABLE, Config
 from fedwright.controller.watch import Operator
+
+_log = logging.getLogger("fedwright.controller")
+
+
+async def _serve() -> None:
+    """Dying at any moment is safe, so it ends without waiting for threads that may hang in a request."""
+    try:
+        await Operator(Config.model_validate_json(os.environ[VARIABLE])).run()
+    except BaseException:
+        _log.exception("the operator has failed")
+        os._exit(1)
+    os._exit(0)
 
 
 def main() -> None:
     if VARIABLE not in os.environ:
         raise SystemExit(f"{VARIABLE} is not set; install the operator with its Helm chart")
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    for chatty in ("kopf.objects", "aiohttp.access"):  # a line for every watch event, and for every probe
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))  # a container's first process would ignore it while starting
+    logging.basicConfig(level=logging.INFO, handlers=[logs.handler("json")])
+    logging.captureWarnings(True)
+    for chatty in ("kopf.objects", "aiohttp.access"):  # a line for every watch event, and for every request
         logging.getLogger(chatty).setLevel(logging.WARNING)
-    asyncio.run(Operator(Config.model_validate_json(os.environ[VARIABLE])).run(os.environ["POD_IP"]))
+    metrics.BUILD.info({"version": __version__})
+    _log.info("fedwright %s is starting", __version__)
+    asyncio.run(_serve())
 
 
 if __name__ == "__main__":

@@ -20,10 +20,10 @@ class Cache(Protocol):
 
     @property
     def is_ready(self) -> bool:
-        """Whether every kind has been listed once. Reconcilers run only then."""
+        """Whether all that existed at the start has been seen. Reconcilers run only then, but services at once."""
 
     def resources(self, kind: str) -> list[Object]:
-        """All of one of fedwright's own kinds."""
+        """All of one of fedwright's own kinds, with the operator's own changes so far. They must not be modified."""
 
     def wake(self, uid: str) -> None:
         """Reconcile this resource soon."""

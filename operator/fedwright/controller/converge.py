@@ -4,7 +4,17 @@ from collections.abc import Callable
 
 from fedwright.api.base import GROUP
 from fedwright.controller.kube import Kube
-from fedwright.controller.objects import INPUTS, Object, Owner, dig, digest, is_leaving, is_owned_by
+from fedwright.controller.objects import (
+    COMPONENT,
+    INPUTS,
+    MANAGED_BY,
+    Object,
+    Owner,
+    dig,
+    digest,
+    is_leaving,
+    is_owned_by,
+)
 
 MANIFEST = f"{GROUP}/manifest"
 """An annotation: the digest of the whole manifest, which also differs between releases and chart values."""
@@ -29,9 +39,11 @@ def contains(actual: object, wanted: object) -> bool:
 
 
 def _editable(obj: Object) -> Object:
-    spec = obj.get("spec", {})
+    """Of the labels, only the operator's own: a queue or an administrator may change those that were passed down."""
+    spec, labels = obj.get("spec", {}), obj["metadata"].get("labels") or {}
+    ours = {key: value for key, value in labels.items() if key.startswith((f"{GROUP}/", MANAGED_BY, COMPONENT))}
     fields = {field: spec.get(field) for field in _EDITABLE.get(obj["kind"], (*spec,))}
-    return {"metadata": {"labels": obj["metadata"].get("labels")}} | ({"spec": fields} if fields else {})
+    return {"metadata": {"labels": ours}} | ({"spec": fields} if fields else {})
 
 
 def _annotation(obj: Object, name: str) -> object:
@@ -77,8 +89,10 @@ class Converger:
         metadata = manifest["metadata"] | {"uid": actual["metadata"]["uid"]}
         if manifest["kind"] not in _EDITABLE:
             return self._kube.apply(manifest | {"metadata": metadata})
+        wanted = _editable(manifest)
+        metadata |= wanted["metadata"] | {"annotations": {MANIFEST: _annotation(manifest, MANIFEST)}}
         identity = {"apiVersion": manifest["apiVersion"], "kind": manifest["kind"], "metadata": metadata}
-        return self._kube.merge(_editable(manifest) | identity)
+        return self._kube.merge(wanted | identity)
 
     def _settle(self, actual: Object) -> Object:
         self._settled[actual["kind"], actual["metadata"]["name"]] = digest(_editable(actual))

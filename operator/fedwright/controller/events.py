@@ -20,11 +20,13 @@ class Event:
 
 def emit(kube: Kube, owner: Owner, events: Iterable[Event]) -> None:
     for event in events:
-        _log.info("%s/%s: %s: %s", owner.namespace, owner.name, event.reason, event.message)
+        about = {"kind": owner.kind, "namespace": owner.namespace, "resource": owner.name, "uid": owner.uid}
+        level = logging.WARNING if event.is_warning else logging.INFO
+        _log.log(level, "%s: %s", owner.name, event.message, extra=about | {"reason": event.reason})
         try:
             kube.create(_manifest(owner, event))
         except ApiError as error:
-            _log.warning("%s/%s: an event was refused: %s", owner.namespace, owner.name, error)
+            _log.warning("%s: an event was refused: %s", owner.name, error, extra=about)
 
 
 def _manifest(owner: Owner, event: Event) -> Object:

@@ -1,13 +1,16 @@
 """The few calls that the operator makes to the Kubernetes API, on plain dictionaries."""
 
 import json
+from collections.abc import Callable
 from http import HTTPStatus
 
 import kubernetes
 
-from fedwright.controller.objects import MANAGER, Object
+from fedwright.controller.metrics import API_REQUESTS
+from fedwright.controller.objects import MANAGER, Object, dig, version
 
 _TIMEOUT_SECONDS = 20
+_PAGE = "250"
 _JSON = "application/json"
 _METADATA_ONLY = f"{_JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
@@ -29,10 +32,19 @@ def _path(obj: Object) -> str:
     return f"{_collection(obj)}/{obj['metadata']['name']}"
 
 
+def _complaint(text: bytes) -> str:
+    try:
+        return str(json.loads(text).get("message", ""))
+    except ValueError:  # a proxy's page, or the plain text of an overloaded API server
+        return ""
+
+
 class Kube:
     """Each call takes an object, or as much of one as says where it is."""
 
-    def __init__(self, connections: int) -> None:
+    def __init__(self, connections: int, on_change: Callable[[Object], None] = lambda _: None) -> None:
+        """`on_change` is given each object that a call has changed, as it now is."""
+        self._on_change = on_change
         configuration = kubernetes.client.Configuration()
         kubernetes.config.load_incluster_config(configuration)
         configuration.connection_pool_maxsize = connections
@@ -50,11 +62,17 @@ class Kube:
         where = {"apiVersion": api_version, "kind": kind, "metadata": {"namespace": namespace}}
         return list(self._call("GET", _collection(where), **query)["items"])
 
-    def uids(self, api_version: str, kind: str, namespace: str, labels: str = "") -> set[str]:
-        """Which objects exist, without fetching their content. An empty namespace means all."""
+    def versions(self, api_version: str, kind: str, namespace: str, labels: str = "") -> dict[str, int]:
+        """Each object's resource version by its UID, without fetching its content. An empty namespace means all."""
         where = {"apiVersion": api_version, "kind": kind, "metadata": {"namespace": namespace}}
-        listed = self._call("GET", _collection(where), accept=_METADATA_ONLY, labelSelector=labels)
-        return {item["metadata"]["uid"] for item in listed["items"] or []}
+        found: dict[str, int] = {}
+        query = {"labelSelector": labels, "limit": _PAGE}
+        while True:
+            page = self._call("GET", _collection(where), None, _JSON, _METADATA_ONLY, **query)
+            found |= {item["metadata"]["uid"]: version(item) for item in page["items"] or []}
+            if not (token := dig(page, "metadata", "continue")):
+                return found
+            query["continue"] = token
 
     def create(self, obj: Object) -> Object:
         return self._call("POST", _collection(obj), obj, fieldManager=MANAGER)
@@ -81,9 +99,10 @@ class Kube:
         ]
         return self._call("PATCH", f"{_path(obj)}/status", patch, "application/json-patch+json", fieldManager=MANAGER)
 
-    def delete(self, obj: Object) -> None:
+    def delete(self, obj: Object, *, if_unchanged: bool = False) -> None:
         """Delete this very object, and never a later one of the same name."""
-        options = {"propagationPolicy": "Background", "preconditions": {"uid": obj["metadata"]["uid"]}}
+        same = ("uid", "resourceVersion") if if_unchanged else ("uid",)
+        options = {"propagationPolicy": "Background", "preconditions": {key: obj["metadata"][key] for key in same}}
         try:
             self._call("DELETE", _path(obj), options)
         except ApiError as error:
@@ -101,8 +120,15 @@ class Kube:
             body=body,
             auth_settings=["BearerToken"],
         )
-        response = self._client.call_api(*request, _request_timeout=_TIMEOUT_SECONDS)
-        reply: Object = json.loads(response.read())
+        code = "none"
+        try:
+            response = self._client.call_api(*request, _request_timeout=_TIMEOUT_SECONDS)
+            text, code = response.read(), str(response.status)
+        finally:
+            API_REQUESTS.labels(method, code).inc()
         if response.status >= HTTPStatus.BAD_REQUEST:
-            raise ApiError(response.status, reply.get("message", response.reason))
+            raise ApiError(response.status, _complaint(text) or response.reason)
+        reply: Object = json.loads(text)
+        if method == "PATCH":
+            self._on_change(reply)
         return reply

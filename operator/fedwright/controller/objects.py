@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Self
 
@@ -48,6 +48,10 @@ def is_leaving(obj: Object) -> bool:
     return bool(dig(obj, "metadata", "deletionTimestamp"))
 
 
+def version(obj: Object) -> int:
+    return int(obj["metadata"]["resourceVersion"])
+
+
 def timestamp(now: datetime) -> str:
     return now.strftime("%Y-%m-%dT%H:%M:%SZ")
 
@@ -69,11 +73,14 @@ class Owner:
     namespace: str
     name: str
     uid: str
+    own_labels: dict[str, str] = field(default_factory=dict, compare=False)
+    own_annotations: dict[str, str] = field(default_factory=dict, compare=False)
 
     @classmethod
     def of(cls, obj: Object) -> Self:
         metadata = obj["metadata"]
-        return cls(obj["apiVersion"], obj["kind"], metadata.get("namespace", ""), metadata["name"], metadata["uid"])
+        identity = obj["apiVersion"], obj["kind"], metadata.get("namespace", ""), metadata["name"], metadata["uid"]
+        return cls(*identity, metadata.get("labels") or {}, metadata.get("annotations") or {})
 
     @property
     def reference(self) -> Object:

@@ -8,6 +8,7 @@ from fedwright.api.launch import Launch
 from fedwright.api.placement import Placement
 from fedwright.controller.config import Runtime
 from fedwright.controller.objects import Object, Owner, digest
+from fedwright.logs import FORMAT_VARIABLE
 from fedwright.transport.certificates import Credentials
 from fedwright.transport.channel import HEARTBEAT_VARIABLE
 
@@ -17,6 +18,8 @@ SCRATCH = Path("/tmp")
 
 _LAUNCH_FILE = "launch.json"
 _ENV = {"HOME": str(SCRATCH), "TMPDIR": str(SCRATCH), "HF_HOME": str(SCRATCH / "huggingface")}
+_ENV |= {FORMAT_VARIABLE: "json"}
+_AS_GIVEN = {"affinity", "topology_spread_constraints", "priority_class_name", "scheduler_name", "node_selector"}
 
 
 @dataclass(frozen=True)
@@ -86,11 +89,11 @@ def pod_spec(
         },
     }
     security = {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}} | runtime.pod_security_context
-    optional = {
-        "nodeSelector": placement.node_selector,
+    pull_secrets = dict.fromkeys([*runtime.pull_secrets, *(each.name for each in placement.image_pull_secrets)])
+    optional = placement.model_dump(include=_AS_GIVEN, exclude_defaults=True) | {
         "tolerations": [toleration.model_dump(exclude_none=True) for toleration in placement.tolerations],
-        "imagePullSecrets": [{"name": name} for name in runtime.pull_secrets],
-        "runtimeClassName": runtime.gpu_runtime_class if gpus else "",
+        "imagePullSecrets": [{"name": name} for name in pull_secrets],
+        "runtimeClassName": placement.runtime_class_name or (runtime.gpu_runtime_class if gpus else ""),
     }
     return {
         "automountServiceAccountToken": False,

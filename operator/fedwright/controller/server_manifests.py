@@ -4,12 +4,14 @@ from pathlib import Path
 
 from fedwright.api.experiment import ExperimentSpec
 from fedwright.api.launch import ServerLaunch
-from fedwright.api.placement import Placement
+from fedwright.api.placement import ServerPlacement
+from fedwright.controller import pod_metadata
 from fedwright.controller.config import Runtime
 from fedwright.controller.objects import Object, Owner
 from fedwright.controller.pods import LAUNCH_FOLDER, SCRATCH, inputs, pod_spec, secret_volume
 
 PORT = 8443
+METRICS_PORT = 9090
 
 _CREDENTIALS = Path("/fedwright/storage")
 # The node's own cloud identity is not the experiment's to use.
@@ -30,6 +32,7 @@ def server_launch(owner: Owner, spec: ExperimentSpec, results: str, storage_secr
         results=results,
         credentials=_CREDENTIALS if storage_secret else None,
         scratch=SCRATCH,
+        metrics_port=METRICS_PORT,
     )
 
 
@@ -44,23 +47,29 @@ def server_service(owner: Owner) -> Object:
 
 
 def server_deployment(
-    owner: Owner, placement: Placement, runtime: Runtime, secret: str, storage_secret: str | None
+    owner: Owner, placement: ServerPlacement, runtime: Runtime, secret: str, storage_secret: str | None
 ) -> Object:
     volumes = [secret_volume("storage", _CREDENTIALS, storage_secret)] if storage_secret else []
-    pod = pod_spec("server", runtime, placement, secret=secret, volumes=volumes, env=_ENV | runtime.server_env)
+    pod = pod_spec("server", runtime, placement, secret=secret, volumes=volumes, env=runtime.server_env | _ENV)
+    # Named even when it is the default: left out, Kubernetes would keep the last one through the field's older alias.
+    account = pod["serviceAccountName"] = placement.service_account_name or "default"
     pod["containers"][0] |= {
-        "ports": [{"name": "tls", "containerPort": PORT, "protocol": "TCP"}],
+        "ports": [
+            {"name": "tls", "containerPort": PORT, "protocol": "TCP"},
+            {"name": "metrics", "containerPort": METRICS_PORT, "protocol": "TCP"},
+        ],
         "readinessProbe": {"tcpSocket": {"port": PORT}, "periodSeconds": 2, "failureThreshold": 5},
     }
+    chosen = inputs(runtime, placement, secret, storage_secret, account)
     return {
         "apiVersion": "apps/v1",
         "kind": "Deployment",
-        "metadata": owner.metadata(None, inputs=inputs(runtime, placement, secret, storage_secret)),
+        "metadata": pod_metadata.for_workload(owner, None, placement, chosen),
         "spec": {
             "replicas": 1,
             "revisionHistoryLimit": 0,
             "strategy": {"type": "Recreate"},  # two servers must not write one experiment's checkpoints
             "selector": {"matchLabels": owner.selector(None)},
-            "template": {"metadata": {"labels": owner.labels(None)}, "spec": pod},
+            "template": {"metadata": pod_metadata.for_pod(owner, None, placement), "spec": pod},
         },
     }

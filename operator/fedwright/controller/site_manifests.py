@@ -7,6 +7,7 @@ from fedwright.api.experiment import ExperimentSpec
 from fedwright.api.launch import SiteLaunch
 from fedwright.api.rules_data import STATE_CLAIM_PREFIX
 from fedwright.api.sites import Data, Site
+from fedwright.controller import pod_metadata
 from fedwright.controller.config import Runtime
 from fedwright.controller.objects import MANAGED_BY, MANAGER, SITE, Object, Owner, digest
 from fedwright.controller.pods import CONTAINER, LAUNCH_FOLDER, Volume, inputs, pod_spec
@@ -78,7 +79,7 @@ def site_job(owner: Owner, site: Site, runtime: Runtime, secret: str) -> Object:
     return {
         "apiVersion": "batch/v1",
         "kind": "Job",
-        "metadata": owner.metadata(site.name, inputs=inputs(runtime, site, secret)),
+        "metadata": pod_metadata.for_workload(owner, site.name, site, inputs(runtime, site, secret)),
         "spec": {
             "parallelism": 1,
             "completions": 1,
@@ -89,6 +90,9 @@ def site_job(owner: Owner, site: Site, runtime: Runtime, secret: str) -> Object:
                     {"action": "FailJob", "onExitCodes": bad_input},
                 ]
             },
-            "template": {"metadata": {"labels": owner.labels(site.name)}, "spec": pod | {"restartPolicy": "Never"}},
+            "template": {
+                "metadata": pod_metadata.for_pod(owner, site.name, site),
+                "spec": pod | {"restartPolicy": "Never"},
+            },
         },
     }

@@ -24,6 +24,10 @@ class WorkQueue(Generic[Key]):
         self._timers: dict[Key, asyncio.TimerHandle] = {}
         self._retry_seconds: dict[Key, float] = {}
 
+    @property
+    def waiting(self) -> int:
+        return len(self._wanted)
+
     def add(self, key: Key) -> None:
         if key not in self._wanted and key not in self._busy:
             self._queue.put_nowait(key)
@@ -49,6 +53,6 @@ class WorkQueue(Generic[Key]):
         try:
             return await self._work(key)
         except Exception:
-            _log.exception("%s: trying again in %g s", key, retry)
+            _log.exception("%s: trying again in %g s", key, retry, extra={"uid": key})
             self._retry_seconds[key] = min(2 * retry, _LAST_RETRY_SECONDS)
             return retry

@@ -15,6 +15,7 @@ from fedwright.api.launch import ServerLaunch
 from fedwright.api.plan import participants
 from fedwright.api.progress import Failure
 from fedwright.errors import EXIT_FAILED, FedwrightError
+from fedwright.server import metrics
 from fedwright.server.app import server_app
 from fedwright.server.checkpoints import Superseded
 from fedwright.server.tracker import Tracker
@@ -33,7 +34,10 @@ def main() -> None:
     scratch.mkdir(parents=True)
     launch = launch.model_copy(update={"scratch": scratch})
     tracker, grid = Tracker(), StreamGrid(participants(launch.spec), scratch)
-    hub = Hub(launch.uid, grid, lambda: tracker.progress)
+    hub = Hub(launch.uid, grid, lambda: tracker.progress, launch.members)
+    if launch.metrics_port:
+        sites = [site.name for site in launch.spec.sites]
+        metrics.serve(launch.metrics_port, metrics.ServerMetrics(tracker, sites, lambda: grid.connected))
     listener = hub.listen(launch.address, Credentials.read(launch.certificates))
     try:
         server_app(launch, tracker)(grid, Context(flower.RUN_ID, 1, {}, RecordDict(), {}))
@@ -41,7 +45,7 @@ def main() -> None:
         log.warning("another server has taken this experiment over")
         program.stop(EXIT_FAILED)
     except FedwrightError as error:
-        log.error("%s: %s", error.reason, error)
+        log.error("%s: %s", error.reason, error, extra={"reason": error.reason, "site": error.site})
         tracker.update(phase="Failed", failure=Failure.of(error))
     except Exception as error:
         log.exception("the server crashed")

@@ -30,8 +30,8 @@ def explain(error: boto.BotoCoreError | boto.ClientError, what: str, endpoint: s
         return _explain_answer(error, what, endpoint)
     if isinstance(error, boto.NoCredentialsError | boto.PartialCredentialsError):
         return InputError(
-            f"{what}: there are no credentials; name a Secret in storage.secretName, or set AWS_ACCESS_KEY_ID and "
-            "AWS_SECRET_ACCESS_KEY",
+            f"{what}: there are no credentials; name a Secret in storage.secretName or an account with a cloud role in "
+            "server.serviceAccountName, or set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY",
             reason=Reason.CREDENTIALS_MISSING,
         )
     if isinstance(error, boto.SSLError) and (explained := _explain_tls(str(error), what, endpoint)):

@@ -1,21 +1,31 @@
 """What `kubectl apply` refuses: bad specs, changes to a running one, and access that the author lacks."""
 
+import json
+
 import pytest
 
+from fedwright.api.kinds import KINDS
+from tests.support import cluster_specs
 from tests.support.cluster import CommandError, eventually
 from tests.support.cluster_lab import NOWHERE, manifest
 from tests.support.cluster_specs import BASE, changed
 from tests.support.rule_tables import BAD, GOOD
+from tests.support.rule_tables.placement import OVERRIDES
 
 pytestmark = pytest.mark.e2e
 
 PARKED = changed({"server": NOWHERE, "sites.0.gpus": 1, "sites.0.nodeSelector": {"a": "b"}})
+MANY_CLAIMS = cluster_specs.GOOD[-1]
 
 
-def refusal(cluster, spec, name="tried"):
-    """What the API server says, or "" if it would accept the spec."""
+def refusal(cluster, spec, existing=None, **metadata):
+    """What the API server says, or "" if it would accept the spec, as a new experiment's or an existing one's."""
     try:
-        cluster.apply(manifest(name, spec), flags=["--dry-run=server"])
+        if existing:
+            cluster.apply(manifest(existing, spec, **metadata), flags=["--dry-run=server"])
+        else:
+            tried = manifest("tried", spec, **metadata)
+            cluster.request("POST", cluster.path("fexp"), tried, dryRun="All", fieldValidation="Strict")
     except CommandError as error:
         return str(error)
     return ""
@@ -85,9 +95,12 @@ def test_only_where_and_when_it_trains_can_change(lab, start):
 
 
 def grant(lab, user, *rules):
-    """The cluster as a user who may manage experiments, and do what `rules` add: (resource, verb, names...)."""
+    """The cluster as a user who may manage experiments, and do what `rules` add: (resource.group, verb, names...)."""
     own = {"apiGroups": ["fedwright.io"], "resources": ["*"], "verbs": ["*"]}
-    extra = [{"apiGroups": [""], "resources": [on], "verbs": [verb], "resourceNames": n} for on, verb, *n in rules]
+    extra = [
+        {"apiGroups": [on.partition(".")[2]], "resources": [on.partition(".")[0]], "verbs": [verb], "resourceNames": n}
+        for on, verb, *n in rules
+    ]
     rbac = {"apiVersion": "rbac.authorization.k8s.io/v1", "metadata": {"name": user}}
     binding = {"roleRef": {"kind": "Role", "name": user, "apiGroup": "rbac.authorization.k8s.io"}}
     subjects = {"subjects": [{"kind": "User", "name": user}]}
@@ -113,7 +126,7 @@ STATE = ("persistentvolumeclaims", "use", "fedwright-state-north", "fedwright-st
         ("viewer", [SECRET, STATE, ("persistentvolumeclaims", "get")], {}, "the volume claim scans"),
         ("no-default-state", [SECRET, DATA], {}, "the volume claim fedwright-state-north"),
         ("other-state", [SECRET, DATA, STATE], {"sites.1.state.claimName": "mail"}, "the volume claim mail"),
-        ("many-claims", [SECRET, DATA], GOOD[-1], "more than 20"),
+        ("many-claims", [SECRET, DATA], MANY_CLAIMS, "more than 20"),
     ],
 )
 def test_an_experiment_gives_no_access_that_its_author_lacks(lab, user, rules, changes, says):
@@ -125,8 +138,87 @@ def test_those_with_access_are_let_in(lab):
     ten_sites = changed({"sites": [{"name": name, "data": {"claimName": "scans"}} for name in names]})
     states = ("persistentvolumeclaims", "use", *(f"fedwright-state-{name}" for name in names))
     assert refusal(grant(lab, "by-name", ("secrets", "get", "s3"), DATA, states), ten_sites) == ""
-    assert refusal(grant(lab, "all-claims", SECRET, ("persistentvolumeclaims", "use")), changed(GOOD[-1])) == ""
+    assert refusal(grant(lab, "all-claims", SECRET, ("persistentvolumeclaims", "use")), changed(MANY_CLAIMS)) == ""
     assert refusal(grant(lab, "runs-pods", ("pods", "create")), BASE) == ""
+
+
+def schedule_refusal(cluster, spec, **metadata):
+    body = {"schedule": "@yearly", "template": {"metadata": metadata, "spec": spec}}
+    try:
+        tried = manifest("tried", body) | {"kind": "FederatedSchedule"}
+        cluster.request("POST", cluster.path("fexp").replace("experiments", "schedules"), tried, dryRun="All")
+    except CommandError as error:
+        return str(error)
+    return ""
+
+
+@pytest.fixture(scope="module")
+def researcher(lab):
+    classes = ("priorityclasses.scheduling.k8s.io", "use", "urgent"), ("runtimeclasses.node.k8s.io", "use", "sandbox")
+    named = ("serviceaccounts", "use", "models"), ("secrets", "use", "registry")
+    return grant(lab, "researcher", SECRET, DATA, STATE, *classes, *named)
+
+
+def pulls(*names):
+    return [{"name": name} for name in names]
+
+
+@pytest.mark.parametrize("ask", [refusal, schedule_refusal])
+@pytest.mark.parametrize(
+    ("changes", "metadata", "says"),
+    [
+        ({"storage.secretName": "payroll"}, {}, "the Secret payroll"),
+        ({"sites.1.data.claimName": "mail"}, {}, "the volume claim mail"),
+        ({"server.serviceAccountName": "billing"}, {}, "the service account billing"),
+        ({"sites.0.priorityClassName": "urgent", "sites.1.priorityClassName": "top"}, {}, "the PriorityClass top"),
+        ({"server.runtimeClassName": "bare"}, {}, "the RuntimeClass bare"),
+        ({"sites.1.imagePullSecrets": pulls("registry", "s3", "registry", "theirs")}, {}, "pull Secret theirs"),
+        ({"server.annotations": {"iam.amazonaws.com/role": "admin"}}, {}, "annotation iam.amazonaws.com/role"),
+        ({"sites.1.labels": {"team": "a", "app": "payroll"}}, {}, "annotation app would"),
+        ({}, {"labels": {"kueue.x-k8s.io/priority-class": "top"}}, "annotation kueue.x-k8s.io/priority-class"),
+        ({}, {"annotations": {"k8s.v1.cni.cncf.io/networks": "wards"}}, "annotation k8s.v1.cni.cncf.io/networks"),
+    ],
+)
+def test_a_pods_settings_give_no_access_either(lab, researcher, ask, changes, metadata, says):
+    assert says in ask(researcher, changed(changes), **metadata)
+    assert ask(lab.cluster, changed(changes), **metadata) == ""
+
+
+@pytest.mark.parametrize("ask", [refusal, schedule_refusal])
+def test_what_was_granted_can_be_used(lab, researcher, ask):
+    everywhere = {"server": OVERRIDES | {"serviceAccountName": "models"}}
+    everywhere |= {"sites": [site | OVERRIDES for site in BASE["sites"]]}
+    labels = {"kueue.x-k8s.io/queue-name": "gpus", "app.kubernetes.io/instance": "argo"}
+    assert ask(researcher, changed(everywhere), labels=labels, annotations={"argocd.argoproj.io/sync-wave": "1"}) == ""
+    remote = {"name": "east", "member": "east", "data": {"dataset": "oct"}}
+    assert ask(researcher, changed({"sites": [*BASE["sites"], remote]})) == ""
+    secretless = grant(lab, "secretless", DATA, STATE, ("serviceaccounts", "use", "models"))
+    assert ask(secretless, changed({"storage": None, "server.serviceAccountName": "models"})) == ""
+
+
+def test_a_label_is_checked_when_it_is_set(start, researcher):
+    start("labelled", PARKED, labels={"app": "set-by-an-administrator"})
+    researcher.patch("fexp", "labelled", {"metadata": {"labels": {"team": "retina"}}, "spec": {"suspend": True}})
+    with pytest.raises(CommandError, match="annotation app would"):
+        researcher.patch("fexp", "labelled", {"metadata": {"labels": {"app": "payroll"}}})
+
+
+def test_kubernetes_own_roles_see_everything_and_edit_only_experiments_and_schedules(lab):
+    def rights(role):
+        lab.cluster.kubectl("create", "rolebinding", f"as-{role}", f"--clusterrole={role}", f"--user=as-{role}")
+        review = {"spec": {"namespace": lab.cluster.namespace}}
+        path, user = "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews", lab.cluster.acting_as(f"as-{role}")
+
+        def ours():
+            rules = json.loads(user.request("POST", path, review))["status"]["resourceRules"]
+            rules = [rule for rule in rules if "fedwright.io" in rule["apiGroups"]]
+            return {(on, verb) for rule in rules for on in rule["resources"] for verb in rule["verbs"]}
+
+        return eventually(ours)
+
+    reading = {(kind.plural, verb) for kind in KINDS.values() for verb in ("get", "list", "watch")}
+    assert rights("view") == reading
+    assert {on for on, _ in rights("edit") - reading} == {"federatedexperiments", "federatedschedules"}
 
 
 def test_a_later_edit_gains_nothing_either(lab, start):

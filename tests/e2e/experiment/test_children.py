@@ -5,16 +5,11 @@ import time
 import pytest
 
 from fedwright.controller.objects import Owner
-from tests.support.cluster_lab import NOWHERE, synthetic
+from tests.support.cluster_lab import NOWHERE, parked
 
 pytestmark = pytest.mark.e2e
 
 OWNED = "deployments,jobs,services,secrets"
-
-
-def parked(*sites):
-    """A spec whose pods never start, and so cost nothing."""
-    return synthetic(*({"name": name} | NOWHERE for name in sites), server=NOWHERE)
 
 
 def made(experiment, sites=1):
@@ -71,18 +66,19 @@ def test_edited_children_are_put_back(lab, start):
 
 def test_nothing_is_written_while_nothing_changes(lab, release, start):
     def writes():
-        """The API server's own count of requests that could change the kinds that the operator writes."""
-        lines = lab.cluster.kubectl("get", "--raw", "/metrics").splitlines()
-        kinds = ("federatedexperiments", "deployments", "jobs", "services", "secrets", "persistentvolumeclaims")
-        return [
-            line
-            for line in lines
-            if line.startswith("apiserver_request_total")
-            and any(f'resource="{kind}"' in line for kind in kinds)
-            and any(f'verb="{verb}"' in line for verb in ("APPLY", "PATCH", "POST", "DELETE"))
-        ]
+        """Also those that change nothing, which leave no trace on an object."""
+        return release.metric("fedwright_api_requests_total", lambda labels: labels["method"] != "GET")
 
-    spec = parked("north")
+    def versions():
+        return {obj["metadata"]["resourceVersion"] for obj in [experiment.get(), *experiment.children()]}
+
+    def is_quiet():
+        before = writes(), versions()
+        time.sleep(1)
+        return (writes(), versions()) == before and before
+
+    spec = parked("north", "south")
+    spec["sites"][1]["data"] = {"claimName": "absent"}  # its state claim is looked for on every pass
     spec["server"] = NOWHERE | {"resources": {"requests": {"cpu": 0.1}}}  # the API server respells it as 100m
     experiment = start("quiet", spec)
     experiment.problem("Unschedulable", "north")
@@ -91,14 +87,13 @@ def test_nothing_is_written_while_nothing_changes(lab, release, start):
     added = deployment["spec"]["template"]["spec"]["containers"][0] | {"name": "sidecar", "ports": []}
     lab.cluster.patch("deployment", deployment["metadata"]["name"], [sidecar | {"value": added}])
     experiment.until(lambda: [len(pod["spec"]["containers"]) for pod in experiment.children("pods", "server")] == [2])
-    # The count is the whole cluster's, so Kubernetes must have finished clearing up after earlier tests.
-    mine = uids(made(experiment))
-    experiment.until(lambda: uids(lab.cluster.list(OWNED, "fedwright.io/uid")) == mine, 120)
-    experiment.until(lambda: "Terminating" not in lab.cluster.kubectl("get", "namespaces"), 120)
-    time.sleep(3)
-    before = writes()
-    time.sleep(9)  # the pods are new, so the operator looks at least twice
-    assert before and writes() == before
+    experiment.problem("ClaimMissing", "south")
+    before, _ = experiment.until(is_quiet)
+    children, passes = experiment.children(), release.metric("fedwright_reconciles_total")
+    for count in range(1, 4):  # each of these brings a pass, and changes nothing that it should act on
+        lab.cluster.patch("fexp", "quiet", {"metadata": {"annotations": {"touched": str(count)}}})
+        experiment.until(lambda count=count: release.metric("fedwright_reconciles_total") >= passes + count)
+    assert before and writes() == before and experiment.children() == children
 
 
 def test_deletion_needs_no_operator_and_an_object_with_a_childs_name_is_not_adopted(lab, release, start):

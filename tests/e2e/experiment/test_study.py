@@ -1,14 +1,10 @@
 """A small study, from `kubectl apply` to its results on the researcher's own disk."""
 
 import json
-import os
 import re
-import sys
-from pathlib import Path
 
 import pytest
 
-from tests.support.cluster import run
 from tests.support.cluster_lab import light
 
 pytestmark = pytest.mark.e2e
@@ -40,10 +36,9 @@ def test_status_shows_the_run_under_way(lab, study):
 
 
 def test_fetch_downloads_the_results(lab, study, tmp_path):
-    cluster, results = lab.cluster, study[0].status()["results"]
-    environment = os.environ | {"KUBECONFIG": cluster.kubeconfig, "AWS_EC2_METADATA_DISABLED": "true"}
-    fetch = ["fetch", "study", "-n", cluster.namespace, "--context", cluster.context]
-    run(Path(sys.executable).with_name("fedwright"), *fetch, env=environment, cwd=tmp_path)
+    results = study[0].status()["results"]
+    with lab.fedwright("fetch", "study", cwd=tmp_path) as fetch:
+        assert fetch.wait(120) == 0, fetch.stderr.read()
     for name in ("result.json", "model.safetensors", "report.html", "metrics.csv"):
         assert (tmp_path / "study" / name).read_bytes() == lab.fetch(f"{results}/{name}")
     runs = json.loads((tmp_path / "study/result.json").read_bytes())["runs"]
