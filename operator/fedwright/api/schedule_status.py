@@ -2,21 +2,13 @@
 
 from typing import Literal
 
-from pydantic import ConfigDict
-
-from fedwright.api.base import Document
-from fedwright.api.status import Condition
+from fedwright.api.status import Condition, Stored
 
 Outcome = Literal["Promoted", "HeldBack", "Skipped", "Failed"]
 State = Literal[
     "Idle", "Running", "Delayed", "Suspended", "InvalidSchedule", "InvalidTemplate", "StorageChanged", "CreationRefused"
 ]
-
-
-class _Stored(Document):
-    """Another release of the operator may have written it."""
-
-    model_config = ConfigDict(extra="ignore")
+BLOCKED: tuple[State, ...] = ("InvalidSchedule", "InvalidTemplate", "StorageChanged", "CreationRefused")
 
 
 class ScheduleCondition(Condition):
@@ -26,7 +18,7 @@ class ScheduleCondition(Condition):
     """`Ready`: nothing is wrong that keeps runs from starting."""
 
 
-class FinishedRun(_Stored):
+class FinishedRun(Stored):
     """How a run ended."""
 
     name: str
@@ -45,7 +37,7 @@ class FinishedRun(_Stored):
     """When it ended."""
 
 
-class Trigger(_Stored):
+class Trigger(Stored):
     """A request to run now, once it is served."""
 
     request: str
@@ -56,7 +48,7 @@ class Trigger(_Stored):
     """How many requests have been served."""
 
 
-class ScheduleStatus(_Stored):
+class ScheduleStatus(Stored):
     """Written by the operator alone."""
 
     reason: State | None = None

@@ -1,7 +1,11 @@
 """Recurring retraining."""
 
+from functools import partial
+
+from fedwright.api import experiment, schedule
 from fedwright.controller.controllers import Context, Controller
+from fedwright.controller.schedules.reconcile import Reconciler
 
 
 def controllers(context: Context) -> list[Controller]:
-    return []
+    return [Controller(schedule.KIND, partial(Reconciler, context.kube, context.config), (experiment.KIND,))]
