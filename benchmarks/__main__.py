@@ -16,7 +16,9 @@ from benchmarks.lab import ROOT, Failed, Unavailable
 BENCHMARKS = {
     "round": "benchmarks.rounds:round_cost",
     "memory": "benchmarks.rounds:memory",
+    "secure": "benchmarks.rounds:secure",
     "experiment": "benchmarks.experiment:experiment",
+    "privacy": "benchmarks.privacy:privacy",
     "sites": "benchmarks.sites:sites",
     "link": "benchmarks.link:link",
     "commands": "benchmarks.commands:commands",

@@ -20,12 +20,12 @@ Sites = Literal["real", "nudging", "stand-in"]
 _PROGRAMS = {"real": "fedwright.site", "nudging": "benchmarks.nudging_site"}
 
 
-def resnet_spec(sites: int, rounds: int, **fields: object) -> dict:
+def resnet_spec(sites: int, rounds: int, training: dict | None = None, **fields: object) -> dict:
     """ResNet18 on the least data that a site accepts. `fields` replace top-level ones."""
     return {
         "task": {"preset": "oct", "classes": ["normal", "amd"], "imageSize": 32},
         "model": {"name": "resnet18", "pretrained": False},
-        "training": {"rounds": rounds, "patience": 0},
+        "training": {"rounds": rounds, "patience": 0} | (training or {}),
         "sites": [{"name": f"site-{number}", "data": {"synthetic": {"images": 40}}} for number in range(sites)],
     } | fields
 

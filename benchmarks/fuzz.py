@@ -62,7 +62,7 @@ def upload(folder):
 
     def parse(data):
         with suppress(Refusal):
-            file = TensorFile(Message(records.content(None, weights=data), 2, "train"), expected, folder)
+            file = TensorFile(Message(records.content(None, weights=data), 2, "train"), expected)
             file.require_finite()
             assert file["weight"].shape == (2, 3)
 

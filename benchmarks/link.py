@@ -11,8 +11,8 @@ from benchmarks.page import table, target
 from benchmarks.relay import Relay
 
 BITS_PER_SECOND, DELAY_SECONDS = 100e6, 0.05
-ROWS: dict[str, dict] = {"fedwright": {}}
-"""Each row's name, and the top-level fields that its spec sets."""
+ROWS: dict[str, dict] = {"fedwright": {}, "fedwright, float16": {"compression": "float16"}}
+"""Each row's name, and the fields of `training` that its spec sets."""
 
 _SITES, _RELAY_PORT = 2, PORT + 1
 _LEAST_SHARE, _BARE_SHARE, _FRAMING = 0.85, 0.95, 1.02
@@ -52,7 +52,9 @@ def _share(crossing: dict) -> float:
 
 def link(quick: bool) -> str:
     rounds = 2 if quick else 3
-    crossings = {name: isolated(over_link, spec=resnet_spec(_SITES, rounds, **spec)) for name, spec in ROWS.items()}
+    crossings = {
+        name: isolated(over_link, spec=resnet_spec(_SITES, rounds, training)) for name, training in ROWS.items()
+    }
     size = crossings["fedwright"]["model_bytes"]
     bare = isolated(bare_socket, size=size)
     if not _BARE_SHARE <= _share(bare) <= 1:

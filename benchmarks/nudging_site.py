@@ -17,5 +17,5 @@ def _train(trainer: Trainer, *_: object) -> Outcome:
 
 if __name__ == "__main__":
     Trainer.train = _train
-    Trainer.evaluate = lambda *_: evaluation()
+    Trainer.evaluate = lambda *_, **__: evaluation()
     program.stop(main())

@@ -80,10 +80,10 @@ class Kubectl:
             ) from None
         try:
             reply: Object = json.loads(text)
-        except ValueError:
+            if response.status < HTTPStatus.BAD_REQUEST:
+                return reply
+        except ValueError:  # a proxy's page
             reply = {}
-        if reply and response.status < HTTPStatus.BAD_REQUEST:
-            return reply
         said = reply.get("message") or response.reason
         advice = {
             HTTPStatus.NOT_FOUND: f"there is no {what}; `kubectl get {plural} -A` lists them, for -n and --context"
@@ -98,7 +98,9 @@ class Kubectl:
         }
         if response.status in advice:
             raise InputError(advice[response.status], reason=HTTPStatus(response.status).phrase.replace(" ", ""))
-        raise FedwrightError(f"cannot {verb} the {what} at {self._host}: {said}; check it with kubectl")
+        raise FedwrightError(
+            f"cannot {'read' if method == 'GET' else verb} the {what} at {self._host}: {said}; check it with kubectl"
+        )
 
 
 def _require_name(name: str, kind: str) -> None:

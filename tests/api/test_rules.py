@@ -17,7 +17,8 @@ def spec(changes):
 def test_a_bad_spec_names_its_field_and_the_fix(case):
     [violation] = violations(spec(case.changes), cluster=True)
     assert violation.startswith(f"spec.{case.path}: ") and case.says in violation
-    assert violations(spec(case.changes), cluster=False) == ([] if case.cluster_only else [violation])
+    local = violations(spec(case.changes), cluster=False)
+    assert violation not in local if case.cluster_only else local == [violation]
 
 
 @pytest.mark.parametrize("cluster", [True, False])

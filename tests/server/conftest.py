@@ -1,7 +1,14 @@
 import pytest
 
+from fedwright.transport import grid
 from tests.support.federation import Lab, build_in_this_process
 from tests.support.specs import tiny_spec
+
+
+@pytest.fixture
+def on_disk(monkeypatch):
+    """Every upload is spooled, as those of many sites or of a large model are."""
+    monkeypatch.setattr(grid, "IN_MEMORY", 0)
 
 
 @pytest.fixture

@@ -33,7 +33,7 @@ def answering_once(on_round=lambda number: None):
     return tap
 
 
-def test_the_model_crosses_once_each_way_per_round_and_no_upload_stays_on_disk(make_lab):
+def test_the_model_crosses_once_each_way_per_round_and_no_upload_stays_on_disk(make_lab, on_disk):
     lab, counted, spooled = make_lab(model=MODEL), [], []
     with lab.hub() as grid, Firewall(lab.address) as firewall:
 

@@ -199,7 +199,7 @@ def test_a_trial_that_diverges_does_not_end_a_study(make_lab, monkeypatch):
     ("folder", "reason"),
     [("sites/south", "StateUnwritable"), ("checkpoints", "StorageFull"), ("scratch", "ScratchFull")],
 )
-def test_a_full_disk_is_named_and_the_run_resumes_once_there_is_room(pair, tmp_path, folder, reason):
+def test_a_full_disk_is_named_and_the_run_resumes_once_there_is_room(pair, on_disk, tmp_path, folder, reason):
     (lab, calm), rounds = pair(**APFL), []
     with small_disk(tmp_path / "disk") as disk:
         (disk.path / "used").mkdir()

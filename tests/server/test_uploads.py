@@ -66,8 +66,11 @@ def spoiling(spoil, kind=TRAIN):
     return tap
 
 
+@pytest.mark.parametrize("spooled", [False, True])
 @pytest.mark.parametrize("fault", FAULTS)
-def test_a_bad_update_is_refused_and_attributed(make_lab, fault):
+def test_a_bad_update_is_refused_and_attributed(make_lab, request, fault, spooled):
+    if spooled:
+        request.getfixturevalue("on_disk")
     spoil, reason = FAULTS[fault]
     lab = make_lab()
     with pytest.raises(FedwrightError, match=r"^site south: ") as caught:

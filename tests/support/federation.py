@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+import uuid
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -141,12 +142,13 @@ class Lab:
 
     def start_site(self, site, tap=None):
         """`tap(site, message, answer)` stands between the transport and the site: `answer(message)` is its reply."""
-        app = SiteApp(self.site_launch(site)).app
+        tls = self.credentials("site", site).write(self.folder / "launch" / uuid.uuid4().hex)
+        app = SiteApp(self.site_launch(site).model_copy(update={"certificates": tls})).app
 
         def handle(message, context):
-            def answer(message):
+            def answer(message, instead=None):
                 with _TORCH:
-                    return app(message, context)
+                    return (instead or app)(message, context)
 
             return tap(site, message, answer) if tap else answer(message)
 

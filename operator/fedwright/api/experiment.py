@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from fedwright.api.base import Document, ObjectName
-from fedwright.api.placement import Placement
+from fedwright.api.placement import ServerPlacement
 from fedwright.api.privacy import Privacy
 from fedwright.api.promotion import Promotion
 from fedwright.api.sites import Site
@@ -68,7 +68,7 @@ class ExperimentSpec(Document):
     """When to stop waiting."""
     storage: Storage | None = None
     """The bucket. Required in a cluster whose chart sets no default."""
-    server: Placement = Placement()
+    server: ServerPlacement = ServerPlacement()
     """Where the server's pod runs."""
     suspend: bool = False
     """Removes every pod until it is false again; training then goes on from the last finished round. Setting and

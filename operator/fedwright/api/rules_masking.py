@@ -1,5 +1,56 @@
-"""Rules for secure aggregation."""
+"""Rules for secure aggregation: each refuses a spec under which the server could single out one site's update."""
 
+from collections.abc import Callable
+
+from fedwright.api.experiment import ExperimentSpec
+from fedwright.api.masking import LEAST_SITES
+from fedwright.api.plan import strategies
 from fedwright.api.rule import Rule
+from fedwright.api.training import SiteTraining
 
-MASKING_RULES: tuple[Rule, ...] = ()
+_NEED_EACH_UPDATE = ["fedmri", "fedmri-exact"]
+_STUDIED = "has(spec.study) && has(spec.study.strategies) && size(spec.study.strategies) > 0"
+
+
+def _rule(message: str, cel: str, holds: Callable[[ExperimentSpec], object]) -> Rule:
+    return Rule(("privacy.secureAggregation",), message, f"!@ || ({cel})", lambda on, spec: not on or holds(spec))
+
+
+MASKING_RULES = (
+    _rule(
+        f"it needs at least {LEAST_SITES} sites, since of two each could work out the other's update; add a site",
+        f"size(spec.sites) >= {LEAST_SITES}",
+        lambda spec: len(spec.sites) >= LEAST_SITES,
+    ),
+    _rule(
+        "the masks cancel only if every site answers; remove minSites",
+        "!has(spec.minSites) || spec.minSites >= size(spec.sites)",
+        lambda spec: (spec.min_sites or len(spec.sites)) >= len(spec.sites),
+    ),
+    _rule(
+        "fedmri's server reads each site's update; choose another strategy",
+        f"{_STUDIED} ? spec.study.strategies.all(s, !has(s.name) || !(s.name in {_NEED_EACH_UPDATE}))"
+        f" : !has(spec.strategy) || !has(spec.strategy.name) || !(spec.strategy.name in {_NEED_EACH_UPDATE})",
+        lambda spec: all(strategy.name not in _NEED_EACH_UPDATE for strategy in strategies(spec)),
+    ),
+    _rule(
+        "a shared local model is one site's update in the clear; remove shareLocalModel",
+        "spec.sites.all(s, !has(s.shareLocalModel) || !s.shareLocalModel)",
+        lambda spec: not any(site.share_local_model for site in spec.sites),
+    ),
+    _rule(
+        "the sums with and without a newcomer differ by its update; remove study.newcomers",
+        "!has(spec.study) || !has(spec.study.newcomers) || !spec.study.newcomers",
+        lambda spec: not (spec.study and spec.study.newcomers),
+    ),
+    _rule(
+        "two trials' sums could differ by one site's update alone; remove study.search, or the sites' own training",
+        "!has(spec.study) || !has(spec.study.search) || spec.sites.all(s, !has(s.training))",
+        lambda spec: not (spec.study and spec.study.search and any(s.training != SiteTraining() for s in spec.sites)),
+    ),
+    _rule(
+        "masked updates look random, so they cannot be compressed; remove training.compression",
+        "!has(spec.training) || !has(spec.training.compression) || spec.training.compression == 'none'",
+        lambda spec: spec.training.compression == "none",
+    ),
+)

@@ -1,11 +1,32 @@
 """Handing the final model and result to the hospitals in other clusters."""
 
+from flwr.app import Message
 from flwr.serverapp import Grid
 
 from fedwright.api.launch import ServerLaunch
+from fedwright.api.protocol import DELIVER, Answer
+from fedwright.results.publish import read_result
+from fedwright.results.schema import MODEL_FILE, RESULT_FILE
+from fedwright.server.federation import Federation
 from fedwright.storage import Storage
+from fedwright.transport import records
 
 
 def deliver(launch: ServerLaunch, grid: Grid, storage: Storage) -> list[str]:
-    """Returns a warning for each member that did not get them."""
-    return []
+    """Returns a warning for each member that took part and did not get them. The results are safe by now."""
+    members = [site.name for site in launch.spec.sites if site.member]
+    if not members or not (result := read_result(storage)):
+        return []
+    content = records.content(None, weights=storage.get(MODEL_FILE), result=storage.get(RESULT_FILE))
+    deadlines = launch.spec.deadlines.model_copy(update={"experiment_seconds": None})
+    federation = Federation(grid, launch.spec.model_copy(update={"deadlines": deadlines}))
+    federation.spare = len(federation.sites)
+
+    def compose(site: str) -> list[Message]:
+        return [federation.message(site, DELIVER, content, 0)]
+
+    federation.ask([site for site in members if site in result.data], compose, Answer, least=0)
+    return [
+        f"Site {site} did not get the model and the report, because {refusal}. Send it what `fedwright fetch` gives."
+        for site, refusal in federation.refusals.items()
+    ]

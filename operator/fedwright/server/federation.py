@@ -47,6 +47,8 @@ class Federation:
         self.started = time.monotonic()
         self.while_missing: Callable[[], None] = lambda: None
         """Called every few seconds while a site is not connected."""
+        self.on_failed: Callable[[dict[str, str]], None] = lambda reasons: None
+        """Told the reason of each site in `failed`, whenever the sites have been greeted."""
         self._greetings: dict[int, str] = {}
         self._greeted: dict[int, int] = {}
         """How many streams each node had opened when it was last greeted."""
@@ -173,6 +175,7 @@ class Federation:
         for node in connected:
             if site := self._streams.site_of(node) if self._streams else names.get(node):
                 self._last_seen[site] = time.monotonic()
+        self.on_failed({site: refusal.reason for site, refusal in self.failed.items()})
 
     def _admit(self, node: int, message: Message) -> None:
         if self._streams:

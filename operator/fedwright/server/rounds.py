@@ -14,6 +14,8 @@ from fedwright.results.answers import Evaluated
 from fedwright.results.schema import RoundResult, Validation
 from fedwright.results.validation import summarize
 from fedwright.server import selection
+from fedwright.server.encodings import Encoding, Halved, Masked
+from fedwright.server.masked import collect_masked
 from fedwright.server.session import Session
 from fedwright.server.state import ALL_SITES, Best, Blob, RunState, Track
 from fedwright.server.strategy import FlowerStrategy, model_record
@@ -43,7 +45,10 @@ class Rounds:
         aggregator = server_half(run.strategy)(run.settings, state.layout.trainable, sum(state.enrolled.values()))
         if state.aggregator:
             aggregator.state = safetensors.numpy.load(checkpoints.get(state.aggregator))
-        self._strategy = FlowerStrategy(aggregator, state.layout, self._federation, session.launch.scratch)
+        spec, scratch = session.launch.spec, session.launch.scratch
+        self._masked = spec.privacy.secure_aggregation and run.arm == "federated"
+        encoding = Masked() if self._masked else Halved() if spec.training.compression == "float16" else Encoding()
+        self._strategy = FlowerStrategy(aggregator, state.layout, self._federation, scratch, encoding)
 
     def play(self) -> None:
         """Train until the last round, or until validation stops improving. Each round ends in a checkpoint."""
@@ -101,7 +106,10 @@ class Rounds:
 
         keep = checkpoints.stamps()
         strategy.begin_round(self._weights)
-        replies = self._federation.ask(sites, compose, Trained, strategy.check_upload, self._least)
+        if self._masked:
+            replies = collect_masked(self._federation, strategy, sites, compose, self._run.index, number)
+        else:
+            replies = self._federation.ask(sites, compose, Trained, strategy.check_upload, self._least)
         for site, refusal in self._federation.refusals.items():
             self._session.warn(f"Site {site} missed rounds, because {refusal}.")
         self._session.state.privacy |= {
@@ -117,7 +125,7 @@ class Rounds:
     def _enroll(self, trained_on: dict[str, int]) -> None:
         """Count each site's training images. Its kept split stands in until it says how many this run's fold has."""
         described = self._federation.descriptions
-        kept = {site: sum(described[site].data.splits["train"]) for site in self._run.trainers if site in described}
+        kept = {site: described[site].data.size("train") for site in self._run.trainers if site in described}
         self.state.enrolled = kept | self.state.enrolled | trained_on
         self._strategy.aggregator.enroll(sum(self.state.enrolled.values()))
 

@@ -1,8 +1,8 @@
 """Any of the strategies as a Flower `Strategy`. Its `config` maps each site that is asked to its instruction."""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
+from collections.abc import Iterable
+from functools import cache, partial
 from pathlib import Path
 
 import safetensors.numpy
@@ -15,11 +15,12 @@ from fedwright.api.protocol import EVALUATE, TRAIN, Trained
 from fedwright.errors import FedwrightError, SiteCode
 from fedwright.results.answers import Evaluated
 from fedwright.results.validation import summarize
+from fedwright.server.encodings import Encoding, Lazy
 from fedwright.server.federation import Federation, Reply
 from fedwright.server.refusals import Refusal
 from fedwright.server.state import Layout
 from fedwright.server.uploads import TensorFile, all_finite, size_limit
-from fedwright.strategies.fedavg import Aggregator, Array, Upload
+from fedwright.strategies.fedavg import Aggregator, Upload
 from fedwright.transport import records
 
 log = logging.getLogger(__name__)
@@ -29,32 +30,22 @@ def model_record(weights: bytes) -> ArrayRecord:
     return ArrayRecord({"weights": records.as_array(weights)})
 
 
-class _Parsed(Mapping[str, Array]):
-    """The global model's tensors, parsed only if the strategy looks at them."""
-
-    def __init__(self, data: bytes) -> None:
-        self._data = data
-
-    @cached_property
-    def _tensors(self) -> dict[str, Array]:
-        return safetensors.numpy.load(self._data)
-
-    def __getitem__(self, name: str) -> Array:
-        return self._tensors[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._tensors)
-
-    def __len__(self) -> int:
-        return len(self._tensors)
-
-
 class FlowerStrategy(Strategy):
-    def __init__(self, aggregator: Aggregator, layout: Layout, federation: Federation, scratch: Path) -> None:
+    def __init__(
+        self,
+        aggregator: Aggregator,
+        layout: Layout,
+        federation: Federation,
+        scratch: Path,
+        encoding: Encoding | None = None,
+    ) -> None:
+        self._encoding = encoding or Encoding()
         self.aggregator, self._layout, self._federation, self._scratch = aggregator, layout, federation, scratch
         extras = {name: layout.shared[like] for name, like in aggregator.extra_uploads().items()}
-        self._expected = layout.shared | extras
+        self._expected = self._encoding.shapes(layout.shared, extras)
         self._current = b""
+        self._checked: dict[str, TensorFile] = {}
+        self._encoded = (b"", b"")
         self._broadcast: bytes | None = None
         federation.limit_uploads(size_limit(self._expected))
 
@@ -69,21 +60,33 @@ class FlowerStrategy(Strategy):
         return self._messages(TRAIN, server_round, arrays, config, self._broadcast)
 
     def check_upload(self, reply: Reply[Trained]) -> None:
-        TensorFile(reply.message, self._expected, self._scratch).require_finite()
-        if reply.answer.loss is None:
+        self.check_answer(reply.answer, reply.message)
+        self.check_tensors(reply.message)
+
+    def check_tensors(self, message: Message) -> None:
+        file = TensorFile(message, self._expected)
+        file.require_finite()
+        self._checked[records.sender_of(message.content)] = file
+
+    def check_answer(self, answer: Trained, message: Message) -> None:
+        if answer.loss is None:
             raise Refusal.diverged()
-        site = records.sender_of(reply.message.content)
-        if site != POOLED and reply.answer.images > self._federation.descriptions[site].data.images:
+        site = records.sender_of(message.content)
+        if site != POOLED and answer.images > self._federation.descriptions[site].data.images:
             raise Refusal.malformed("it claims more images than the site has")
 
     def aggregate_train(self, server_round: int, replies: Iterable[Message]) -> tuple[ArrayRecord, MetricRecord]:
         ordered = sorted(replies, key=lambda reply: records.sender_of(reply.content))
         answers = [records.body_of(reply.content, Trained) for reply in ordered]
+        files, self._checked = self._checked, {}
         uploads = [
-            Upload(answer.images, TensorFile(reply, self._expected, self._scratch))
+            Upload(answer.images, files.get(records.sender_of(reply.content)) or TensorFile(reply, self._expected))
             for answer, reply in zip(answers, ordered, strict=True)
         ]
-        merged = self.aggregator.aggregate(list(self._layout.shared), _Parsed(self._current), uploads)
+        parsed = cache(partial(safetensors.numpy.load, self._current))  # only if the strategy looks at it
+        current = Lazy(self._layout.shared, lambda name: parsed()[name])
+        merged = self.aggregator.aggregate(list(self._layout.shared), current, self._encoding.decode(uploads, current))
+        merged = self._encoding.settle(merged)
         if not all_finite(merged):
             raise FedwrightError(
                 f"the server's step in round {server_round} overflowed; lower strategy.settings.serverRate",
@@ -102,7 +105,7 @@ class FlowerStrategy(Strategy):
         pooled = summarize(
             {records.sender_of(r.content): records.body_of(r.content, Evaluated).evaluation for r in replies}
         )
-        return MetricRecord({"loss": pooled.loss, "accuracy": pooled.accuracy})
+        return MetricRecord({"loss": pooled.loss} | ({} if pooled.accuracy is None else {"accuracy": pooled.accuracy}))
 
     def summary(self) -> None:
         log.info("%s with %s", type(self.aggregator).__module__, dict(self.aggregator.settings))
@@ -110,7 +113,9 @@ class FlowerStrategy(Strategy):
     def _messages(
         self, kind: str, round: int, arrays: ArrayRecord, config: ConfigRecord, broadcast: bytes | None
     ) -> list[Message]:
-        weights = arrays["weights"].data
+        if self._encoded[0] is not arrays["weights"].data:  # the very same bytes are not sent to a site twice
+            self._encoded = (arrays["weights"].data, self._encoding.encode(arrays["weights"].data))
+        weights = self._encoded[1]
         return [
             self._federation.message(
                 site, kind, records.content(str(order), weights=weights, broadcast=broadcast), round

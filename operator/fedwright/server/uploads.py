@@ -1,27 +1,28 @@
 """Reading a site's tensors one at a time, and refusing those that could harm the global model."""
 
 import math
-import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 from flwr.app import Message
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError, deserialize, safe_open
 
 from fedwright.server.refusals import Refusal
 from fedwright.strategies.fedavg import Array
+from fedwright.tensors import Shapes
 from fedwright.transport import records
 
-Shapes = Mapping[str, tuple[str, list[int]]]
-
 _HEADER_BYTES_PER_TENSOR = 1024
-_WIDEST_TYPE = {"F32": 4}
+_TYPES = {f"{kind.upper()}{8 * size}": f"<{kind}{size}" for kind in "fiu" for size in (1, 2, 4, 8)} | {
+    "BOOL": "?",
+    "C64": "<c8",
+}
 
 
 def size_limit(expected: Shapes) -> int:
     """The most bytes that a file of these tensors can take."""
-    data = sum(math.prod(shape) * _WIDEST_TYPE.get(kind, 8) for kind, shape in expected.values())
+    data = sum(math.prod(shape) * np.dtype(_TYPES[kind]).itemsize for kind, shape in expected.values())
     return data + header_limit(expected)
 
 
@@ -30,37 +31,50 @@ def header_limit(expected: Shapes) -> int:
 
 
 class TensorFile(Mapping[str, Array]):
-    """An upload on disk. Opening it checks names, types and shapes against `expected`, before any tensor is read."""
+    """An upload, in memory or on disk. Opening it checks names, types and shapes against `expected`."""
 
-    def __init__(self, message: Message, expected: Shapes, scratch: Path) -> None:
+    def __init__(self, message: Message, expected: Shapes, scratch: object = None) -> None:
         array = records.array_of(message.content, "weights")
         if array is None:
             raise Refusal.malformed("it holds no tensors")
-        if not isinstance(array, records.Spooled):  # a stock SuperLink hands it over in memory
-            data, array = array.data, records.Spooled(scratch / uuid.uuid4().hex)
-            array.path.write_bytes(data)
-        self._array, self._expected = array, expected
-        with array.path.open("rb") as file:
-            if int.from_bytes(file.read(8), "little") > header_limit(expected):
-                raise Refusal.malformed("it lists more tensors than the model has")
+        self._array, self._expected = array, expected  # a spooled file lasts as long as its array
         try:
-            self._file = safe_open(array.path, "numpy", backend="pread")
+            found = self._open(array.path) if isinstance(array, records.Spooled) else self._load(array.data)
         except SafetensorError:
             raise Refusal.malformed("it is no safetensors file") from None
-        if set(self._file.keys()) != set(expected):
+        if found.keys() != expected.keys():
             raise Refusal.malformed("its tensors are not the model's")
         for name, (kind, shape) in expected.items():
-            found = self._file.get_slice(name)
-            if (found.get_dtype(), found.get_shape()) != (kind, shape):
+            if found[name] != (kind, shape):
                 raise Refusal.malformed(f"{name} has the wrong type or shape")
 
+    def _open(self, path: Path) -> Shapes:
+        with path.open("rb") as start:
+            self._limit_header(start.read(8))
+        file = safe_open(path, "numpy", backend="pread")
+        self._read: Callable[[str], Array] = file.get_tensor
+        slices = {name: file.get_slice(name) for name in file.keys()}  # noqa: SIM118 (it is no mapping)
+        return {name: (each.get_dtype(), each.get_shape()) for name, each in slices.items()}
+
+    def _load(self, data: bytes) -> Shapes:
+        self._limit_header(data[:8])
+        raw = dict(deserialize(data))
+        self._read = lambda name: np.frombuffer(raw[name]["data"], _TYPES[raw[name]["dtype"]]).reshape(
+            raw[name]["shape"]
+        )
+        return {name: (each["dtype"], each["shape"]) for name, each in raw.items()}
+
+    def _limit_header(self, length: bytes) -> None:
+        if int.from_bytes(length, "little") > header_limit(self._expected):
+            raise Refusal.malformed("it lists more tensors than the model has")
+
     def require_finite(self) -> None:
-        if not all_finite(self):
+        floating = (name for name, (kind, _) in self._expected.items() if kind.startswith("F"))
+        if not all(np.isfinite(self[name]).all() for name in floating):
             raise Refusal.diverged()
 
     def __getitem__(self, name: str) -> Array:
-        tensor: Array = self._file.get_tensor(name)
-        return tensor
+        return self._read(name)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._expected)

@@ -8,21 +8,27 @@ from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
+import safetensors.numpy
 from flwr.app import Context, Error, Message, RecordDict
 from flwr.clientapp import ClientApp
 
 from fedwright.api.launch import SiteLaunch
-from fedwright.api.protocol import Evaluate, Instruction, Train
+from fedwright.api.masking import Advertised, Roster
+from fedwright.api.plan import plan
+from fedwright.api.protocol import Answer, Evaluate, Instruction, Train
+from fedwright.compression import halve
 from fedwright.errors import SiteCode, SiteError
 from fedwright.site.guard import refuse
 from fedwright.site.holdings import Holding
+from fedwright.site.masker import Masker
+from fedwright.site.record import Record
 from fedwright.site.volume import Volume
 from fedwright.transport import records
 
 if TYPE_CHECKING:
     from fedwright.site.worker import Worker
 
-_Order = TypeVar("_Order", bound=Instruction)
+_Order = TypeVar("_Order", bound=Instruction | Roster)
 
 log = logging.getLogger(__name__)
 
@@ -33,10 +39,13 @@ class SiteApp:
         self.volume = Volume(launch.state, launch.uid)
         self.failure: SiteCode | None = None
         """What the last message failed with."""
+        self._masker, self._record = Masker(launch, self.volume), Record(launch, self.volume)
         self.app = ClientApp()
         self.app.query("describe")(self._handler(self._describe))
         self.app.query("share")(self._handler(self._share))
+        self.app.query("deliver")(self._handler(self._deliver))
         self.app.train()(self._handler(self._train))
+        self.app.train("mask")(self._handler(self._mask))
         self.app.evaluate()(self._handler(self._evaluate))
 
     def warm_up(self) -> None:
@@ -67,13 +76,38 @@ class SiteApp:
         return records.content(self._worker.describe())
 
     def _train(self, content: RecordDict) -> RecordDict:
-        broadcast = records.bytes_of(content, "broadcast")
-        answer, upload = self._worker.train(_order(content, Train), _weights(content), broadcast)
+        order, model = _order(content, Train), _tensors(content)
+        answer, upload = self._worker.train(order, model, records.bytes_of(content, "broadcast"))
         log.info("trained on %d images in %.1f s", answer.images, answer.seconds)
+        if order.run in self._masked_runs:
+            advert = self._masker.advertise(order, answer.images, model, upload)
+            return records.content(Advertised(**dict(answer), advert=advert))
+        if self._launch.spec.training.compression == "float16":
+            upload = safetensors.numpy.save(halve(safetensors.numpy.load(upload), safetensors.numpy.load(model)))
         return records.content(answer, weights=upload)
 
+    @cached_property
+    def _masked_runs(self) -> set[int]:
+        """By this site's own copy of the spec. A local baseline uploads nothing, and a centralised one is pooled."""
+        cells = plan(self._launch.spec, self._worker.describe().head)
+        runs = [run for cell in cells for run in cell.runs if self._launch.spec.privacy.secure_aggregation]
+        return {run.index for run in runs if run.arm == "federated"}
+
+    def _mask(self, content: RecordDict) -> RecordDict:
+        return records.content(self._answer(), weights=self._masker.mask(_order(content, Roster)))
+
+    def _deliver(self, content: RecordDict) -> RecordDict:
+        from fedwright.site.delivery import receive
+
+        self._record.note("received", "results", content)
+        receive(self._launch, self.volume, _tensors(content), _tensors(content, "result"))
+        return records.content(self._answer())
+
+    def _answer(self) -> Answer:
+        return Answer(fingerprint=self._worker.describe().fingerprint)
+
     def _evaluate(self, content: RecordDict) -> RecordDict:
-        return records.content(self._worker.evaluate(_order(content, Evaluate), _weights(content)))
+        return records.content(self._worker.evaluate(_order(content, Evaluate), _tensors(content)))
 
     def _share(self, content: RecordDict) -> RecordDict:
         answer, model = self._worker.share(_order(content, Instruction))
@@ -83,9 +117,13 @@ class SiteApp:
         def handle(message: Message, context: Context) -> Message:
             try:
                 content, self.failure = answer(message.content), None
+                self._record.note("sent", message.metadata.message_type, content)
                 return Message(records.sign(content, self._launch.site), reply_to=message)
             except Exception as error:
-                return Message(Error(0, self.fail(error).value), reply_to=message)
+                code = self.fail(error).value
+                with suppress(SiteError):  # the volume may be the very thing that failed
+                    self._record.note("sent", f"error {code}", records.content(code))
+                return Message(Error(0, code), reply_to=message)
 
         return handle
 
@@ -111,7 +149,7 @@ def _order(content: RecordDict, kind: type[_Order]) -> _Order:
         raise refuse(f"it is malformed: {error}") from error
 
 
-def _weights(content: RecordDict) -> bytes:
-    if (weights := records.bytes_of(content, "weights")) is None:
-        raise refuse("it carries no model")
-    return weights
+def _tensors(content: RecordDict, name: str = "weights") -> bytes:
+    if (data := records.bytes_of(content, name)) is None:
+        raise refuse(f"it carries no {name}")
+    return data

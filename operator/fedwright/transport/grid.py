@@ -17,6 +17,8 @@ from fedwright.errors import SiteCode
 from fedwright.transport import flower, records
 from fedwright.transport.wire import Head, Receiver, Sender, WireError
 
+IN_MEMORY = 160 << 20
+"""What all sites' uploads may take together. Larger ones wait on disk, so memory does not grow with the sites."""
 _FIRST_NODE = 2  # Flower reserves 1 for the server
 
 
@@ -152,7 +154,8 @@ class StreamGrid(Grid):
 
     def converse(self, site: str, stream: Stream, incoming: Iterator[bytes]) -> Iterator[bytes]:
         """The frames for a site's stream: each waiting message, once the one before it is answered."""
-        node, sender, receiver = self._node(site), Sender(remember=True), Receiver(incoming, self._spool)
+        node, sender = self._node(site), Sender(remember=True)
+        receiver = Receiver(incoming, self._spool, IN_MEMORY // len(self._nodes))
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: node.waiting or node.stream is not stream or self._succeeded is not None)

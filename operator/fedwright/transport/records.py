@@ -62,6 +62,12 @@ def bytes_of(records: RecordDict, name: str) -> bytes | None:
     return None if array is None else array.data
 
 
+def parts(records: RecordDict) -> list[bytes]:
+    """All that a message carries: its body, and then its arrays."""
+    bodies = [str(text).encode() for text in of_kind(records, ConfigRecord).get(_BODY, ConfigRecord()).values()]
+    return [*bodies, *(array.data for record in of_kind(records, ArrayRecord).values() for array in record.values())]
+
+
 def sign(records: RecordDict, site: str) -> RecordDict:
     records[SENDER] = ConfigRecord({"site": site})
     return records

@@ -70,10 +70,10 @@ class Sender:
 
 
 class Receiver:
-    """One direction of one stream. With a `spool` folder, arrays go to disk instead of memory."""
+    """One direction of one stream. With a `spool` folder, it keeps nothing, and a large message goes to disk."""
 
-    def __init__(self, frames: Iterator[bytes], spool: Path | None = None) -> None:
-        self._frames, self._spool = frames, spool
+    def __init__(self, frames: Iterator[bytes], spool: Path | None = None, spool_above: int = -1) -> None:
+        self._frames, self._spool, self._spool_above = frames, spool, spool_above
         self._last: dict[tuple[str, str], Array] = {}
         self.bytes_read = 0
 
@@ -88,7 +88,7 @@ class Receiver:
         if {array.record for array in head.arrays} & set(head.configs):
             raise WireError("a message names one record twice")
         records = RecordDict({name: ConfigRecord(dict(values)) for name, values in head.configs.items()})
-        arrays = {(array.record, array.name): self._array(array) for array in head.arrays}
+        arrays = {(array.record, array.name): self._array(array, size) for array in head.arrays}
         grouped: dict[str, ArrayRecord] = {}
         for (record, name), array in arrays.items():  # one by one, since the constructor would copy a `Spooled`
             grouped.setdefault(record, ArrayRecord())[name] = array
@@ -97,12 +97,12 @@ class Receiver:
             self._last = arrays
         return head, records
 
-    def _array(self, head: ArrayHead) -> Array:
+    def _array(self, head: ArrayHead, total: int) -> Array:
         if head.repeat:
             if (known := self._last.get((head.record, head.name))) is None:
                 raise WireError("a message repeats an array that was never sent")
             return known
-        if self._spool is None:
+        if self._spool is None or total <= self._spool_above:
             return as_array(b"".join(self._chunks(head.size)))
         spooled = Spooled(self._spool / uuid.uuid4().hex)
         with spooled.path.open("wb") as file:
