@@ -1,6 +1,7 @@
 """Images a second at one site, beside DataLoader loops over the same files: `python -m benchmarks.training`.
 
-Each loop warms up for an epoch and is then timed, augmentation included. `--all` adds every model and strategy.
+Each loop warms up for an epoch and is then timed, augmentation included. `--all` adds every model and strategy,
+and differential privacy.
 """
 
 import argparse
@@ -8,6 +9,7 @@ import gc
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 import torch
 import torch.nn.functional as F
@@ -15,11 +17,16 @@ import torchvision
 from torchvision import transforms as T
 
 from benchmarks.fixtures import trainer_for, write_jpegs
+from benchmarks.page import target
 from fedwright.api.catalog import MODELS, STRATEGIES
 from fedwright.machine import reuse_freed_memory, usable_cpus
+from fedwright.site import compiler, graph
 from fedwright.site.device import Device, open_device
+from fedwright.site.trainer import Trainer
 
 BATCH = 64
+TARGETS = {"resnet18": 20, "densenet121": 10}
+"""On a GPU, times the tuned DataLoader loop."""
 _SCALE = [T.ToTensor(), T.Normalize([0.5] * 3, [0.5] * 3)]
 OCT = {"preset": "oct"}
 OCT_TRANSFORM = [
@@ -62,23 +69,34 @@ def data_loader_rate(model: str, root: Path, transform: list, device: Device, *,
     return epoch()
 
 
-def fedwright_rate(model: str, root: Path, task: dict, device: Device, strategy: str = "fedavg") -> tuple[float, str]:
+def private_trainer_for(document: dict, state: Path, device: Device) -> Trainer:
+    from fedwright.site.dp_sgd import PrivateTrainer
+
+    base = trainer_for(document, state, device)
+    return PrivateTrainer(base.run, base.site, base.network, type(base.learner), base.images, device, noise=1.0)
+
+
+def fedwright_rate(
+    model: str, root: Path, task: dict, device: Device, *, compiled: bool = False, **fields: dict
+) -> tuple[float, str]:
+    """`fields` replace the spec's. `compiled` takes the run to be long enough to repay that."""
     data = {"path": str(root), "oneImagePerPatient": True, "split": {"validation": 0.01, "test": 0.01}}
     spec = {
         "task": task | {"classes": ["a", "b"]},
         "model": {"name": model},
-        "strategy": {"name": strategy},
         "training": {"batchSize": BATCH, "rounds": 2, "localEpochs": 2 if device.is_gpu else 1},
         "sites": [{"name": root.name, "data": data}, {"name": "other", "data": data}],
-    }
+    } | fields
     gc.collect()
-    trainer = trainer_for(spec, root.parent / "state", device)
+    trainer = (private_trainer_for if "privacy" in spec else trainer_for)(spec, root.parent / "state", device)
     started = time.perf_counter()
-    trainer.train(1, {})
-    trainer.train(2, {})
-    warm_up = time.perf_counter() - started - 2 * trainer.seconds
-    how = f"{'CUDA graph' if trainer.uses_graph else 'eager'}, {max(0, warm_up):.0f} s to warm up"
-    return trainer.batches(2).size / trainer.seconds, how
+    with mock.patch.object(compiler, "repays", return_value=compiled):
+        trainer.train(1, {})
+        first = trainer.seconds
+        trainer.train(2, {})
+    warm_up = time.perf_counter() - started - first - trainer.seconds
+    how = "compiled CUDA graph" if trainer.compiled else "CUDA graph" if trainer.uses_graph else "eager"
+    return trainer.batches(2).size / trainer.seconds, f"{how}, {warm_up:.0f} s to warm up"
 
 
 def show(name: str, rate: float, remark: str = "") -> float:
@@ -94,8 +112,57 @@ def compare(model: str, root: Path, task: dict, transform: list, device: Device)
     workers = max(1, usable_cpus() - 2) if device.is_gpu else 0
     tuned = baseline(f"tuned DataLoader loop, {workers} workers", workers, tuned=True)
     reuse_freed_memory()  # as a site does; the baselines above ran as their authors' programs would
-    rate, how = fedwright_rate(model, root, task, device)
-    show("fedwright", rate, f"{rate / plain:.1f}× float32, {rate / tuned:.1f}× tuned ({how})")
+    for compiled in [False, True] if device.is_gpu else [False]:
+        rate, how = fedwright_rate(model, root, task, device, compiled=compiled)
+        gains = f"{rate / plain:.1f}× float32, {rate / tuned:.1f}× tuned"
+        verdict = f", {target(f'{TARGETS[model]}×', rate >= TARGETS[model] * tuned)}" * device.is_gpu
+        show("fedwright" + ", in a long run" * compiled, rate, f"{gains}{verdict} ({how})")
+
+
+def bare_rate(model: str, root: Path, device: Device) -> float:
+    """A model's forward and backward passes alone, on one batch that is ready, captured as the trainer would."""
+    data = {"path": str(root), "oneImagePerPatient": True}
+    spec = {
+        "task": OCT | {"classes": ["a", "b"]},
+        "model": {"name": model},
+        "sites": [{"name": root.name, "data": data}],
+    }
+    trainer = trainer_for(spec, root.parent / "state", device)
+    network, size = trainer.network.train(), trainer.run.preprocessing.size
+    images = torch.randn(BATCH, size, size, 3, device=device.torch).permute(0, 3, 1, 2)
+
+    def passes() -> None:
+        network.zero_grad()
+        with torch.autocast(device.torch.type, torch.bfloat16, device.bfloat16, cache_enabled=False):
+            output = network(images)
+        output.sum().backward()
+
+    step, count = (graph.capture(passes, []), 50) if device.is_gpu else (passes, 3)
+    for _ in range(2):  # the first warms up
+        started = time.perf_counter()
+        for _ in range(count):
+            step()
+        network.head.weight.grad.sum().item()
+    return count * BATCH / (time.perf_counter() - started)
+
+
+def variants(scans: Path, device: Device) -> None:
+    def against(name: str, measured: tuple[float, str], reference: float) -> None:
+        rate, how = measured
+        show(name, rate, f"{rate / reference:4.0%}, {target('80%', rate >= 0.8 * reference)} ({how})")
+
+    print("Strategies, ResNet18 at 128 px, against FedAvg (apfl and ditto train two models, so against half of it)")
+    fedavg = show("fedavg", *fedwright_rate("resnet18", scans, OCT, device))
+    for name in [name for name in STRATEGIES if name != "fedavg"]:
+        measured = fedwright_rate("resnet18", scans, OCT, device, strategy={"name": name})
+        against(name, measured, fedavg / 2 if name in ("apfl", "ditto") else fedavg)
+    print("Differential privacy, ResNet18 at 128 px, against FedAvg without it")
+    for layers in ("head", "norms", "all"):
+        privacy = {"differential": {"epsilon": 8, "layers": layers}}
+        against(f"layers: {layers}", fedwright_rate("resnet18", scans, OCT, device, privacy=privacy), fedavg)
+    print("Models, FedAvg at 128 px (inception-v3 at 299), against their forward and backward passes alone")
+    for model in MODELS:
+        against(model, fedwright_rate(model, scans, OCT, device), bare_rate(model, scans, device))
 
 
 def main() -> None:
@@ -113,12 +180,7 @@ def main() -> None:
             radiographs = write_jpegs(Path(folder, "radiographs"), 716, (1942, 2175))
             compare("densenet121", radiographs, CEPHALOGRAM, CEPHALOGRAM_TRANSFORM, device)
         if everything:
-            print("Strategies, ResNet18 at 128 px (apfl and ditto train two models)")
-            for strategy in STRATEGIES:
-                show(strategy, *fedwright_rate("resnet18", scans, OCT, device, strategy))
-            print("Models, FedAvg at 128 px (inception-v3 at 299)")
-            for model in MODELS:
-                show(model, *fedwright_rate(model, scans, OCT, device))
+            variants(scans, device)
 
 
 if __name__ == "__main__":

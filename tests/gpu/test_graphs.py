@@ -8,8 +8,10 @@ import torch
 from torch import nn
 
 from benchmarks.fixtures import trainer_for
-from fedwright.api.catalog import STRATEGIES
+from benchmarks.training import private_trainer_for
+from fedwright.api.catalog import MODELS, STRATEGIES
 from fedwright.models import weights
+from fedwright.site import compiler, entropy
 from fedwright.site.device import open_device
 from fedwright.site.trainer import Trainer
 from fedwright.strategies import server_half
@@ -91,6 +93,55 @@ def test_replay_trains_to_the_same_weights_as_eager_mode(strategy, state, gpu):
 )
 def test_replay_equals_eager_mode_under_other_settings(fields, state, gpu):
     assert_replay_equals_eager(spec(**fields), state, gpu)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_no_model_falls_off_the_graph(model, state, gpu):
+    document = spec(model=model)
+    document["task"]["imageSize"] = max(64, MODELS[model].min_image_size)
+    trainer = trainer_for(document, state, gpu)
+    assert np.isfinite(trainer.train(1, {}).loss)
+    assert trainer.uses_graph
+
+
+@pytest.mark.parametrize("strategy", ["fedavg", "apfl"])
+def test_a_long_run_is_compiled_and_trains_as_eager_mode_does(strategy, state, gpu, monkeypatch):
+    if not compiler.present():
+        pytest.skip("GPU tier: no Triton or no C compiler")
+    monkeypatch.setattr(compiler, "repays", lambda *_: True)
+    document = spec(strategy, precision="float32", optimizer={"name": "sgd", "learningRate": 0.001})
+    compiled, eager = trainer_for(document, state, gpu), trainer_for(document, state, gpu, graphs=False)
+    first = torch.cat([p.detach().flatten() for p in eager.learner.parameters()])
+    for trainer, number in itertools.product((compiled, eager), (1, 2, 3)):
+        trainer.train(number, {})
+    ours, theirs = (torch.cat([p.detach().flatten() for p in each.learner.parameters()]) for each in (compiled, eager))
+    assert compiled.compiled and compiled.uses_graph
+    assert (ours - theirs).norm() < 0.05 * (theirs - first).norm()  # fused kernels round differently
+
+
+def test_a_compiler_that_fails_changes_nothing(state, gpu, monkeypatch):
+    def broken(part, **options):
+        return lambda batch: part(batch) + 1 / 0
+
+    monkeypatch.setattr(compiler, "repays", lambda *_: True)
+    monkeypatch.setattr(compiler, "present", lambda: True)
+    monkeypatch.setattr(torch, "compile", broken)
+    assert_replay_equals_eager(spec(), state, gpu)
+
+
+@pytest.mark.parametrize("layers", ["head", "norms", "all"])
+def test_differential_privacy_clips_as_on_the_cpu_and_trains(layers, state, gpu, monkeypatch):
+    privacy = {"privacy": {"differential": {"epsilon": 8, "layers": layers}}}
+    assert np.isfinite(private_trainer_for(spec() | privacy, state, gpu).train(1, {}).loss)
+
+    def gradient(device):
+        trainer = private_trainer_for(spec(augmentation="none", precision="float32") | privacy, state, device)
+        trainer.set_gradients(trainer.training_rows[:8])
+        return torch.cat([p.grad.flatten().cpu() for p in trainer.learner.parameters() if p.requires_grad])
+
+    monkeypatch.setattr(entropy, "normal_like", lambda like: torch.zeros_like(like, dtype=torch.float64))
+    there, here = gradient(gpu), gradient(open_device("cpu", 2))
+    assert (there - here).norm() < 0.01 * here.norm()
 
 
 def test_images_streamed_from_the_host_train_like_resident_ones(state, gpu):

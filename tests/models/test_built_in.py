@@ -6,6 +6,7 @@ import math
 import pytest
 import torch
 import torch.nn.functional as F
+import torchvision
 
 from fedwright.api.catalog import MODELS
 from fedwright.cli.models import models_command
@@ -36,6 +37,19 @@ PARAMETERS = {
 def test_parameter_counts(name):
     classes, parameters = PARAMETERS[name]
     assert count_parameters(name, classes, 224) == parameters
+
+
+@pytest.mark.parametrize(("name", "head"), [("resnet18", "fc"), ("densenet121", "classifier")])
+def test_resnet_and_densenet_are_torchvisions(name, head):
+    torch.manual_seed(0)
+    ours, theirs = build(name, "class", 2, 32).body, torchvision.models.get_model(name)
+    setattr(theirs, head, torch.nn.Identity())
+    assert [*ours.state_dict()] == [*theirs.state_dict()]
+    for mine, other in zip(ours.parameters(), theirs.parameters(), strict=True):
+        assert mine.std().item() == pytest.approx(other.std().item(), rel=0.05)
+    theirs.load_state_dict(ours.state_dict())
+    images = torch.randn(3, 3, 40, 40)
+    assert torch.equal(ours(images), theirs(images))
 
 
 @pytest.mark.slow

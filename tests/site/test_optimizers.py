@@ -29,9 +29,9 @@ def test_each_round_steps_as_a_new_plain_optimiser(given, plain, options):
     torch.manual_seed(0)
     theirs = torch.randn(3, 4, 2, 2, requires_grad=True)
     ours, rate = theirs.detach().to(memory_format=torch.channels_last).requires_grad_(), torch.zeros(())
-    fused = optimizers.create([ours], first_run(tiny_spec(training={"optimizer": given})).steps["north"], rate)
+    fused = optimizers.Optimizer([ours], first_run(tiny_spec(training={"optimizer": given})).steps["north"], rate)
     for _ in range(3):
-        optimizers.reset(fused)
+        fused.reset()
         fresh = plain([theirs], foreach=False, fused=False, **options)
         for value in (0.1, 0.05, 0.2):
             rate.fill_(value)

@@ -6,9 +6,10 @@ from typing import Literal, TypeVar
 
 from fedwright.api import presets, search
 from fedwright.api.base import Document
-from fedwright.api.catalog import STRATEGIES
+from fedwright.api.catalog import MODELS, STRATEGIES, TIMM_PREFIX
 from fedwright.api.experiment import ExperimentSpec
 from fedwright.api.images import Preprocessing
+from fedwright.api.privacy import Differential
 from fedwright.api.sites import Site
 from fedwright.api.study import Study
 from fedwright.api.task import Head
@@ -71,6 +72,9 @@ class Run(Document):
     steps: dict[str, Steps]
     """By site."""
     searched: search.Values
+    differential: Differential | None = None
+    group_norm: bool = False
+    """Whether GroupNorm stands in for BatchNorm, which mixes the images of a batch."""
     newcomer: str | None = None
     """A site that is left out of training, to be tested as a newcomer."""
 
@@ -196,6 +200,8 @@ def _run(
 ) -> Run:
     training, strategy = search.apply(values, spec.training, strategy)
     study, entry, recipe = spec.study or Study(), STRATEGIES[strategy.name], presets.recipe(spec.task, head)
+    if differential := _differential(spec, model):
+        recipe = presets.with_noise(recipe, head, differential.layers or "all")
     schedule = training.schedule or Schedule(name=recipe.schedule, warmup=recipe.warmup)
     trainers: dict[str, Site | None] = {POOLED: None} if arm == "centralized" else {s.name: s for s in spec.sites}
     return Run(
@@ -223,7 +229,18 @@ def _run(
             for name, site in trainers.items()
         },
         searched=values,
+        differential=differential,
+        group_norm=differential is not None,
     )
+
+
+def _differential(spec: ExperimentSpec, model: Model) -> Differential | None:
+    given, entry = spec.privacy.differential, MODELS.get(model.name)
+    if given is None or given.layers:
+        return given
+    published = entry.hub if entry else model.name.startswith(TIMM_PREFIX)
+    pretrained = spec.start_from or model.weights or (published and model.pretrained is not False)
+    return given.model_copy(update={"layers": "head" if pretrained else "all"})
 
 
 def _steps(own: SiteTraining, shared: Training, recipe: presets.Recipe, needs_sgd: bool) -> Steps:

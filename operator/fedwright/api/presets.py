@@ -7,6 +7,7 @@ from typing import Literal
 from fedwright.api.base import Document
 from fedwright.api.catalog import MODELS
 from fedwright.api.images import Canvas, Preprocessing
+from fedwright.api.privacy import Layers
 from fedwright.api.task import Head, Task
 from fedwright.api.training import ScheduleName
 
@@ -70,6 +71,12 @@ def recipe(task: Task, head: Head) -> Recipe:
     if task.augmentation == "paper" and task.preset == "cephalogram":
         return replace(preset, augmentation=Augmentation(resized_crop=True, flip=0.5))
     return preset
+
+
+def with_noise(preset: Recipe, head: Head, layers: Layers) -> Recipe:
+    """Under differential privacy: large batches, which average the noise, and longer steps the fewer weights train."""
+    rate = {"head": 0.03, "norms": 0.01, "all": 0.002}[layers] if head == "class" else 0.002
+    return replace(preset, batch_size=128, learning_rate=rate, sgd_learning_rate=0.3)
 
 
 def preprocessing(task: Task, preset: Recipe, model: str) -> Preprocessing:

@@ -11,13 +11,14 @@ from safetensors import SafetensorError, safe_open
 from fedwright.api.card import METADATA_KEY, ModelCard
 from fedwright.api.task import SKELETAL_CLASSES
 from fedwright.errors import InputError
+from fedwright.registry.sources import current_file
 
 _FILE = "model.safetensors"
 
 
 def model_file(path: Path) -> Path:
-    """`path` is a model file, or a result folder that holds one."""
-    file = path / _FILE if path.is_dir() else path
+    """`path` is a model file, a result folder that holds one, or a registry."""
+    file = (current_file(path) or path / _FILE) if path.is_dir() else path
     if not file.is_file():
         raise InputError(f"there is no model at {file}; give the {_FILE} of a finished experiment")
     return file

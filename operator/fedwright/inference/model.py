@@ -13,7 +13,7 @@ from fedwright.api.card import ModelCard
 from fedwright.api.catalog import MODELS
 from fedwright.errors import InputError
 from fedwright.inference.card import model_file, opened, read_card
-from fedwright.models import weights
+from fedwright.models import group_norm, weights
 from fedwright.models.build import build
 from fedwright.models.network import channels_last
 from fedwright.strategies import site_half
@@ -61,6 +61,8 @@ def load_model(path: Path) -> Classifier:
             network = build(card.model, card.head, len(card.classes), card.preprocessing.size)
     except InputError as error:
         raise InputError(f"{file} holds a {card.model}, which cannot be built here: {error}") from error
+    if card.group_norm:
+        group_norm.convert(network)
     strategy = site_half(card.strategy)
     strategy.adapt(network)
     module = strategy.personalize(network) if card.site else network

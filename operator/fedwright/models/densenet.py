@@ -2,8 +2,9 @@
 
 import torch
 import torch.nn.functional as F
-import torchvision
 from torch import Tensor, nn
+
+from fedwright.models import dense_features
 
 CHANNELS, REDUCED = 1024, 64
 OPTIONAL_LAYERS = ("gate.",)
@@ -12,6 +13,8 @@ OPTIONAL_LAYERS = ("gate.",)
 
 class ChannelGate(nn.Module):
     """Squeeze-excitation, or with `use_max` channel attention."""
+
+    fresh = True
 
     def __init__(self, use_max: bool) -> None:
         super().__init__()
@@ -26,6 +29,8 @@ class ChannelGate(nn.Module):
 
 
 class SpatialGate(nn.Module):
+    fresh = True
+
     def __init__(self) -> None:
         super().__init__()
         self.conv = nn.Conv2d(2, 1, 7, padding=3, bias=False)
@@ -40,7 +45,7 @@ class DenseNet(nn.Module):
 
     def __init__(self, classes: int, *gates: nn.Module, grids: tuple[int, ...] = (1,)) -> None:
         super().__init__()
-        self.features: nn.Sequential = torchvision.models.densenet121().features
+        self.features: nn.Sequential = dense_features.features()
         self.gate = nn.Sequential(nn.ReLU(inplace=True), *gates)
         self.grids = grids
         self.classifier = nn.Linear(CHANNELS * sum(side * side for side in grids), classes)

@@ -90,6 +90,9 @@ class LandmarkNetwork(Network):
         points = (_blended(direct) + torch.stack([-x, y], dim=2)) / 2
         return torch.cat([points.flatten(1), (direct.facing - mirrored.facing) / 2], dim=1)
 
+    def pretrained_layers(self) -> list[nn.Module]:
+        return [layer for part in self.modules() if isinstance(part, Decoder) for layer in part.backbone.modules()]
+
     def sight(self, images: Tensor) -> Sighting:
         first, facing = self.overview(images)
         centers = first.points().detach()

@@ -15,11 +15,19 @@ class Network(nn.Module):
         self.head = head
         self.plain_layout = False
         """Whether the body fails on channels-last tensors, as one that flattens with `view` does."""
+        self.centered = False
+        """Whether each image's features lose their mean."""
         self.register_state_dict_post_hook(_drop_aliases)  # type: ignore[no-untyped-call]
 
     def features(self, images: Tensor) -> Tensor:
         features: Tensor = self.body(images.contiguous() if self.plain_layout else images)
-        return features.float()
+        features = features.float()
+        return features - features.mean(1, keepdim=True) if self.centered else features
+
+    def pretrained_layers(self) -> list[nn.Module]:
+        """The layers that pretrained weights cover. One that they do not is marked `fresh`."""
+        fresh = {layer for part in self.body.modules() if getattr(part, "fresh", False) for layer in part.modules()}
+        return [layer for layer in self.body.modules() if layer not in fresh]
 
     def forward(self, images: Tensor) -> Tensor:
         features = self.features(images)

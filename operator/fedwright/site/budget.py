@@ -1,8 +1,109 @@
-"""The differential privacy that has been spent on a data set."""
+"""An experiment's differential privacy at one site: how much noise it needs, and what may leave.
+
+A round's outcome leaves the site once. Whoever asks for that round again gets the same outcome, which tells them
+nothing new, and a round that was cut short was never seen, so it can be trained again.
+"""
+
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
 
 from fedwright.api.launch import SiteLaunch
+from fedwright.api.plan import plan
+from fedwright.api.privacy import NoisySteps, Spent
+from fedwright.api.rules_differential import DIFFERENTIAL_RULES
+from fedwright.api.task import Head
+from fedwright.errors import SiteCode, SiteError
+from fedwright.site import sampling
+from fedwright.site.accounts import Accounts
+from fedwright.site.guard import refuse
+from fedwright.site.images import Images
+from fedwright.site.volume import Volume
+
+_KEPT = 3  # a server whose newest checkpoint is damaged goes back to the one before
 
 
 class Budget:
+    """Making one refuses an experiment that the data set's cap has no room for."""
+
     def __init__(self, launch: SiteLaunch) -> None:
-        self._launch = launch
+        self._launch, self._wanted = launch, launch.spec.privacy.differential
+        self._volume = Volume(launch.state, launch.uid)
+        self._outcomes = self._volume.folder / "private" / "released"
+        self._noise: float | None = None
+        if self._wanted is None:
+            if launch.cap:
+                detail = "this data set has a privacy cap, which an experiment without privacy.differential would pass"
+                raise SiteError(SiteCode.BUDGET_SPENT, detail)
+            return
+        if broken := [violation for rule in DIFFERENTIAL_RULES for violation in rule.broken(launch.spec)]:
+            raise refuse(broken[0])
+        folder = self._volume.dataset(launch.dataset) / "budget"
+        self._accounts = Accounts(folder, f"{launch.uid}_{launch.site}", launch.name, self._wanted, launch.cap)
+
+    def noise(self, head: Head, images: Images) -> float:
+        """The one noise multiplier at which every round of every run together costs the experiment's epsilon."""
+        from fedwright.site import accountant
+
+        assert self._wanted is not None
+        if self._noise is None:
+            runs = [run for cell in plan(self._launch.spec, head) for run in cell.runs]
+            rows = {fold: sampling.training_rows(run, images) for fold, run in {r.fold: r for r in runs}.items()}
+            steps: Counter[float] = Counter()
+            for run in runs:
+                own = run.steps[self._launch.site]
+                per_epoch = sampling.steps_per_epoch(rows[run.fold], own)
+                steps[1 / per_epoch] += run.rounds * own.local_epochs * per_epoch
+            self._noise = accountant.calibrate(self._wanted, steps)
+        return self._noise
+
+    def release(self, run: int, round: int, cost: NoisySteps, train: Callable[[], bytes]) -> bytes:
+        """A round's outcome, which may now leave: the stored one, or else `train`'s, once it is stored and charged."""
+        name = f"run{run}-round{round}"
+        with self._accounts.rounds() as released:
+            if name in released:
+                return self._stored(name)
+            self._require_room([*released.values(), cost])
+        outcome = train()
+        with self._accounts.rounds() as released:
+            if name in released:  # by a second process of this site
+                return self._stored(name)
+            self._require_room([*released.values(), cost])
+            self._volume.write(self._outcomes / name, outcome)
+            released[name] = cost
+            for file in set(self._outcomes.iterdir()) - {self._outcomes / each for each in [*released][-_KEPT:]}:
+                with suppress(OSError):
+                    file.unlink()
+        return outcome
+
+    @property
+    def spent(self) -> Spent | None:
+        if self._wanted is None:
+            return None
+        with self._accounts.rounds() as released:
+            return self._cost_of([*released.values()])
+
+    def _cost_of(self, rounds: list[NoisySteps]) -> Spent:
+        from fedwright.site import accountant
+
+        assert self._wanted is not None
+        return accountant.spent(self._wanted, rounds)
+
+    def _require_room(self, rounds: list[NoisySteps]) -> None:
+        assert self._wanted is not None
+        if self._cost_of(rounds).epsilon > self._wanted.epsilon:
+            raise SiteError(
+                SiteCode.BUDGET_SPENT,
+                f"this round would pass the experiment's epsilon of {self._wanted.epsilon:g}, as it can if the "
+                "site's images changed on the way; start a new experiment",
+            )
+
+    def _stored(self, name: str) -> bytes:
+        try:
+            return (self._outcomes / name).read_bytes()
+        except OSError:
+            raise SiteError(
+                SiteCode.BUDGET_SPENT,
+                f"the server asks for {name} again, which is no longer stored. Training it twice would pass the "
+                "experiment's epsilon; restore the server's checkpoints, or start a new experiment",
+            ) from None

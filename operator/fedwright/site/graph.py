@@ -2,11 +2,15 @@
 
 import logging
 from collections.abc import Callable, Iterable
+from functools import partial
+from typing import TypeVar, cast
 
 import torch
 from torch import Tensor
 
 _WARM_UP_STEPS = 2
+
+_Part = TypeVar("_Part", bound=Callable[..., Tensor])
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +29,19 @@ def capture(step: Callable[[], None], state: Iterable[Tensor]) -> Callable[[], N
     finally:
         for tensor, value in saved:
             tensor.copy_(value)
+
+
+def capture_compiled(step: Callable[[_Part], None], part: _Part, state: Iterable[Tensor]) -> Callable[[], None] | None:
+    """A replay of `step`, given its `part` compiled, or None if that cannot be had."""
+    log.info("compiling the model, which the rounds that are left will repay")
+    try:
+        torch.compiler.reset()  # or a study's runs would use up the compiler's allowance for one function
+        compiled = partial(step, cast(_Part, torch.compile(part, dynamic=False)))
+        replay = capture(compiled, state)
+    except Exception as error:  # the compiler, and the tools that it runs, may raise anything
+        log.warning("compiling failed with %s, so training goes on without it", type(error).__name__)
+        return None
+    return None if replay is compiled else replay
 
 
 def _warm_up(step: Callable[[], None]) -> bool:

@@ -1,5 +1,7 @@
 """Fused optimisers whose learning rate is a tensor, and the schedules that set it."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -11,18 +13,49 @@ from fedwright.api.training import ScheduleName
 _ONE_CYCLE_START = 1 / 25
 
 
-def create(parameters: list[Tensor], steps: Steps, rate: Tensor) -> torch.optim.Optimizer:
-    if steps.optimizer == "sgd":
-        return torch.optim.SGD(parameters, rate, steps.momentum, weight_decay=steps.weight_decay, fused=True)
-    adam = torch.optim.AdamW if steps.optimizer == "adamw" else torch.optim.Adam
-    return adam(parameters, rate, steps.betas, weight_decay=steps.weight_decay, fused=True, capturable=rate.is_cuda)
+class Optimizer:
+    """torch's fused kernels, called directly: `torch.optim` imports the compiler, which takes over a second."""
 
+    def __init__(self, parameters: list[Tensor], steps: Steps, rate: Tensor) -> None:
+        self._parameters, self._steps, self._rate = parameters, steps, rate
+        self._state: dict[Tensor, list[Tensor]] = {}
 
-def reset(optimizer: torch.optim.Optimizer) -> None:
-    """Make an optimiser as new. In place, because a captured graph holds its state's addresses."""
-    state = [value for values in optimizer.state.values() for value in values.values() if isinstance(value, Tensor)]
-    if state:
-        torch._foreach_zero_(state)
+    def reset(self) -> None:
+        """Become as new. In place, because a captured graph holds the state's addresses."""
+        if state := [tensor for own in self._state.values() for tensor in own]:
+            torch._foreach_zero_(state)
+
+    def zero_grad(self) -> None:
+        for parameter in self._parameters:
+            parameter.grad = None
+
+    @torch.no_grad()
+    def step(self) -> None:
+        rows = [(p, p.grad, *self._state_of(p)) for p in self._parameters if p.grad is not None]
+        for dtype in {row[0].dtype for row in rows}:  # a kernel takes one type
+            self._apply(*map(list, zip(*(row for row in rows if row[0].dtype == dtype), strict=True)))
+
+    def _apply(self, parameters: list[Tensor], gradients: list[Tensor], *state: list[Tensor]) -> None:
+        steps = self._steps
+        shared: dict[str, Any] = {"lr": self._rate, "weight_decay": steps.weight_decay, "maximize": False}
+        if steps.optimizer == "sgd":
+            shared |= {"momentum": steps.momentum, "dampening": 0.0, "nesterov": False, "is_first_step": False}
+            torch._fused_sgd_(parameters, gradients, state[0] if state else [], **shared)
+            return
+        means, variances, counts = state
+        shared |= {"beta1": steps.betas[0], "beta2": steps.betas[1], "eps": 1e-8, "amsgrad": False}
+        torch._foreach_add_(counts, 1)
+        adam = torch._fused_adamw_ if steps.optimizer == "adamw" else torch._fused_adam_
+        adam(parameters, gradients, means, variances, [], counts, **shared)
+
+    def _state_of(self, parameter: Tensor) -> list[Tensor]:
+        if parameter not in self._state:
+            if self._steps.optimizer == "sgd":
+                like = [parameter] if self._steps.momentum else []
+            else:
+                like = [parameter, parameter, self._rate]
+            self._state[parameter] = [torch.zeros_like(tensor) for tensor in like]
+        return self._state[parameter]
 
 
 def factors(schedule: ScheduleName, warmup: float, steps: range, total: int) -> NDArray[np.float64]:

@@ -2,10 +2,11 @@
 
 from typing import NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from fedwright.api.plan import Run
-from fedwright.api.privacy import Spent
+from fedwright.api.privacy import NoisySteps, Spent
 from fedwright.api.protocol import Stamp, Train
 from fedwright.errors import InputError, SiteCode, SiteError
 from fedwright.models import weights
@@ -13,13 +14,14 @@ from fedwright.site.budget import Budget
 from fedwright.site.device import Device
 from fedwright.site.guard import refuse
 from fedwright.site.images import Images
-from fedwright.site.trainer import Trainer
+from fedwright.site.trainer import Outcome, Trainer
 from fedwright.site.volume import Volume
 from fedwright.strategies import site_half
 from fedwright.strategies.assemble import assemble
 from fedwright.strategies.newcomer import newcomer_to
 
 PRIVATE_FORMAT = {"format": "1"}
+_LOSS = "loss"
 
 
 class _Round(NamedTuple):
@@ -35,9 +37,18 @@ class Participant:
             network = assemble(run)
         except InputError as error:
             raise SiteError(SiteCode.MODEL_UNAVAILABLE, str(error)) from error
-        self.run, self._volume = run, volume
+        self.run, self._volume, self._budget = run, volume, budget
         learner = newcomer_to(strategy) if run.newcomer == site else strategy
-        self.trainer = Trainer(run, site, network, learner, images, device)
+        self._cost: NoisySteps | None = None
+        """Of a round, under differential privacy."""
+        self.trainer: Trainer
+        if run.differential:
+            from fedwright.site.dp_sgd import PrivateTrainer
+
+            self.trainer = PrivateTrainer(run, site, network, learner, images, device, budget.noise(run.head, images))
+            self._cost = self.trainer.cost
+        else:
+            self.trainer = Trainer(run, site, network, learner, images, device)
         self._all: dict[str, Tensor] = network.state_dict()
         private = strategy.private_names(network)
         self._shared = {name: tensor for name, tensor in self._all.items() if name not in private}
@@ -50,7 +61,7 @@ class Participant:
     @property
     def spent(self) -> Spent | None:
         """By the whole experiment so far, if it is differentially private."""
-        return None
+        return self._budget.spent
 
     @property
     def model(self) -> nn.Module:
@@ -84,7 +95,7 @@ class Participant:
                 extras = weights.from_bytes(broadcast) if broadcast else {}
             except ValueError as error:
                 raise refuse(f"its broadcast is malformed: {error}") from error
-            outcome = self.trainer.train(order.round, extras)
+            outcome = self._outcome(order.round, extras)
             self._trained = _Round(inputs, outcome.loss, weights.to_bytes(self._shared | outcome.extra_uploads))
         if self._private:
             self._volume.save_private(order.stamp, weights.to_bytes(self._private, PRIVATE_FORMAT), order.keep)
@@ -99,6 +110,24 @@ class Participant:
         self._holds = self._trained = None
         self._restore(state)
         return weights.to_bytes(self._all)
+
+    def _outcome(self, round: int, extras: dict[str, Tensor]) -> Outcome:
+        """Under differential privacy, the network ends as the round first left it, whatever it started from now."""
+        if self._cost is None:
+            return self.trainer.train(round, extras)
+        held = {f"shared/{name}": tensor for name, tensor in self._shared.items()} | self._private
+
+        def train() -> bytes:
+            loss, uploads = self.trainer.train(round, extras)
+            return weights.to_bytes(held | uploads | {_LOSS: torch.tensor(loss, dtype=torch.float64)}, PRIVATE_FORMAT)
+
+        released = self._budget.release(self.run.index, round, self._cost, train)
+        try:
+            stored = weights.from_bytes(released)
+            weights.fill(held, {name: stored.pop(name) for name in held})
+            return Outcome(stored.pop(_LOSS).item(), stored)
+        except (ValueError, KeyError) as error:
+            raise SiteError(SiteCode.STATE_LOST, f"the stored outcome of round {round} is damaged: {error}") from error
 
     def _restore(self, state: Stamp) -> None:
         if self._private:

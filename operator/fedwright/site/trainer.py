@@ -3,7 +3,7 @@
 import hashlib
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -15,12 +15,13 @@ from fedwright.api.plan import Run
 from fedwright.errors import SiteCode, SiteError
 from fedwright.models.network import Network, channels_last
 from fedwright.results.counts import Evaluation, count
-from fedwright.site import graph, optimizers
+from fedwright.site import compiler, graph, optimizers, sampling
 from fedwright.site.device import Device, untuned
-from fedwright.site.images import Images
+from fedwright.site.images import Images, Indices
 from fedwright.strategies.fedavg import Learner
 from fedwright.tasks import create_task
 from fedwright.tasks.augment import Augmenter
+from fedwright.tasks.task import Batch
 from fedwright.tasks.view import View
 
 
@@ -49,20 +50,21 @@ class Trainer:
         self.run, self.site, self.images, self.device = run, site, images, device
         self.steps = run.steps.get(site) or next(iter(run.steps.values()))  # a site only tests the centralised arm
         self.network = channels_last(network.to(device.torch))
-        self.training_rows = images.indices("train", run.fold, run.folds)
+        self.training_rows = sampling.training_rows(run, images)
         self.task = create_task(run.head, images.standard, self._class_weights())
         self.learner = strategy(self.network, self.task, run.settings, len(run.trainers))
         self.view = View(run.preprocessing)
         self.augment = Augmenter(self.view, run.augmentation).to(device.torch)
 
         # Equal batches: one shape to capture and tune, and no last batch so small that it upsets BatchNorm.
-        self.steps_per_epoch = math.ceil(len(self.training_rows) / self.steps.batch_size)
+        self.steps_per_epoch = sampling.steps_per_epoch(self.training_rows, self.steps)
         self.batch_size = max(2, math.ceil(len(self.training_rows) / self.steps_per_epoch))
         self._rows = torch.zeros(self.batch_size, dtype=torch.int64, device=device.torch)
         self._pixels = torch.zeros((self.batch_size, *images.shape), dtype=torch.uint8, device=device.torch)
         self._rate, self._loss = torch.zeros((), device=device.torch), torch.zeros((), device=device.torch)
-        self._optimizer = optimizers.create(self.learner.parameters(), self.steps, self._rate)
+        self._optimizer = optimizers.Optimizer(self.learner.parameters(), self.steps, self._rate)
         self._wants_graph = graphs and device.is_gpu
+        self._may_compile, self.compiled = True, False
         self.seconds = 0.0
         """Spent in the last round's epochs."""
         self._replay: Callable[[], None] | None = None
@@ -75,28 +77,38 @@ class Trainer:
         """One round's local epochs, from the weights that the network holds."""
         self.network.train()
         self.learner.predictor.train()
-        if self._wants_graph and self._replay is None:
-            self._replay = graph.capture(
-                self._step, [*self.network.state_dict().values(), *self.learner.state.values()]
-            )
-        step = self._replay or self._step
-
-        started = time.perf_counter()
-        batches, rates = self.batches(round), self.rates(round)
-        batches_there = torch.from_numpy(batches).to(self.device.torch)
-        rates_there = torch.from_numpy(rates).to(self._rate)
-        optimizers.reset(self._optimizer)
+        if self._wants_graph:
+            self._capture(round)
+        started, rates = time.perf_counter(), self.rates(round)
+        self._optimizer.reset()
         self.learner.begin(received)
         self._loss.zero_()
+        loss = self._epochs(round, torch.from_numpy(rates).to(self._rate))
+        self.seconds = time.perf_counter() - started
+        return Outcome(loss, self.learner.end(float(rates.sum())))
+
+    def _epochs(self, round: int, rates: Tensor) -> float:
+        """Take a step at each learning rate. Returns the mean loss."""
+        step, batches = self._replay or self._step, self.batches(round)
+        batches_there = torch.from_numpy(batches).to(self.device.torch)
         torch.manual_seed(round_seed(self.run.seed, self.site, round))
-        for rows, rows_there, rate in zip(batches, batches_there, rates_there, strict=True):
+        for rows, rows_there, rate in zip(batches, batches_there, rates, strict=True):
             self.images.pixels(rows, rows_there, out=self._pixels)
             self._rows.copy_(rows_there)
             self._rate.copy_(rate)
             step()
-        loss = self._loss.item() / len(batches)
-        self.seconds = time.perf_counter() - started
-        return Outcome(loss, self.learner.end(float(rates.sum())))
+        return self._loss.item() / len(batches)
+
+    def _capture(self, round: int) -> None:
+        """Capture the step before the first round, and once more, compiled, if the last round's time calls for it."""
+        state = [*self.network.state_dict().values(), *self.learner.state.values()]
+        left = self.seconds * (self.run.rounds - round + 1)
+        if self._replay is None:
+            self._replay = graph.capture(self._step, state)
+        elif self._may_compile and self.uses_graph and compiler.repays(left, len(self.learner.parameters())):
+            self._may_compile = False
+            if compiler.present() and (replay := graph.capture_compiled(self._step, self.learner.loss, state)):
+                self._replay, self.compiled = replay, True
 
     def batches(self, round: int) -> np.ndarray:
         """[step, image]. Each epoch shows every image, and a few twice to fill its last batch."""
@@ -111,11 +123,11 @@ class Trainer:
         shares = optimizers.factors(self.run.schedule, self.run.warmup, steps, self.run.rounds * length)
         return self.steps.learning_rate * shares
 
-    def _step(self) -> None:
+    def _step(self, loss_of: Callable[[Batch], Tensor] | None = None) -> None:
         batch = self.augment(*self.images.batch(self._pixels, self._rows))
         self._optimizer.zero_grad()
         with self._autocast(True):
-            loss = self.learner.loss(batch)
+            loss = (loss_of or self.learner.loss)(batch)
         loss.backward()
         with torch.no_grad():
             self._loss += loss + self.learner.regularize()
@@ -123,10 +135,17 @@ class Trainer:
             self.learner.after_step(self._rate)
 
     @torch.no_grad()
-    def evaluate(self, split: Split, model: nn.Module, angle_error: float | None = None) -> Evaluation:
-        """Count a model's predictions. The test runs in float32, as `fedwright predict` does."""
+    def evaluate(
+        self,
+        split: Split,
+        model: nn.Module,
+        angle_error: float | None = None,
+        rows: Indices | None = None,
+        withheld: Collection[int] = (),
+    ) -> Evaluation:
+        """Count a model's predictions on a split, or on some `rows` of it. The test is in float32, as `predict` is."""
         model.eval()
-        rows = self.images.indices(split, self.run.fold, self.run.folds)
+        rows = self.images.indices(split, self.run.fold, self.run.folds) if rows is None else rows
         rows_there = torch.from_numpy(rows).to(self.device.torch)
         size = self.batch_size * (4 if self.device.is_gpu else 1)
         outputs = []
@@ -142,7 +161,8 @@ class Trainer:
             raise SiteError(SiteCode.DIVERGED, f"the model's outputs on the {split} images are not finite")
         own_error = self.task.angle_error(output, targets)
         logits = self.task.logits(output, own_error if angle_error is None else angle_error).cpu().numpy()
-        return count(logits, self.images.labels[rows], self.images.patients[rows], loss=loss, angle_error=own_error)
+        labels, patients = self.images.labels[rows], self.images.patients[rows]
+        return count(logits, labels, patients, loss=loss, angle_error=own_error, withheld=withheld)
 
     def _autocast(self, wanted: bool) -> torch.autocast:
         enabled = wanted and self.device.bfloat16 and self.run.precision == "auto"

@@ -64,17 +64,19 @@ def average(name: str, uploads: list[Upload], images: int | None = None) -> Arra
     """One tensor's mean, weighted by training images (out of `images`) and summed in float64; integers' maximum."""
     images = images or sum(upload.images for upload in uploads)
     first = uploads[0].tensors[name]
+    if len(uploads) == 1 and uploads[0].images == images:
+        return np.asarray(first)
     if first.dtype.kind != "f":
         for upload in uploads[1:]:
             first = np.maximum(first, upload.tensors[name])
         return np.asarray(first)
-    total = np.multiply(first.reshape(-1), uploads[0].images / images, dtype=np.float64)
+    total = np.multiply(first.reshape(-1), uploads[0].images, dtype=np.float64)
     for upload in uploads[1:]:
         values = upload.tensors[name].reshape(-1)
         for start in range(0, len(total), _BLOCK):
             block = slice(start, start + _BLOCK)
-            total[block] += np.multiply(values[block], upload.images / images, dtype=np.float64)
-    return total.astype(first.dtype).reshape(first.shape)
+            total[block] += np.multiply(values[block], upload.images, dtype=np.float64)
+    return np.divide(total, images, out=np.empty(total.shape, first.dtype), casting="same_kind").reshape(first.shape)
 
 
 class Learner:

@@ -1,6 +1,7 @@
 """Batched augmentation. All geometry is one resampling, and shapes never vary, so a CUDA graph can replay it."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -29,6 +30,8 @@ class Augmenter(nn.Module):
     def __init__(self, view: View, settings: Augmentation) -> None:
         super().__init__()
         self.view, self.settings = view, settings
+        self.draw: Callable[[Tensor, float, float], Tensor] = Tensor.uniform_
+        """Uniform numbers between two ends, in the shape of a tensor that it may overwrite."""
         if settings.elastic:
             self.register_buffer("blur", torch.stack([gaussian_blur_matrix(view.size, s) for s in ELASTIC_SIGMA]))
             self.register_buffer("reach", torch.tensor(ELASTIC_ALPHA) / view.size)
@@ -39,14 +42,14 @@ class Augmenter(nn.Module):
         if settings == Augmentation():
             return stored._replace(images=self.view(pixels, extents))
         theta = self.resized_crops(extents) if settings.resized_crop else self.rigid_motions(extents)
-        mirror = torch.where(_uniform(extents, 0, 1) < settings.flip, -1.0, 1.0)
+        mirror = torch.where(self._uniform(extents, 0, 1) < settings.flip, -1.0, 1.0)
         theta[:, :, 0] *= mirror[:, None]
         locations = self.view.locations(theta)
         if settings.elastic:
             locations = locations + self.displacements(extents)
         images = self.view.sample(pixels, locations)
         if settings.gamma:
-            images = images.pow_(_uniform(extents, -settings.gamma, settings.gamma).exp()[:, None, None, None])
+            images = images.pow_(self._uniform(extents, -settings.gamma, settings.gamma).exp()[:, None, None, None])
         images = self.view.normalize(images)
         if stored.points is None or stored.facing is None:
             return Batch(images, stored.labels)
@@ -54,37 +57,36 @@ class Augmenter(nn.Module):
 
     def rigid_motions(self, like: Tensor) -> Tensor:
         limit, shift = math.radians(self.settings.degrees), 2 * self.settings.shift
-        angle, scale = _uniform(like, -limit, limit), _uniform(like, *self.settings.scale)
+        angle, scale = self._uniform(like, -limit, limit), self._uniform(like, *self.settings.scale)
         cos, sin = angle.cos() / scale, angle.sin() / scale
-        x, y = _uniform(like, -shift, shift, 2).unbind(1)
+        x, y = self._uniform(like, -shift, shift, 2).unbind(1)
         return torch.stack([cos, -sin, x, sin, cos, y], dim=1).view(-1, 2, 3)
 
     def resized_crops(self, extents: Tensor) -> Tensor:
         """torchvision's RandomResizedCrop of each image inside its canvas: the first of ten draws that fits."""
-        area = _uniform(extents, *_CROP_AREA, _CROP_TRIES) * extents.prod(1, keepdim=True)
-        ratio = _uniform(extents, -math.log(_CROP_RATIO), math.log(_CROP_RATIO), _CROP_TRIES).exp()
+        area = self._uniform(extents, *_CROP_AREA, _CROP_TRIES) * extents.prod(1, keepdim=True)
+        ratio = self._uniform(extents, -math.log(_CROP_RATIO), math.log(_CROP_RATIO), _CROP_TRIES).exp()
         draws = torch.stack([area * ratio, area / ratio], dim=2).sqrt()
         fallback = torch.minimum(extents, extents.flip(1) * _CROP_RATIO)
         draws = torch.cat([draws, fallback[:, None]], dim=1)
         first = (draws <= extents[:, None]).all(2).int().argmax(1)
         half = draws.gather(1, first[:, None, None].expand(-1, 1, 2))[:, 0]
-        center = _uniform(extents, -1, 1, 2) * (extents - half) * (first < _CROP_TRIES)[:, None]
+        center = self._uniform(extents, -1, 1, 2) * (extents - half) * (first < _CROP_TRIES)[:, None]
         return torch.cat([torch.diag_embed(half), center[:, :, None]], dim=2)
 
     def displacements(self, like: Tensor) -> Tensor:
         """torchvision's elastic field for the images that draw one, and zero for the others."""
         size, (across, down) = self.view.size, self.blur.unbind()
-        chosen = _uniform(like, 0, 1) < self.settings.elastic
+        chosen = self._uniform(like, 0, 1) < self.settings.elastic
         fields = like.new_zeros(len(like), size, size, 2)
         # A GPU makes every field, to keep shapes fixed. A CPU gains more from skipping the unused ones.
         rows = slice(None) if like.is_cuda else chosen
-        noise = _uniform(like[rows], -1, 1, 2, size, size)
+        noise = self._uniform(like[rows], -1, 1, 2, size, size)
         fields[rows] = (down @ noise @ across.T).permute(0, 2, 3, 1) * (chosen[rows, None, None, None] * self.reach)
         return fields
 
-
-def _uniform(like: Tensor, low: float, high: float, *shape: int) -> Tensor:
-    return like.new_empty(len(like), *shape).uniform_(low, high)
+    def _uniform(self, like: Tensor, low: float, high: float, *shape: int) -> Tensor:
+        return self.draw(like.new_empty(len(like), *shape), low, high)
 
 
 def _undo(theta: Tensor, points: Tensor) -> Tensor:

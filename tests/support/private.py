@@ -1,0 +1,36 @@
+"""Specs and sites with differential privacy."""
+
+from fedwright.api.protocol import Train
+from fedwright.models import weights
+from fedwright.site.budget import Budget
+from fedwright.site.device import open_device
+from fedwright.site.images import Images
+from fedwright.site.participant import Participant
+from fedwright.site.volume import Volume
+from fedwright.strategies.assemble import assemble
+from tests.support.federation import Lab
+from tests.support.specs import tiny_spec
+from tests.support.training import first_run, site_data
+
+
+def private_spec(differential=None, **fields):
+    return tiny_spec(privacy={"differential": {"epsilon": 8} | (differential or {})}, **fields)
+
+
+def launch_of(spec, folder, **changes):
+    return Lab(spec, folder).site_launch("north").model_copy(update=changes)
+
+
+class PrivateSite:
+    """A site that has just started, asked as a hub would ask it."""
+
+    def __init__(self, spec, folder, data=None, **changes):
+        launch, run, device = launch_of(spec, folder, **changes), first_run(spec), open_device("cpu", 1)
+        images = Images([data or site_data(spec, folder)], None, device.torch)
+        self.volume = Volume(launch.state, launch.uid)
+        self.participant = Participant(run, "north", images, device, self.volume, Budget(launch))
+
+    def train(self, round):
+        """From other weights each time. Returns the loss and the upload."""
+        order = Train(run=0, round=round, state=None, epoch=1, keep=[])
+        return self.participant.train(order, weights.to_bytes(assemble(self.participant.run).state_dict()), None)
