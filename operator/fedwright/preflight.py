@@ -16,11 +16,14 @@ from fedwright.api.launch import SiteLaunch
 from fedwright.api.load import Experiment, load_experiment
 from fedwright.api.plan import models, plan
 from fedwright.api.task import Head
-from fedwright.checks.across import agreed_head, review, standard_warnings
+from fedwright.checks.across import agreed_head, review, standard_warnings, withheld_warnings
+from fedwright.data.optout import OptedOut
+from fedwright.data.withhold import summary_to_send
 from fedwright.errors import EXIT_BAD_INPUT, FedwrightError, InputError
 from fedwright.filenames import printable
 from fedwright.local.folder import OutputFolder, claim
 from fedwright.local.launcher import data_folder
+from fedwright.registry.sources import check_start
 from fedwright.site.holdings import Holding
 
 
@@ -35,7 +38,9 @@ class Problem(Document):
 
 class SiteCheck(Document):
     data: DataSummary
+    """In full, whatever `data.minCount` keeps from the hub."""
     head: Head
+    opted_out: OptedOut | None = None
     notes: list[str]
     """What was left out or joined, and why. They name files, so they must stay at the site."""
 
@@ -57,7 +62,7 @@ class Checked(Document):
 
 def check(file: Path, out: Path | None, only: str | None, on_site: Callable[[str], None]) -> Checked:
     experiment = load_experiment(file, only)
-    spec = experiment.spec
+    spec, base = experiment.spec, file.resolve().parent
     names = [site.name for site in spec.sites]
     if only is not None and only not in names:
         raise InputError(f"--site: {file} has no site {only}; use one of {', '.join(names)}")
@@ -75,16 +80,26 @@ def check(file: Path, out: Path | None, only: str | None, on_site: Callable[[str
 
     for name in [only] if only else names:
         on_site(name)
-        with _state(out, spec) as folder, noting(name):
-            holding = Holding(_launch(experiment, name, file.resolve().parent, folder))
+        with _state(out, spec, base) as folder, noting(name):
+            holding = Holding(_launch(experiment, name, base, folder))
             data = holding.check()
-            sites[name] = SiteCheck(data=data.summary, head=holding.head, notes=[*map(printable, data.notes)])
+            notes = [*map(printable, data.notes)]
+            sites[name] = SiteCheck(data=data.summary, head=holding.head, opted_out=data.opted_out, notes=notes)
             folds = (spec.study and spec.study.folds) or 0
             for index in range(folds):
                 data.fold(index, folds)
+            sent = summary_to_send(data, spec.site(name).data.min_count, folds)
+            warnings += withheld_warnings({name: sent}, spec.task.classes)
+            if data.opted_out and not data.opted_out.patients:
+                warnings.append(
+                    f"Site {name} has no patient who is on its opt-out list. Check that the list uses the data's ids."
+                )
     if only is None:
         with noting(None):
-            _require_models(spec, file.resolve().parent)
+            _require_models(spec, base)
+        if "://" not in (spec.start_from or ""):
+            with noting(None):
+                check_start(spec, base, None)
     with noting(None):
         head = agreed_head({name: site.head for name, site in sites.items()})
         for cell in plan(spec, head) if sites else []:
@@ -106,13 +121,13 @@ def _require_models(spec: ExperimentSpec, base: Path) -> None:
 
 
 @contextmanager
-def _state(out: Path | None, spec: ExperimentSpec) -> Iterator[OutputFolder]:
+def _state(out: Path | None, spec: ExperimentSpec, base: Path) -> Iterator[OutputFolder]:
     """A run's folder, or one that is thrown away with the splits that were dealt in it."""
     if out is None:
         with tempfile.TemporaryDirectory(prefix="fedwright-check-") as scratch:
             yield OutputFolder(Path(scratch), "check")
     else:
-        with claim(out, spec) as folder:
+        with claim(out, spec, base) as folder:
             yield folder
 
 

@@ -14,7 +14,7 @@ from fedwright.results.schema import Environment, Result, RoundResult, RunResult
 IMAGES_PER_PATIENT = 3
 
 
-def evaluation(seed=0, patients=40, classes=2, skill=2.0, *, luck=None, present=None, angle_error=None):
+def evaluation(seed=0, patients=40, classes=2, skill=2.0, *, luck=None, present=None, angle_error=None, withheld=()):
     """`skill` is how many standard deviations a patient's true class stands out. `seed` draws the patients, whom all
     models find alike in part, and `luck` draws the rest."""
     shared, own = np.random.default_rng(seed), np.random.default_rng(seed if luck is None else luck).spawn(1)[0]
@@ -23,7 +23,7 @@ def evaluation(seed=0, patients=40, classes=2, skill=2.0, *, luck=None, present=
     logits = np.repeat(noise + skill * np.eye(classes)[labels], IMAGES_PER_PATIENT, axis=0)
     logits += own.normal(scale=0.25, size=logits.shape)
     owners = np.repeat(np.arange(patients), IMAGES_PER_PATIENT)
-    return count(2 * logits, labels[owners], owners, loss=0.7 / (1 + skill), angle_error=angle_error)
+    return count(2 * logits, labels[owners], owners, loss=0.7 / (1 + skill), angle_error=angle_error, withheld=withheld)
 
 
 def learning_curve(arm, patients, total):
@@ -44,15 +44,17 @@ def make_result(
     skill=learning_curve,
     one_class=(),
     shared=(),
+    withheld=None,
     rounds=8,
     angle_error=None,
     seed=0,
     **fields,
 ):
     """An unpublished result. `sites` gives each site's patients, `one_class` names sites that have only the first
-    class, and `shared` those whose local model is tested everywhere. `fields` replace the result's own."""
+    class, and `shared` those whose local model is tested everywhere. `withheld` gives sites' withheld classes.
+    `fields` replace the result's own."""
     sites = sites or {"north": 600, "south": 400}
-    lucks = itertools.count()
+    lucks, withheld = itertools.count(), withheld or {}
 
     def tested(arm, trained_at, fold, where):
         quality = skill(arm, sites.get(trained_at), sum(sites.values()))
@@ -66,6 +68,7 @@ def make_result(
                     luck=[seed, index, next(lucks), 1],
                     present=1 if name in one_class else None,
                     angle_error=angle_error,
+                    withheld=withheld.get(name, ()),
                 )
                 for index, (name, patients) in enumerate(sites.items())
                 if name in where
@@ -78,7 +81,8 @@ def make_result(
     runs = []
     for fold, model, (arm, site, strategy) in itertools.product(range(folds or repeats or 1), models, arms):
         test = tested(arm, site, fold, [site] if site and site not in shared else sites)
-        history = _rounds([site] if site else sites, test.pooled.auc, rounds, angle_error, next(lucks))
+        auc = test.pooled and test.pooled.auc
+        history = _rounds([site] if site else sites, auc, rounds, angle_error, next(lucks))
         runs.append(
             RunResult(
                 arm=arm,
@@ -110,7 +114,7 @@ def make_result(
         "classes": list(classes),
         "synthetic": False,
         "spec": ExperimentSpec.model_validate(spec),
-        "data": {name: _summary(name, patients, len(classes)) for name, patients in sites.items()},
+        "data": {name: _summary(name, size, len(classes), withheld.get(name, ())) for name, size in sites.items()},
         "environments": dict.fromkeys(sites, environment),
         "warnings": [],
         "resampling": "folds" if folds else "repeats" if repeats else "split",
@@ -149,18 +153,20 @@ def _rounds(sites, final_auc, rounds, angle_error, seed):
     ]
 
 
-def _summary(name, patients, classes):
+def _summary(name, patients, classes, withheld):
     digest = hashlib.sha256(name.encode())
     levels = np.arange(256)
     histogram = np.exp(-(((levels - 25 - digest.digest()[0] / 8) / 16) ** 2)) + 0.12 * np.exp(-levels / 90)
     each = patients * IMAGES_PER_PATIENT // classes
     held = round(0.15 * each)
+    sizes = {"train": each - 2 * held, "validation": held, "test": held}
     return DataSummary(
         images=each * classes,
         unreadable=0,
         duplicates=2,
         patients=patients,
-        splits={"train": [each - 2 * held] * classes, "validation": [held] * classes, "test": [held] * classes},
+        splits={split: [None if i in withheld else size for i in range(classes)] for split, size in sizes.items()},
+        withheld_images={split: size * len(withheld) for split, size in sizes.items() if withheld},
         histogram=(histogram / histogram.sum()).tolist(),
         fingerprint=digest.hexdigest(),
     )

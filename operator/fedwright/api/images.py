@@ -1,8 +1,8 @@
 """How an image becomes a model's input, and what a site says of its images."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field, NonNegativeInt
+from pydantic import Field, NonNegativeInt, model_validator
 
 from fedwright.api.base import Document
 from fedwright.api.task import Crop
@@ -42,8 +42,10 @@ class DataSummary(Document):
     duplicates: NonNegativeInt
     """Copies removed, including all copies of a picture whose labels conflict."""
     patients: NonNegativeInt
-    splits: dict[Split, list[NonNegativeInt]]
-    """Images per class, in the order of `task.classes`."""
+    splits: dict[Split, list[NonNegativeInt | None]]
+    """Images per class, in the order of `task.classes`. None is a count that `data.minCount` withholds."""
+    withheld_images: dict[Split, NonNegativeInt] = {}
+    """The images of all withheld classes together."""
     histogram: list[float] = Field(min_length=256, max_length=256)
     """The mean of the images' normalised grey histograms."""
     fingerprint: str = Field(pattern=r"^[0-9a-f]{64}$")
@@ -52,3 +54,24 @@ class DataSummary(Document):
     """Pictures with copies under several patients. Those patients count as one."""
     landmarks: bool = False
     synthetic: bool = False
+
+    @property
+    def withheld(self) -> list[int]:
+        """The classes whose counts stay at the site."""
+        return [index for index, count in enumerate(self.class_images) if count is None]
+
+    @property
+    def class_images(self) -> list[int | None]:
+        """Over all splits."""
+        columns = zip(*self.splits.values(), strict=True)
+        return [None if None in column else sum(filter(None, column)) for column in columns]
+
+    def size(self, split: Split) -> int:
+        """A split's images, of the withheld classes too."""
+        return sum(filter(None, self.splits.get(split, []))) + self.withheld_images.get(split, 0)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if len({tuple(count is None for count in row) for row in self.splits.values()}) > 1:
+            raise ValueError("the splits differ in their classes, or in which are withheld")
+        return self

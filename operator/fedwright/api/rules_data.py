@@ -92,9 +92,9 @@ DATA_RULES = (
     ),
     Rule(
         _DATA,
-        "synthetic scans are generated, not read; remove synthetic, or else claimName, path and table",
-        "!has(@.synthetic) || !(has(@.claimName) || has(@.path) || has(@.table))",
-        lambda data, _: data.synthetic is None or not (data.claim_name or data.path or data.table),
+        "synthetic scans are generated, not read; remove synthetic, or else claimName, path, table and optOut",
+        "!has(@.synthetic) || !(has(@.claimName) || has(@.path) || has(@.table) || has(@.optOut))",
+        lambda data, _: data.synthetic is None or not (data.claim_name or data.path or data.table or data.opt_out),
     ),
     Rule(
         _DATA,

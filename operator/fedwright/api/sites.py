@@ -69,9 +69,10 @@ class Data(Document):
     slices: Slices | None = None
     """Which frames to use of each multi-frame DICOM or TIFF file, such as an OCT volume. By default, all."""
     opt_out: Path | None = None
-    """A table or text file below `path` that lists the patients to leave out."""
+    """A text, CSV or .xlsx file below `path` that lists the patients to leave out. It is read at every start."""
     min_count: int | None = Field(None, ge=0, le=1000)
-    """Counts of fewer patients than this are withheld. By default none are, except at a member, where it is 5."""
+    """The counts of a class stay at the site if a split has fewer patients of it than this. By default all counts
+    are sent, except at a member, where it is 5."""
     synthetic: Synthetic | None = None
     """Generates scans instead of reading any."""
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedwright.api.experiment import ExperimentSpec
-from fedwright.api.images import DataSummary
+from fedwright.api.images import DataSummary, Split
 from fedwright.api.task import Head
 from fedwright.errors import InputError, SiteCode
 
@@ -44,6 +44,18 @@ def review(spec: ExperimentSpec, summaries: Mapping[str, DataSummary]) -> list[s
     return [*_twins(present), *data_warnings(present, spec.task.classes)]
 
 
+def withheld_warnings(summaries: Mapping[str, DataSummary], classes: Sequence[str]) -> list[str]:
+    warnings = []
+    for site, summary in summaries.items():
+        if names := [classes[index] for index in summary.withheld]:
+            what = "all its counts" if len(names) == len(classes) else f"its counts of {', '.join(names)}"
+            warnings.append(
+                f"Site {site} withholds {what}, because a class has fewer patients in a split than its data.minCount. "
+                "These patients are trained on and help to choose the round, but no test figure counts them."
+            )
+    return warnings
+
+
 def _twins(summaries: Mapping[str, DataSummary]) -> list[str]:
     """Sites with the very same images, as when one's entry was copied. Split differently, each trains on a test."""
     first_with: dict[tuple[float, ...], str] = {}
@@ -67,10 +79,10 @@ def data_warnings(summaries: Mapping[str, DataSummary], classes: Sequence[str]) 
     if not summaries:
         return []
     counts = {site: _per_class(summary) for site, summary in summaries.items()}
-    warnings = [
+    warnings = withheld_warnings(summaries, classes) + [
         f"No image of the class {name} is at {' or '.join(summaries)}, so only another site can teach it."
         for name, count in zip(classes, np.sum(list(counts.values()), axis=0), strict=True)
-        if not count
+        if count == 0
     ]
     sites = [
         _Profile(site, max(1, summary.patients), _shares(counts[site]), _shares(summary.histogram))
@@ -91,7 +103,7 @@ def data_warnings(summaries: Mapping[str, DataSummary], classes: Sequence[str]) 
         # Patients' brightness cannot vary more than their pixels do.
         return bool(moved > max(FAR_GREYS, noise(one, other, min(one.contrast, other.contrast))))
 
-    for site, rest in _outliers(sites, mixes_differ):
+    for site, rest in _outliers([site for site in sites if not summaries[site.name].withheld], mixes_differ):
         index = int(np.abs(site.mix - rest.mix).argmax())
         warnings.append(
             f"Site {site.name}'s class mix is far from that of {rest.name}: {classes[index]} is {site.mix[index]:.0%} "
@@ -130,7 +142,7 @@ def standard_warnings(spec: ExperimentSpec) -> list[str]:
 def _require_every_class(summaries: Mapping[str, DataSummary], spec: ExperimentSpec) -> None:
     folded = spec.study is not None and spec.study.folds is not None  # folds train on every split in turn
     trained = np.sum([_per_class(summary, None if folded else "train") for summary in summaries.values()], axis=0)
-    if missing := [name for name, count in zip(spec.task.classes, trained, strict=True) if not count]:
+    if missing := [name for name, count in zip(spec.task.classes, trained, strict=True) if count == 0]:
         raise InputError(
             f"spec.task.classes: no site has a training image of {', '.join(map(repr, missing))}; add some, map a "
             "site's own label to it in data.labelMap, or remove it from task.classes",
@@ -138,9 +150,9 @@ def _require_every_class(summaries: Mapping[str, DataSummary], spec: ExperimentS
         )
 
 
-def _per_class(summary: DataSummary, only: str | None = None) -> NDArray[np.float64]:
-    rows = [[count * (only in (None, split)) for count in counts] for split, counts in summary.splits.items()]
-    return np.asarray(np.sum(rows, axis=0), np.float64)
+def _per_class(summary: DataSummary, only: Split | None = None) -> NDArray[np.float64]:
+    """NaN for a withheld class, so that no sum over it passes for 0."""
+    return np.array(summary.class_images if only is None else summary.splits[only], np.float64)
 
 
 def _shares(values: Sequence[float] | NDArray[np.float64]) -> NDArray[np.float64]:

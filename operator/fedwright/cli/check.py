@@ -46,8 +46,13 @@ def _describe(name: str, site: "SiteCheck", classes: list[str]) -> list[str]:
         f"Site {name}: {data.images:,} {kind} of {data.patients:,} patients",
         f"  Left out: {data.unreadable:,} unreadable, {data.duplicates:,} duplicate{'s' * (data.duplicates != 1)}",
         f"  Pictures filed under several patients, who then count as one: {data.shared_pictures:,}",
-        f"  {'':{width}}" + "".join(f"{split:>12}" for split in data.splits),
     ]
+    if gone := site.opted_out:
+        joined = f", and {gone.joined:,} more by a shared picture" if gone.joined else ""
+        lines.append(
+            f"  Patients on the opt-out list: {gone.patients:,}{joined}. Their files, left out: {gone.files:,}"
+        )
+    lines.append(f"  {'':{width}}" + "".join(f"{split:>12}" for split in data.splits))
     for index, label in enumerate(classes):
         lines.append(f"  {label:{width}}" + "".join(f"{counts[index]:>12,}" for counts in data.splits.values()))
     lines += [f"  {note}" for note in site.notes[:_NOTES_SHOWN]]

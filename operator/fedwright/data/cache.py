@@ -51,10 +51,7 @@ class Cache:
         self._open()
 
     def _open(self) -> None:
-        try:
-            index = _Index.model_validate_json((self.folder / "index.json").read_bytes())
-        except (FileNotFoundError, ValidationError):
-            index = _Index()
+        index = _read_index(self.folder)
         self.stamps = index.stamps
         self.records = {key: Record(*record) for key, record in index.records.items()}
         self.rows = max((record.start + record.frames for record in self.records.values()), default=0)
@@ -81,13 +78,8 @@ class Cache:
 
     def forget_damaged(self, keys: Iterable[str]) -> None:
         for key in sorted(self.records.keys() & keys, key=self.records.__getitem__):
-            start, frames, patient, checksum = self.records[key]
-            parts = [
-                os.pread(file.fileno(), frames * width, _HEADER + start * width)
-                for file, width in zip(self._files, self._widths, strict=True)
-                if start >= 0 and frames > 0
-            ]
-            if _checksum(key, patient, parts) != checksum:
+            record = self.records[key]
+            if _checksum(key, record.patient, self._parts(self._files, record)) != record.checksum:
                 del self.records[key]
 
     def make_room(self, wanted: int, new: int) -> bool:
@@ -102,6 +94,27 @@ class Cache:
         emptied = _remove_unless_mapped(self.folder)
         self._open()
         return emptied
+
+    def keep_only(self, keys: set[str]) -> None:
+        """Take all other pictures off the volume. Rows move to new files, since others may have these mapped."""
+        for other in self.folder.parent.iterdir():
+            if other.is_dir() and other != self.folder and not _holds_only(_read_index(other).records, keys):
+                shutil.rmtree(other)
+        if self.rows == sum(record.frames for key, record in self.records.items() if key in keys):
+            return
+        records, files = self.records, self._files
+        shutil.rmtree(self.folder)
+        self._open()
+        with files[0], files[1]:
+            for key in sorted(records.keys() & keys, key=records.__getitem__):
+                self.add(key, records[key].patient, self._parts(files, records[key]))
+
+    def _parts(self, files: list[BinaryIO], record: Record) -> list[bytes]:
+        return [
+            os.pread(file.fileno(), record.frames * width, _HEADER + record.start * width)
+            for file, width in zip(files, self._widths, strict=True)
+            if record.start >= 0 and record.frames > 0
+        ]
 
     def add(self, key: str, patient: str, parts: list[bytes]) -> None:
         for file, width, part in zip(self._files, self._widths, parts, strict=True):
@@ -125,6 +138,19 @@ class Cache:
             write_atomically(self.folder / "index.json", json.dumps(index).encode())
         self._committed = self.rows
         return arrays
+
+
+def _read_index(folder: Path) -> _Index:
+    try:
+        return _Index.model_validate_json((folder / "index.json").read_bytes())
+    except (FileNotFoundError, ValidationError):
+        return _Index()
+
+
+def _holds_only(records: dict[str, tuple[int, int, str, int]], keys: set[str]) -> bool:
+    """Rows that no record refers to could show anyone."""
+    rows = max((start + frames for start, frames, *_ in records.values()), default=-1)
+    return rows == sum(frames for key, (_, frames, *_) in records.items() if key in keys)
 
 
 def _write(file: BinaryIO, data: bytes, offset: int) -> None:

@@ -1,6 +1,7 @@
 """A site's data as the trainer takes it: decoded, labelled, free of duplicates and split by patient."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from fedwright.data import splits as dealing
 from fedwright.data.assign import Sample, assign_splits, require_all_splits
 from fedwright.data.geometry import Geometry
 from fedwright.data.listing import Entry, Listing
+from fedwright.data.optout import OptedOut, decode_remaining
 from fedwright.data.pictures import Pictures, decode_all
 from fedwright.data.samples import collect, geometry_of, unreadable_files
 from fedwright.data.state import kept_assignments
@@ -43,6 +45,9 @@ class SiteData:
     """What was left out or joined, and why. They name files, so they must stay at the site."""
     split_seed: int = 0
     field: str = "data"
+    identities: Sequence[tuple[str, str]] = ()
+    """Each image's patient and the hash of its pixels. They must stay at the site."""
+    opted_out: OptedOut | None = None
 
     def fold(self, index: int, folds: int) -> NDArray[np.int8]:
         """`splits` for one fold, counted from 0, of a cross-validation by patient."""
@@ -56,9 +61,13 @@ class SiteData:
 
 def load_site(listing: Listing, canvas: Canvas, *, site: str, state: Path, threads: int) -> SiteData:
     """Decode and split a listing. `state` is this data set's own folder on the site's state volume."""
-    entries, pictures = _decode(listing, canvas, site, state, threads)
+    opted_out, notes = None, [*listing.notes]
+    if listing.opt_out:
+        entries, pictures, opted_out = decode_remaining(listing, listing.opt_out, canvas, state, threads, notes)
+    else:
+        entries, pictures = _decode(listing, canvas, site, state, threads)
     unreadable = unreadable_files(listing, entries, pictures)
-    notes = [*listing.notes, *(f"Unreadable: {problem}" for problem in unreadable)]
+    notes += [f"Unreadable: {problem}" for problem in unreadable]
     decoded = collect(listing, entries, pictures, canvas)
     samples, shared = _split(decoded, pictures, listing, state, notes)
 
@@ -89,9 +98,21 @@ def load_site(listing: Listing, canvas: Canvas, *, site: str, state: Path, threa
     extents = np.array([Geometry(canvas, *divmod(size, 1 << 32)).extent for size in sizes.tolist()], np.float32)[
         size_of
     ]
-    seed, field = listing.data.split_seed, listing.field
     return SiteData(
-        pictures.pixels, rows, labels, patients, splits, extents, points, facing, summary, notes, seed, field
+        pixels=pictures.pixels,
+        rows=rows,
+        labels=labels,
+        patients=patients,
+        splits=splits,
+        extents=extents,
+        points=points,
+        facing=facing,
+        summary=summary,
+        notes=notes,
+        split_seed=listing.data.split_seed,
+        field=listing.field,
+        identities=[(sample.patient, sample.digest) for sample in samples],
+        opted_out=opted_out,
     )
 
 

@@ -12,6 +12,7 @@ from fedwright.data.formats import is_dicom, opened
 from fedwright.data.frame import Unreadable
 from fedwright.data.labels import class_indices
 from fedwright.data.listing import Entry, Listing, patient_key, patients_unknown, some
+from fedwright.data.roster import read_roster
 from fedwright.data.sheet import read_sheet
 from fedwright.data.table import COLUMNS, table_entries
 from fedwright.errors import SiteCode, SiteError
@@ -47,6 +48,10 @@ def find_images(data: Data, task: Task, root: Path | None, *, field: str, confin
             SiteCode.DATA_MISSING,
             f"{field}.path: the folder {root} does not exist or cannot be reached. Set it to the folder of images.",
         )
+    roster = None
+    if data.opt_out:
+        file = root / data.opt_out.replace("\\", "/")
+        roster = read_roster(file, boundary, f"{field}.optOut ({file})")
     notes: list[str] = []
     if data.table:
         entries = _from_table(root / data.table.replace("\\", "/"), root, boundary, data, task, field)
@@ -63,7 +68,7 @@ def find_images(data: Data, task: Task, root: Path | None, *, field: str, confin
         unknown = [entry.name for entry in entries if entry.patient is None]
         if any(_cannot_name_patient(root / name) for name in unknown[:_SAMPLED]):
             raise patients_unknown(unknown, data, field)
-    return Listing(data, task, field, root, entries, entries[0].landmarks is not None, tuple(notes))
+    return Listing(data, task, field, root, entries, entries[0].landmarks is not None, tuple(notes), roster)
 
 
 def _from_table(table: Path, root: Path, boundary: Path, data: Data, task: Task, field: str) -> list[Entry]:

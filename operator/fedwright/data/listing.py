@@ -4,6 +4,7 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +12,9 @@ from numpy.typing import NDArray
 from fedwright.api.sites import Data
 from fedwright.api.task import AnbStandard, Task
 from fedwright.errors import SiteCode, SiteError
+
+if TYPE_CHECKING:
+    from fedwright.data.roster import Roster
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +42,8 @@ class Listing:
     entries: list[Entry]
     has_landmarks: bool = False
     notes: tuple[str, ...] = ()
+    opt_out: "Roster | None" = None
+    """Its patients are still among the entries, since some are known only once their files are read."""
 
     @property
     def standard(self) -> AnbStandard | None:

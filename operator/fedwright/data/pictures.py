@@ -3,7 +3,7 @@
 import os
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
@@ -60,8 +60,10 @@ class _Read(NamedTuple):
     problem: str | None = None
 
 
-def decode_all(items: Sequence[Item], canvas: Canvas, slices: Slices | None, state: Path, threads: int) -> Pictures:
-    """Decode the items whose content is not yet in the cache, and map all of it."""
+def decode_all(
+    items: Sequence[Item], canvas: Canvas, slices: Slices | None, state: Path, threads: int, *, only: bool = False
+) -> Pictures:
+    """Decode the items whose content is not yet in the cache, and map all of it. With `only`, nothing else stays."""
     settings = f"{__version__} {PIL.__version__} {FACTS} {canvas!r} {slices!r}"
     folder = state / "cache" / xxhash.xxh3_64_hexdigest(settings.encode())
     shape = (canvas.channels, canvas.size, canvas.size)
@@ -76,7 +78,7 @@ def decode_all(items: Sequence[Item], canvas: Canvas, slices: Slices | None, sta
         cache.forget_damaged(cache.records.keys() - sound if missing else ())
 
         def read(index: int) -> _Read:
-            return _read(items[index], canvas, slices, cache)
+            return _read(items[index], canvas, slices, cache.records)
 
         problems = {}
         for index, result in zip(missing, _in_order(read, missing, threads), strict=True):
@@ -85,6 +87,8 @@ def decode_all(items: Sequence[Item], canvas: Canvas, slices: Slices | None, sta
                 problems[index] = result.problem
             elif result.parts and result.key not in cache.records:
                 cache.add(result.key, result.patient, result.parts)
+        if only:
+            cache.keep_only(set(keys))
         pixels, facts = cache.commit({stamp: key for stamp, key in zip(stamps, keys, strict=True) if stamp and key})
     sources = [
         Source(range(record.start, record.start + record.frames), record.patient)
@@ -93,6 +97,16 @@ def decode_all(items: Sequence[Item], canvas: Canvas, slices: Slices | None, sta
         for index, key in enumerate(keys)
     ]
     return Pictures(pixels.reshape(-1, *shape), facts.reshape(-1).view(FACTS), sources)
+
+
+def inspect_all(items: Sequence[Item], slices: Slices | None, threads: int) -> Pictures:
+    """The items' facts, without their pixels. Nothing is stored."""
+    canvas, facts, sources = Canvas(size=32, channels=1, fit="stretch"), bytearray(), []
+    for each in _in_order(lambda index: _read(items[index], canvas, slices, ()), [*range(len(items))], threads):
+        start = len(facts) // FACTS.itemsize
+        facts += each.parts[1] if each.parts else b""
+        sources.append(Source(range(start, len(facts) // FACTS.itemsize), each.patient, each.problem))
+    return Pictures(np.empty(0, np.uint8), np.frombuffer(facts, FACTS), sources)
 
 
 def _stamp(item: Item) -> str:
@@ -109,7 +123,7 @@ def _stamp(item: Item) -> str:
     return xxhash.xxh3_128_hexdigest(identity.encode())
 
 
-def _read(item: Item, canvas: Canvas, slices: Slices | None, cache: Cache) -> _Read:
+def _read(item: Item, canvas: Canvas, slices: Slices | None, cached: Container[str]) -> _Read:
     if isinstance(item, Scan):
         return _rows(repr(item), [Frame(item.draw())], canvas)
     try:
@@ -117,7 +131,7 @@ def _read(item: Item, canvas: Canvas, slices: Slices | None, cache: Cache) -> _R
             content = xxhash.xxh3_128()
             while block := file.read(2**20):
                 content.update(block)
-            if (key := content.hexdigest()) in cache.records:
+            if (key := content.hexdigest()) in cached:
                 return _Read(key)
             file.seek(0)
             return _rows(key, frames_in(file, slices), canvas)

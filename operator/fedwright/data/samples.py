@@ -7,7 +7,7 @@ from fedwright.data import landmarks
 from fedwright.data.assign import Sample
 from fedwright.data.geometry import Geometry
 from fedwright.data.listing import Entry, Listing, patient_key, patients_unknown, some
-from fedwright.data.pictures import Pictures
+from fedwright.data.pictures import Pictures, Source
 from fedwright.errors import SiteCode, SiteError
 
 MAX_UNREADABLE_SHARE = 0.05
@@ -15,6 +15,12 @@ MAX_UNREADABLE_SHARE = 0.05
 
 def geometry_of(pictures: Pictures, row: int, canvas: Canvas) -> Geometry:
     return Geometry(canvas, *pictures.facts["shape"][row].tolist())
+
+
+def patient_of(entry: Entry, source: Source) -> str:
+    """A file that names no patient is its own."""
+    patient = entry.patient or patient_key(source.patient) or f"file {entry.name}"
+    return patient.encode(errors="backslashreplace").decode()  # names may be any bytes
 
 
 def unreadable_files(listing: Listing, entries: list[Entry], pictures: Pictures) -> list[str]:
@@ -44,10 +50,9 @@ def collect(listing: Listing, entries: list[Entry], pictures: Pictures, canvas: 
     samples, unknown = [], []
     digests = pictures.facts["digest"].tolist()
     for entry, source in zip(entries, pictures.sources, strict=True):
-        patient = entry.patient or patient_key(source.patient)
-        if patient is None and source.rows and not listing.data.one_image_per_patient:
+        if source.rows and not (entry.patient or patient_key(source.patient) or listing.data.one_image_per_patient):
             unknown.append(entry.name)
-        patient = (patient or f"file {entry.name}").encode(errors="backslashreplace").decode()  # names may be any bytes
+        patient = patient_of(entry, source)
         for row in source.rows:
             name = entry.name if len(source.rows) == 1 else f"{entry.name} (image {row - source.rows.start + 1})"
             sample = Sample(name, entry.label, patient, entry.split, digests[row].decode(), row)

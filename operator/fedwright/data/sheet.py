@@ -1,14 +1,17 @@
 """Reading a CSV file or an Excel workbook as rows of text."""
 
+import codecs
 import csv
 import io
 import re
 import warnings
 import zipfile
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import Any, TypeVar
 
 from fedwright.data.listing import some
 from fedwright.errors import SiteCode, SiteError
@@ -16,7 +19,11 @@ from fedwright.errors import SiteCode, SiteError
 MAX_BYTES = 256 * 2**20
 MAX_ROWS = 1_000_000
 MAX_COLUMNS = 1024
+ROUNDED = re.compile(r"\d([.,]\d+)?[eE]\+\d+")
+"""What a spreadsheet makes of a long id."""
 _HEADER_WITHIN = 20
+_WORKBOOK = b"PK\x03\x04"
+_Row = TypeVar("_Row")
 
 
 @dataclass(frozen=True)
@@ -40,15 +47,41 @@ def column_key(name: str) -> str:
 
 def read_sheet(path: Path, wanted: Iterable[str], where: str) -> Sheet:
     """Read the `wanted` columns below the first row that has a cell `image`."""
+    with _reading(path, where) as content:
+        rows = _workbook_rows(content) if content.startswith(_WORKBOOK) else _text_rows(content)
+        return _collect(rows, list(wanted), where)
+
+
+def read_cells(path: Path, where: str) -> set[str]:
+    """The cells of all sheets of a workbook, or the lines of a text."""
+    with _reading(path, where) as content:
+        if content.startswith(_WORKBOOK):
+            with _workbook(content) as book:
+                return {cell for sheet in book.worksheets for row in _limited(_sheet_rows(sheet)) for cell in row}
+        text = _text(content)
+        if text.lstrip().startswith(("{\\rtf", "<", "%PDF")):
+            raise _Invalid("it is a formatted document. Save it as plain text, as 'CSV UTF-8' or as .xlsx.")
+        return set(_limited(text.splitlines()))
+
+
+def _limited(rows: Iterable[_Row]) -> Iterator[_Row]:
+    for number, row in enumerate(rows):
+        if number >= MAX_ROWS + _HEADER_WITHIN:
+            raise _Invalid(f"it has more than {MAX_ROWS:,} rows. Use part of it.")
+        yield row
+
+
+@contextmanager
+def _reading(path: Path, where: str) -> Iterator[bytes]:
+    """A file's content. Whatever is wrong with it becomes a `SiteError`."""
     try:
         if not path.is_file():
             raise SiteError(
                 SiteCode.DATA_MISSING, f"{where} does not exist or is not a file. Give its path below data.path."
             )
         _within_limit(path.stat().st_size)
-        content = path.read_bytes()
-        rows = _workbook_rows(content) if content.startswith(b"PK\x03\x04") else _text_rows(content)
-        return _collect(rows, list(wanted), where)
+        yield path.read_bytes()
+        return
     except OSError as error:
         raise SiteError(SiteCode.DATA_MISSING, f"{where} cannot be read: {error.strerror}. Check its mode.") from None
     except UnicodeDecodeError:
@@ -71,10 +104,15 @@ def _is_header(row: list[str]) -> bool:
     return "image" in map(column_key, row)
 
 
-def _text_rows(content: bytes) -> Iterator[list[str]]:
-    text = content.decode("utf-8-sig")
+def _text(content: bytes) -> str:
+    text = content.decode("utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
     if "\0" in text:
         raise _Invalid("it is not UTF-8 text. Save it as 'CSV UTF-8' or as .xlsx.")
+    return text
+
+
+def _text_rows(content: bytes) -> Iterator[list[str]]:
+    text = _text(content)
     top = text[: 2**16].splitlines()[:_HEADER_WITHIN]
     delimiter = next(
         (mark for line in top for mark in ",;\t" if _is_header(line.replace('"', "").split(mark))),
@@ -88,24 +126,28 @@ def _text_rows(content: bytes) -> Iterator[list[str]]:
 
 
 def _workbook_rows(content: bytes) -> Iterator[list[str]]:
+    with _workbook(content) as book:
+        tables = [each for each in book.worksheets if any(map(_is_header, islice(_sheet_rows(each), _HEADER_WITHIN)))]
+        if len(tables) > 1:
+            names = some(sheet.title for sheet in tables)
+            raise _Invalid(f"several sheets have an image column ({names}). Keep one, or save it as CSV.")
+        yield from _sheet_rows((tables or book.worksheets)[0])
+
+
+def _sheet_rows(sheet: Any) -> Iterator[list[str]]:
+    sheet.reset_dimensions()  # some writers state them wrongly
+    for row in sheet.iter_rows(values_only=True):
+        yield [_cell_text(cell) for cell in row[:MAX_COLUMNS]]
+
+
+@contextmanager
+def _workbook(content: bytes) -> Iterator[Any]:
     import openpyxl
 
     try:
         _within_limit(sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(content)).infolist()))
         with warnings.catch_warnings(action="ignore"):
-            book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-
-            def rows(index: int) -> Iterator[list[str]]:
-                sheet = book.worksheets[index]
-                sheet.reset_dimensions()  # some writers state them wrongly
-                for row in sheet.iter_rows(values_only=True):
-                    yield [_cell_text(cell) for cell in row[:MAX_COLUMNS]]
-
-            tables = [i for i in range(len(book.worksheets)) if any(map(_is_header, islice(rows(i), _HEADER_WITHIN)))]
-            if len(tables) > 1:
-                names = some(book.worksheets[index].title for index in tables)
-                raise _Invalid(f"several sheets have an image column ({names}). Keep one, or save it as CSV.")
-            yield from rows(tables[0] if tables else 0)
+            yield openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
     except _Invalid:
         raise
     except Exception as error:  # a damaged workbook fails in zipfile, the XML parser or openpyxl, each in its own way
@@ -127,7 +169,7 @@ def _plain(cell: str) -> str:
 
 
 def _collect(rows: Iterator[list[str]], wanted: list[str], where: str) -> Sheet:
-    numbered = enumerate(rows, 1)
+    numbered = enumerate(_limited(rows), 1)
     above: list[str] = []
     for _, header in islice(numbered, _HEADER_WITHIN):
         if _is_header(header):
@@ -143,8 +185,6 @@ def _collect(rows: Iterator[list[str]], wanted: list[str], where: str) -> Sheet:
     width = max(place for place, key in enumerate(keys) if key) + 1
     sheet = Sheet(where, [cell.strip() for cell in header if cell.strip()], [], {name: [] for name in places})
     for number, row in numbered:
-        if number > MAX_ROWS + _HEADER_WITHIN:
-            raise _Invalid(f"it has more than {MAX_ROWS:,} rows. Use part of it, or divide it between sites.")
         if not "".join(row).strip():
             continue
         if "".join(row[width:]).strip():

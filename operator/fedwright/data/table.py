@@ -13,14 +13,13 @@ from fedwright.api.task import Task
 from fedwright.data import landmarks
 from fedwright.data.labels import class_indices
 from fedwright.data.listing import Entry, patient_key, some
-from fedwright.data.sheet import Sheet
+from fedwright.data.sheet import ROUNDED, Sheet
 from fedwright.errors import SiteCode
 
 _POINT_COLUMNS = [f"{point}_{axis}" for point in "snab" for axis in "xy"]
 COLUMNS = ["image", "label", "patient", "split", *_POINT_COLUMNS]
 _SPLIT_WORDS = {"training": 0, "val": 1, "valid": 1, "testing": 2} | {name: i for i, name in enumerate(SPLITS)}
 _NO_VALUE = {"-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "#ref!", "#value!"}
-_SHORTENED = re.compile(r"\d([.,]\d+)?[eE]\+\d+")
 _AMBIGUOUS = re.compile(r"[1-9][.,]\d{3}")
 _GROUPED = re.compile(r"(?P<thousands>[1-9])(?P<mark>[.,' ])(?P<units>\d{3})((?!(?P=mark))[.,](?P<decimals>\d+))?")
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,2})?")
@@ -127,7 +126,7 @@ def _image(sheet: Sheet, row: int) -> str:
 
 def _patient(sheet: Sheet, row: int) -> str | None:
     text = sheet.columns["patient"][row] if "patient" in sheet.columns else ""
-    if _SHORTENED.fullmatch(text):
+    if ROUNDED.fullmatch(text):
         problem = (
             f"the patient is {text!r}, an id that a spreadsheet has rounded. Format the column as text and restore it."
         )

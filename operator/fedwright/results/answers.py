@@ -2,10 +2,11 @@
 
 from pydantic import NonNegativeFloat
 
-from fedwright.api.protocol import Answer
+from fedwright.api.protocol import Answer, Exposure
 from fedwright.results.counts import Evaluation
 
 
 class Evaluated(Answer):
     evaluation: Evaluation
     seconds: NonNegativeFloat
+    exposure: Exposure = "none"

@@ -111,10 +111,8 @@ def _comparison(runs: Runs, asked: _Asked, metric: Metric, pairs: _Pairs, family
 
 
 def _test_to_training(result: Result, site: str | None) -> float:
-    splits = [summary.splits for name, summary in result.data.items() if site in (name, None)]
-    return sum(sum(each.get("test", [])) for each in splits) / max(
-        1, sum(sum(each.get("train", [])) for each in splits)
-    )
+    summaries = [summary for name, summary in result.data.items() if site in (name, None)]
+    return sum(each.size("test") for each in summaries) / max(1, sum(each.size("train") for each in summaries))
 
 
 def _weight(result: Result, comparison: Comparison) -> float:

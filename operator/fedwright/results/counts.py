@@ -1,7 +1,7 @@
 """What a site says of a model's predictions: counts that can be summed, and that name no image and no patient."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Annotated, Self
 
 import numpy as np
@@ -46,8 +46,6 @@ class Counts(Document):
         if {*map(len, self.confusion), len(self.positives), len(self.negatives)} != {len(self.confusion)}:
             raise ValueError("the confusion matrix must be square, with a pair of histograms for each of its classes")
         total = self.total
-        if not total:
-            raise ValueError("nothing was counted")
         for support, positives, negatives in zip(self.support, self.positives, self.negatives, strict=True):
             if (sum(positives.values()), sum(negatives.values())) != (support, total - support):
                 raise ValueError("the histograms' totals differ from the confusion matrix's")
@@ -64,6 +62,17 @@ class Evaluation(Document):
     """The mean over images."""
     angle_error: float | None = Field(None, ge=0, lt=_MAX_FIGURE)
     """A landmark model's root mean square error of the ANB angle, in degrees."""
+    withheld_images: int = Field(0, ge=0, le=_MAX_COUNT, strict=True)
+    """Images of the classes that `data.minCount` withholds. They are in the loss and the angle's error, and in no
+    count."""
+
+    @property
+    def size(self) -> int:
+        return self.images.total + self.withheld_images
+
+    @property
+    def has_counts(self) -> bool:
+        return self.images.total > 0
 
     @property
     def classes(self) -> int:
@@ -71,6 +80,8 @@ class Evaluation(Document):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if not self.size:
+            raise ValueError("nothing was counted")
         if len(self.patients.confusion) != self.classes:
             raise ValueError("images and patients are counted in different numbers of classes")
         for images, patients in zip(self.images.support, self.patients.support, strict=True):
@@ -80,9 +91,18 @@ class Evaluation(Document):
 
 
 def count(
-    logits: ArrayLike, labels: ArrayLike, patients: ArrayLike, *, loss: float, angle_error: float | None = None
+    logits: ArrayLike,
+    labels: ArrayLike,
+    patients: ArrayLike,
+    *,
+    loss: float,
+    angle_error: float | None = None,
+    withheld: Collection[int] = (),
 ) -> Evaluation:
-    """Count a model's logits, one row per image. Raises ValueError for shapes that differ, and for NaN."""
+    """Count a model's logits, one row per image. Raises ValueError for shapes that differ, and for NaN.
+
+    Images of the `withheld` classes are left out altogether, so also as the negatives of other classes.
+    """
     scores = np.clip(np.asarray(logits, np.float64), -_MAX_FIGURE, _MAX_FIGURE)
     truth, owners = np.asarray(labels, np.int64), np.asarray(patients)
     if scores.ndim != 2 or not len(scores) or not truth.shape == owners.shape == scores.shape[:1]:
@@ -91,6 +111,8 @@ def count(
     if np.isnan(scores).any() or truth.min() < 0 or truth.max() >= classes:
         raise ValueError("a logit is not a number, or a label is not a class")
 
+    given = ~np.isin(truth, list(withheld))
+    scores, truth, owners = scores[given], truth[given], owners[given]
     groups = np.unique(owners, return_inverse=True)[1] * classes + truth
     order = np.argsort(groups, kind="stable")
     starts = np.unique(groups[order], return_index=True)[1]
@@ -102,6 +124,7 @@ def count(
         patients=_tally(patient_scores, truth[order][starts]),
         loss=loss,
         angle_error=angle_error,
+        withheld_images=int((~given).sum()),
     )
 
 
@@ -111,13 +134,14 @@ def pool(evaluations: Sequence[Evaluation]) -> Evaluation:
         raise ValueError("pooling needs at least one evaluation, and the same classes in all")
     if len(evaluations) == 1:
         return evaluations[0]
-    sizes = [each.images.total for each in evaluations]
+    sizes = [each.size for each in evaluations]
     squares = [each.angle_error**2 for each in evaluations if each.angle_error is not None]
     return Evaluation(
         images=_sum([each.images for each in evaluations]),
         patients=_sum([each.patients for each in evaluations]),
         loss=float(np.average([each.loss for each in evaluations], weights=sizes)),
         angle_error=float(np.average(squares, weights=sizes) ** 0.5) if len(squares) == len(sizes) else None,
+        withheld_images=sum(each.withheld_images for each in evaluations),
     )
 
 

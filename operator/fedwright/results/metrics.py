@@ -82,20 +82,32 @@ class Metrics(Figures):
 
 
 class Scores(Document):
-    pooled: Metrics
+    pooled: Metrics | None
+    """None if every site withheld all of its counts."""
     sites: dict[str, Metrics]
+    """Those that gave counts."""
+    withheld: list[str] = []
+    """The sites that were tested, and withheld the counts of some classes or of all."""
+
+    @property
+    def tested(self) -> list[str]:
+        return list(dict.fromkeys([*self.sites, *self.withheld]))
 
 
 def score(evaluations: Mapping[str, Evaluation]) -> Scores:
     """The figures of each site and of all together. The order of the sites does not matter."""
+    withheld = sorted(name for name, each in evaluations.items() if each.withheld_images)
+    evaluations = {name: each for name, each in evaluations.items() if each.has_counts}
+    if withheld and not evaluations:
+        return Scores(pooled=None, sites={}, withheld=withheld)
     names = sorted(evaluations)
     pooled = pool([evaluations[name] for name in names])
     generator = np.random.default_rng(0)
     resamples = {name: Margins.resampled(evaluations[name].patients.confusion, generator) for name in names}
     sites = {name: _metrics(evaluation, resamples[name]) for name, evaluation in evaluations.items()}
     if len(names) == 1:
-        return Scores(pooled=sites[names[0]], sites=sites)
-    return Scores(pooled=_metrics(pooled, reduce(add, resamples.values())), sites=sites)
+        return Scores(pooled=sites[names[0]], sites=sites, withheld=withheld)
+    return Scores(pooled=_metrics(pooled, reduce(add, resamples.values())), sites=sites, withheld=withheld)
 
 
 def _metrics(evaluation: Evaluation, resamples: Margins) -> Metrics:

@@ -40,10 +40,10 @@ class Runs:
         found = {}
         for run in self.of(method):
             scores: Scores | None = getattr(run, kind)
-            if scores is None or (run.site != method.site and run.site != site):
+            if scores is None or scores.pooled is None or (run.site != method.site and run.site != site):
                 continue
             if site in scores.sites:
                 found[run.fold] = scores.sites[site]
-            elif site is None and (run.site is None or len(scores.sites) == len(self.sites)):
+            elif site is None and (run.site is None or len(scores.tested) == len(self.sites)):
                 found[run.fold] = scores.pooled
         return found

@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Iterator
 
-from fedwright.results.metrics import ClassIntervals, Figures, Intervals, Metrics
+from fedwright.results.metrics import ClassIntervals, Figures, Intervals, Metrics, Scores
 from fedwright.results.runs import TEST_KINDS
 from fedwright.results.schema import Result
 
@@ -24,6 +24,7 @@ _COLUMNS = [
     "angle_error",
     *(f"{name}_{end}" for name in _RANGED for end in ("low", "high")),
     "scans",
+    "withheld",
 ]
 
 _Row = dict[str, object]
@@ -47,11 +48,28 @@ def metrics_csv(result: Result) -> bytes:
         for kind in TEST_KINDS:
             if scores := getattr(run, kind):
                 keys["test"] = "personal" if kind == "test" and run.personal else kind.removesuffix("_test")
-                pooled = {POOLED: scores.pooled} if run.site is None or len(scores.sites) > 1 else {}
-                for site, metrics in (pooled | scores.sites).items():
-                    writer.writerows(keys | {"site": _inert(site)} | row for row in _rows(metrics, classes))
+                pooled = [POOLED] if run.site is None or len(scores.tested) > 1 else []
+                for site in [*pooled, *scores.tested]:
+                    rows = _rows_at(site, scores, result, classes)
+                    writer.writerows(keys | {"site": _inert(site)} | row for row in rows)
     content = text.getvalue()
     return content.encode("ascii" if content.isascii() else "utf-8-sig")  # Excel needs the mark to read UTF-8
+
+
+def _rows_at(site: str, scores: Scores, result: Result, classes: list[str]) -> Iterator[_Row]:
+    """A withheld figure is empty and marked `all`, and one that lacks withheld patients is marked `some`."""
+    metrics = scores.pooled if site == POOLED else scores.sites.get(site)
+    if metrics is None:
+        for unit in ("image", "patient"):
+            yield {"unit": unit, "withheld": "all"}
+        return
+    summaries = [result.data[name] for name in scores.tested if site in (name, POOLED)]
+    hidden = [name for index, name in enumerate(classes) if all(index in each.withheld for each in summaries)]
+    for row in _rows(metrics, classes):
+        if row.get("class") in hidden:
+            yield {"unit": row["unit"], "class": row["class"], "withheld": "all"}
+        else:
+            yield row | {"withheld": "some" if any(name == site or site == POOLED for name in scores.withheld) else ""}
 
 
 def _rows(metrics: Metrics, classes: list[str]) -> Iterator[_Row]:

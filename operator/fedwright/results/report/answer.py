@@ -48,9 +48,18 @@ def answer(view: View) -> Answer:
     cards = [
         _compared(view, site, view.primary[site]) if site in view.primary else _alone(view, site) for site in view.sites
     ]
+    omitted = [
+        f"Test figures leave out the patients whose counts were withheld by {words.listed([*view.withholding])}."
+    ] * bool(view.withholding)
     if view.primary:
-        return Answer(_headline(view), [_design(view), *_rivals(view)], cards)
+        return Answer(_headline(view), [_design(view), *omitted, *_rivals(view)], cards)
     pooled = view.scores.pooled
+    if pooled is None:
+        advice = (
+            "It was trained as usual, and the validation loss chose its round. For test figures, a hospital needs more "
+            "patients of its smallest class, larger shares in data.split, or a lower data.minCount."
+        )
+        return Answer("The federated model has no test figures: the hospitals withheld their counts.", [advice], cards)
     auc = "" if pooled.auc is None else f", with an AUC of {words.number(pooled.auc)}"
     headline = (
         f"The federated model classified {words.percent(pooled.accuracy)} of "
@@ -58,10 +67,14 @@ def answer(view: View) -> Answer:
     )
     notes = [
         f"The model is {view.details_note}. No test patient helped to train or to choose the model that tested them.",
+        *omitted,
         *_rivals(view),
-        "No hospital trained alone for comparison, so this does not say whether federating helped. To find out, add "
-        "“study: {baselines: [local], folds: 5}” to the spec.",
     ]
+    if not any(method.arm == "local" for method in view.methods):
+        notes.append(
+            "No hospital trained alone for comparison, so this does not say whether federating helped. To find out, "
+            "add “study: {baselines: [local], folds: 5}” to the spec."
+        )
     return Answer(headline, notes, cards)
 
 
@@ -74,7 +87,8 @@ def _headline(view: View) -> str:
 
     helped, harmed, unclear = sites("higher"), sites("lower"), sites("noise")
     if not helped and not harmed:
-        return "Federating made no clear difference to any hospital: every difference is within noise."
+        which = " that gave counts" if set(view.withholding) - view.primary.keys() else ""
+        return f"Federating made no clear difference to any hospital{which}: every difference is within noise."
     clauses = [f"{verb} {named(names)}" for verb, names in (("helped", helped), ("did worse for", harmed)) if names]
     rest = f" For {named(unclear)}, the difference is within noise." if unclear else ""
     return f"Federating {', and '.join(clauses)}.{rest}"
@@ -119,7 +133,9 @@ def _compared(view: View, site: str, gain: Comparison) -> Card:
     metric = name + (" per patient" if gain.unit == "patient" else "")
     interval = f" (95% interval {words.signed_span(gain.deciding.interval)})" if gain.deciding else ""
     sentences = [f"Federating changed the {metric} by {words.signed(gain.difference)}{interval}. {_meaning(gain)}"]
-    if gain.metric != "auc":
+    if view.withheld(site):
+        sentences.append(f"{_omission(view, site)} Accuracy on the other patients is compared.")
+    elif gain.metric != "auc":
         sentences.append("Accuracy is compared because the test patients here lack a class, so there is no AUC.")
     else:
         sentences += _coarse("hospital’s own", tested(gain.baseline)) + _coarse("federated", tested(gain.subject))
@@ -151,8 +167,17 @@ def _coarse(whose: str, folds: Sequence[Figures]) -> list[str]:
     return [f"The {whose} model’s scores lie so close together that its AUC is known only to ± {bound:.2f}."]
 
 
+def _omission(view: View, site: str) -> str:
+    return (
+        f"This hospital withheld its counts of {words.quoted(view.withheld(site))}, so that no class of few patients "
+        "can be told from the rest."
+    )
+
+
 def _alone(view: View, site: str) -> Card:
     metrics = view.scores.sites.get(site)
+    if metrics is None and site in view.scores.withheld:
+        return Card(site, "Counts withheld", "plain", [], [_omission(view, site), "So it has no test figures."])
     if metrics is None:
         return Card(site, "Not tested", "plain", [], ["The model was not tested at this hospital."])
     figures = [(words.percent(metrics.accuracy), "of images right"), (words.number(metrics.auc), "AUC")]
@@ -160,6 +185,9 @@ def _alone(view: View, site: str) -> Card:
         figures.append((f"{metrics.angle_error:.1f}°", "ANB error"))
     sentences = [_patients(view.result.classes, metrics)]
     support = [each.support for each in metrics.patients.classes]
+    if view.withheld(site):
+        sentences += [_omission(view, site), "So there is no AUC, and these figures are of the other patients only."]
+        return Card(site, "Some counts withheld", "plain", figures, sentences)
     if metrics.auc is None:
         absent = [f"“{name}”" for name, count in zip(view.result.classes, support, strict=True) if not count]
         sentences.append(f"There is no AUC, because no test patient here has the class {words.listed(absent)}.")

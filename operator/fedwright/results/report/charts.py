@@ -81,7 +81,7 @@ def forest(axis: Axis, rows: Sequence[Estimate], reference: float) -> Element:
     return canvas(right + 20 + max(width_of(row.note) for row in rows), bottom + 40, axis.label, parts)
 
 
-def bars(label: str, rows: Mapping[str, Sequence[int]]) -> Element:
+def bars(label: str, rows: Mapping[str, Sequence[int]], colours: Sequence[str]) -> Element:
     """A stacked bar in each row."""
     axis = Axis.around(label, [0, *map(sum, rows.values())], whole=True)
     labels, left = _row_labels(list(rows), 8)
@@ -93,8 +93,8 @@ def bars(label: str, rows: Mapping[str, Sequence[int]]) -> Element:
     parts = [*labels, *_ticks_below(axis, place, 8, bottom)]
     for row, counts in enumerate(rows.values()):
         top, done = 12 + _ROW * row, 0
-        for index, count in enumerate(counts):
-            start, end, colour = place(done), place(done + count), Pen.number(index).colour
+        for count, colour in zip(counts, colours, strict=True):
+            start, end = place(done), place(done + count)
             parts.append(shape("rect", x=start, y=top, width=end - start, height=_ROW - 8, fill=colour))
             done += count
         parts.append(text(place(done) + 5, top + 11, f"{done:,}", fill=MUTED))

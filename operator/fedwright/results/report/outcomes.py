@@ -45,7 +45,7 @@ def overview(view: View) -> Figure:
 
 
 def _results(view: View) -> Figure:
-    by_auc = len(view.result.classes) == 2 and view.scores.pooled.auc is not None
+    by_auc = len(view.result.classes) == 2 and view.has_auc
     metric, name = ("auc", "AUC") if by_auc else ("balanced_accuracy", "Balanced accuracy")
     chance = 1 / len(view.result.classes)
     rows = []
@@ -64,16 +64,18 @@ def _results(view: View) -> Figure:
 def curves(view: View) -> Iterator[Figure]:
     classes, methods = view.result.classes, view.with_model(view.featured.model)
     panels = []
-    for site in view.places:
+    for site in (site for site in view.places if not view.withheld(site)):
         tested = [(view.pen(method), list(view.tested(method, site).values())) for method in methods]
         panels.append(_roc(words.place(site), [(*each, roc.judged_classes(len(classes))) for each in tested]))
     of = f"for “{classes[1]}”" if len(classes) == 2 else "averaged over each class against the rest"
     folds = f" Curves are means over the {view.folds} {view.unit}s." if view.folds > 1 else ""
     caption = f"{view.featured.model}, per image, {of}. The nearer to the top left corner, the better.{folds}"
-    yield Figure("roc", "ROC curves", caption, panels, view.legend(methods))
+    if panels:
+        yield Figure("roc", "ROC curves", caption, panels, view.legend(methods))
     if len(classes) > 2:
         pooled = list(view.tested(view.featured, None).values())
-        panels = [_roc(name, [(view.pen(view.featured), pooled, [index])]) for index, name in enumerate(classes)]
+        given = [(index, name) for index, name in enumerate(classes) if name not in view.withheld(None)]
+        panels = [_roc(name, [(view.pen(view.featured), pooled, [index])]) for index, name in given]
         caption = f"{words.recipe(view.featured)}, per image, over all sites: each class against the rest.{folds}"
         yield Figure("roc-classes", "ROC curves by class", caption, panels)
 
@@ -112,23 +114,28 @@ def confusions(view: View) -> Figure:
     caption = f"Test images for {view.details_note}. The shade is the share of the row."
     if len(shown) * len(classes) ** 2 > _MOST_CELLS:
         shown, caption = shown[:1], f"{caption} Each site’s own matrix is in result.json."
+    if view.withholding:
+        caption += " A withheld class has no row."
     panels = []
     for site, metrics in shown:
         rows = [
             (name, [(f"{count:,}", count / sum(row) if sum(row) else None) for count in row])
             for name, row in zip(classes, metrics.confusion, strict=True)
+            if name not in view.withheld(site)
         ]
         panels.append(charts.heat(words.place(site), classes, rows, ("Predicted", "True")))
     return Figure("confusion", "Confusion matrices", caption, panels)
 
 
 def cross_site(view: View) -> Figure:
-    metric = "accuracy" if view.scores.pooled.auc is None else "auc"
+    metric = "auc" if view.has_auc else "accuracy"
 
     def cell(method: Method, site: str | None, kind: TestKind) -> Cell:
         folds = view.tested(method, site, kind)
         value = words.mean([getattr(each, metric) for each in folds.values()])
-        return words.number(value) if folds else "n/a", None if value is None else 2 * value - 1
+        withheld = any(site in scores.withheld for run in view.of(method) if (scores := getattr(run, kind)))
+        absent = words.WITHHELD if withheld else "n/a"
+        return words.number(value) if folds else absent, None if value is None else 2 * value - 1
 
     panels, personal = [], False
     for model in view.models:

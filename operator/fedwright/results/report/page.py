@@ -12,10 +12,12 @@ from fedwright.results.schema import MODEL_FILE, REPORT_FILE, Result
 def report_files(result: Result) -> dict[str, bytes]:
     """The page, which needs no other file, and each of its figures on its own."""
     view = View(result)
+    counted = view.scores.pooled is not None
     figures = {
-        "answer": [outcomes.overview(view)],
-        "curves": [*outcomes.curves(view), outcomes.confusions(view)],
-        "cross_site": [outcomes.cross_site(view)],
+        "answer": [outcomes.overview(view)] if counted else [],
+        "promotion": promotion.figures(view),
+        "curves": [*outcomes.curves(view), outcomes.confusions(view)] if counted else [],
+        "cross_site": [outcomes.cross_site(view)] if counted else [],
         "training": [process.convergence(view)],
         "data": [process.class_counts(view), process.intensities(view)],
         "cost": [process.cost(view)],

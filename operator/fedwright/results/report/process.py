@@ -66,20 +66,18 @@ def cost(view: View) -> Figure:
     )
 
 
-def class_totals(view: View) -> dict[str, list[int]]:
-    return {
-        site: [sum(counts) for counts in zip(*summary.splits.values(), strict=True)]
-        for site, summary in view.result.data.items()
-    }
-
-
 def class_counts(view: View) -> Figure:
+    pens = {name: Pen(Pen.number(index).colour) for index, name in enumerate(view.result.classes)}
+    totals = {site: [count or 0 for count in each.class_images] for site, each in view.result.data.items()}
+    if any(each.withheld for each in view.result.data.values()):
+        pens["Withheld classes together"] = Pen(GREY)
+        totals = {site: [*row, sum(view.result.data[site].withheld_images.values())] for site, row in totals.items()}
     return Figure(
         "classes",
         "Images of each class",
         "All images in use: training, validation and test.",
-        [charts.bars("Images", class_totals(view))],
-        {name: Pen(Pen.number(index).colour) for index, name in enumerate(view.result.classes)},
+        [charts.bars("Images", totals, [pen.colour for pen in pens.values()])],
+        pens,
     )
 
 

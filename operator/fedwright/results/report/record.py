@@ -9,7 +9,7 @@ from fedwright.api.base import API_VERSION
 from fedwright.api.experiment import KIND
 from fedwright.api.images import SPLITS
 from fedwright.results.report import words
-from fedwright.results.report.process import class_totals, megabytes
+from fedwright.results.report.process import megabytes
 from fedwright.results.report.tables import Table, from_records
 from fedwright.results.report.view import View
 from fedwright.results.runs import method_of
@@ -17,13 +17,12 @@ from fedwright.results.schema import RunResult
 
 
 def data(view: View) -> Table:
-    totals = class_totals(view)
     splits = () if view.crossed else SPLITS
     rows = []
     for site, each in view.result.data.items():
-        sizes = [sum(each.splits.get(split, [])) for split in splits]
-        counts = [each.patients, each.images, *totals[site], *sizes]
-        rows.append([site, *(words.number(count, 0) for count in (*counts, each.unreadable, each.duplicates))])
+        counts = [each.patients, each.images, *each.class_images, *map(each.size, splits)]
+        counts += [each.unreadable, each.duplicates]
+        rows.append([site, *(words.WITHHELD if count is None else words.number(count, 0) for count in counts)])
     head = ["Site", "Patients", "Images", *(f"“{name}”" for name in view.result.classes), *map(str.title, splits)]
     note = "All but patients are counts of images. Unreadable files and duplicates were left out."
     return Table("Each site’s data", [*head, "Unreadable", "Duplicates"], rows, note)

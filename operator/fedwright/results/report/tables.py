@@ -41,6 +41,8 @@ def methods(view: View) -> Iterator[Table]:
                 f"{words.training(method)}{f' ({method.model})' if len(view.models) > 1 else ''}",
                 *(
                     words.spread([getattr(each, metric) for each in view.tested(method, site).values()])
+                    if len(view.withheld(site)) < (1 if metric == "auc" else len(view.result.classes))
+                    else words.WITHHELD
                     for site in view.places
                 ),
             ]
@@ -119,11 +121,7 @@ def details(view: View) -> Iterator[Table]:
                 "Weighted F1": number(each.weighted.f1),
                 "Cohen’s κ": number(each.kappa),
             }
-            | (
-                {"ANB error, degrees": number(each.angle_error, 2)}
-                if view.scores.pooled.angle_error is not None
-                else {}
-            )
+            | ({} if each.angle_error is None else {"ANB error, degrees": number(each.angle_error, 2)})
         )
         figures, intervals = each.patients, each.intervals
         patients.append(
@@ -150,8 +148,13 @@ def _classes(view: View) -> Table:
         shown, note = shown[:1], f"{note} Each site’s own figures are in metrics.csv."
     rates = {"Sensitivity": "sensitivity", "Specificity": "specificity", "Precision": "precision", "AUC": "auc"}
     records = [
-        {"Tested at": words.place(site), "Class": name, "Patients": f"{figures.support:,}"}
-        | {label: ranged(getattr(figures, rate), getattr(intervals, rate)) for label, rate in rates.items()}
+        {"Tested at": words.place(site), "Class": name}
+        | (
+            dict.fromkeys(["Patients", *rates], words.WITHHELD)
+            if name in view.withheld(site)
+            else {"Patients": f"{figures.support:,}"}
+            | {label: ranged(getattr(figures, rate), getattr(intervals, rate)) for label, rate in rates.items()}
+        )
         for site, each in shown
         for name, figures, intervals in zip(
             view.result.classes, each.patients.classes, each.intervals.classes, strict=True

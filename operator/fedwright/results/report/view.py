@@ -31,14 +31,32 @@ class View(Runs):
         if not self.crossed:
             return self.example.test
         tested = {site: self.tested(self.featured, site) for site in self.sites}
-        return score({site: pool([each.counts for each in folds.values()]) for site, folds in tested.items() if folds})
+        counts = {site: pool([each.counts for each in folds.values()]) for site, folds in tested.items() if folds}
+        withheld = sorted({site for run in self.of(self.featured) for site in run.test.withheld})
+        return score(counts).model_copy(update={"withheld": withheld}) if counts else self.example.test
 
     @cached_property
     def details(self) -> dict[str | None, Metrics]:
         """`scores` by place."""
-        known: dict[str | None, Metrics] = {None: self.scores.pooled}
+        known: dict[str | None, Metrics] = {None: self.scores.pooled} if self.scores.pooled else {}
         known.update(self.scores.sites.items())
         return {place: known[place] for place in self.places if place in known}
+
+    @cached_property
+    def withholding(self) -> dict[str, list[int]]:
+        """The sites that withheld classes. One whose test was of too few patients withheld all, whatever its data."""
+        everything = [*range(len(self.result.classes))]
+        silent = {site: everything for site in self.scores.withheld if site not in self.scores.sites}
+        return {site: each.withheld for site, each in self.result.data.items() if each.withheld} | silent
+
+    def withheld(self, site: str | None) -> list[str]:
+        """The classes of which a site gave no counts, or for None no site did."""
+        kept = [self.withholding.get(name, []) for name in self.sites if site in (name, None)]
+        return [name for index, name in enumerate(self.result.classes) if all(index in each for each in kept)]
+
+    @property
+    def has_auc(self) -> bool:
+        return self.scores.pooled is not None and self.scores.pooled.auc is not None
 
     @property
     def details_note(self) -> str:

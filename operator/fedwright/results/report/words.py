@@ -8,6 +8,7 @@ from fedwright.results.intervals import Interval
 from fedwright.results.schema import Method
 
 NONE = "–"
+WITHHELD = "withheld"
 ALL_SITES = "All sites"
 METRICS = {"auc": "AUC", "accuracy": "accuracy"}
 
@@ -68,6 +69,11 @@ def listed(names: Sequence[str], most: int = 6) -> str:
     if len(names) > most:
         names = [*names[: most - 1], f"{len(names) - most + 1} more"]
     return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else "".join(names)
+
+
+def quoted(names: Sequence[str]) -> str:
+    """All of them, however many."""
+    return listed([f"“{name}”" for name in names], len(names))
 
 
 def place(site: str | None) -> str:
