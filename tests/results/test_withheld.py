@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from fedwright.checks.across import review
+from fedwright.data.synthetic import write_folders
 from fedwright.results.comparisons import compare
 from fedwright.results.counts import Evaluation, count
 from fedwright.results.metrics import score
@@ -116,3 +117,17 @@ def test_a_run_with_a_threshold_trains_on_everyone_and_reports_the_rest(tmp_path
     assert run.test.pooled == run.test.sites.get("north")
     assert any("south withholds all its counts" in warning for warning in result.warnings)
     assert "south: its patients with" in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.slow
+def test_a_run_gives_the_counts_of_the_classes_that_are_large_enough(tmp_path, monkeypatch):
+    build_in_this_process(monkeypatch)
+    write_folders(scans := tmp_path / "scans", FOUR, 224, "north")
+    for file in sorted((scans / "cnv").iterdir())[12:]:
+        file.unlink()
+    site = {"name": "north", "data": {"path": str(scans), "patientPattern": r"-(\d+)-", "minCount": 2}}
+    spec = tiny_spec(sites=[site], task={"classes": FOUR, "imageSize": 32}, training={"rounds": 1})
+    result = Lab(spec, tmp_path / "out").run()
+    assert (result.data["north"].splits["test"], result.data["north"].size("test")) == ([8, None, 8, None], 28)
+    counts = result.runs[0].test.pooled.counts
+    assert (counts.images.support, counts.withheld_images) == ([8, 0, 8, 0], 12)
