@@ -63,10 +63,10 @@ def test_the_first_model_is_promoted(first):
 
 def test_more_data_is_promoted_and_wrong_labels_are_held_back(first, series, monkeypatch):
     registry, seen, asked = series.registry, [], []
-    monkeypatch.setattr(builder.pretrained, "fetch", lambda model, *_: asked.append(model.pretrained))
+    monkeypatch.setattr(builder.pretrained, "fetch", lambda model, *_: asked.append(model))
     series.write(images=180)
     second = series.next(training=BRIEF).run(first_models(seen)).promotion
-    assert seen == [tensors(registry.model(first[1].files["model.safetensors"]))] * 2 and asked == [False]
+    assert seen == [tensors(registry.model(first[1].files["model.safetensors"]))] * 2 and not asked
     assert (second.version.parent, second.version.judged_against, second.verdict.outcome) == (1, 1, "Promoted")
     assert registry.index().current == 2
     assert (second.earlier, second.earlier_data) == (1, first[1].data)
@@ -197,6 +197,20 @@ def test_any_experiment_starts_from_a_stored_model(first, series, source):
     result = series.next(training=BRIEF, promotion=None, startFrom=str(series.folder / source)).run(first_models(seen))
     assert seen == [tensors((series.folder / "run1/model.safetensors").read_bytes())] * 2
     assert result.lineage.traced and result.lineage.trained_on == first[1].lineage.trained_on and not result.promotion
+
+
+def test_a_model_is_converted_for_differential_privacy_and_not_back(series):
+    start, seen = series.folder / "run1" / "model.safetensors", []
+    private = series.next(
+        training=BRIEF, promotion=None, startFrom=str(start), privacy={"differential": {"epsilon": 8}}
+    )
+    result, stored = private.run(first_models(seen)), tensors(start.read_bytes())
+    assert {name for name in stored if "running_" in name}.isdisjoint(seen[0])
+    assert all(seen[0][name] == stored[name] for name in (min(stored), max(stored)))
+    assert any("Epsilon counts this experiment only" in warning for warning in result.warnings)
+    plain = series.next(promotion=None, startFrom=str(private.folder))
+    with plain.hub() as grid, pytest.raises(InputError, match="is GroupNorm, and the spec's is the model's own"):
+        plain.serve(grid)
 
 
 def test_a_resumed_study_keeps_its_start_and_its_folds_test_only_unseen_patients(series):

@@ -1,11 +1,13 @@
 """Runs that follow one another on one registry, at sites that keep their state volumes."""
 
 import csv
+import hashlib
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from fedwright.data.synthetic import scans
 from fedwright.registry.store import Registry
+from fedwright.results.lineage import Lineage, Version
 from fedwright.storage import open_storage
 from tests.support.federation import Lab
 from tests.support.specs import tiny_spec
@@ -31,6 +33,19 @@ def write_site(folder, images=120, split=kept_split, swapped=()):
         rows.append([name, CLASSES[scan.label ^ (part in swapped)], f"patient-{folder.name}-{scan.patient}", part])
     with (folder / "labels.csv").open("w", newline="") as file:
         csv.writer(file).writerows(rows)
+
+
+def draft(uid, model=None, **fields):
+    """A version that has passed the gate, and its model: the arguments of `Registry.add`."""
+    model = model or f"model of {uid}".encode()
+    given = {
+        **dict.fromkeys(("parent", "judged_against", "current")),
+        **{"number": 0, "experiment": f"amd-{uid}", "uid": uid, "finished": "2027-01-04T02:00:00+00:00"},
+        **{"results": f"s3://models/{uid}", "model": "plugin/tiny", "classes": CLASSES, "spec_digest": "spec"},
+        **{"sha256": hashlib.sha256(model).hexdigest(), "lineage": Lineage(), "data": {}, "sites": {}},
+        **{"outcome": "Promoted", "reasons": [], "notes": [], "conclusive": True},
+    }
+    return Version(**given | fields), model
 
 
 class Run(Lab):

@@ -30,6 +30,11 @@ class Floors(Document):
     specificity: float | None = Field(None, ge=0, le=1)
     """Of the second class if there are two, or else of the class where it is lowest."""
 
+    @property
+    def stated(self) -> dict[GateMetric, float]:
+        floors = self.model_dump(exclude_none=True)
+        return {metric: floors[metric] for metric in METRIC_NAMES if metric in floors}
+
 
 class Promotion(Document):
     """Keeps the model as a new version in a registry, and makes it the current one only if it passes the gate."""

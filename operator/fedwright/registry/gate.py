@@ -62,7 +62,7 @@ def _figures(evaluation: Evaluation) -> GateFigures:
 def decide(rule: Promotion, tests: dict[str, SiteTest], current: Version | None) -> Decision:
     """`tests` has every site of the spec. Without a `current` model to compare with, only the floors count."""
     sites, reasons, notes, conclusive = {}, [], [], True
-    floors = {name: floor for name in METRIC_NAMES if (floor := rule.floors.model_dump()[name]) is not None}
+    floors = rule.floors.stated
     for site, test in sorted(tests.items()):
         faults: list[str] = []
         if not (current or floors):

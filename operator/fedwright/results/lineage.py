@@ -93,4 +93,5 @@ class Judgement(Document):
     """The latest versions, ending with this one."""
     earlier: int | None
     """The version that drift is measured from: the one judged against, or else the one before."""
+    earlier_classes: list[str]
     earlier_data: dict[str, DataSummary]

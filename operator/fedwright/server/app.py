@@ -120,7 +120,8 @@ def _train(
             checkpoints.confirm()
             return publish_skip(storage, beginning)
         state.beginning = beginning
-        initial.start = partial(checkpoints.get, beginning.weights) if beginning.weights else None
+        if beginning.weights:
+            initial.start_from(partial(checkpoints.get, beginning.weights), group_norm=beginning.group_norm)
         summaries = {site: each.data for site, each in described.items()}
         for warning in [*standard_warnings(launch.spec), *review(launch.spec, summaries)]:
             session.warn(warning)

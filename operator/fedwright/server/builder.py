@@ -12,19 +12,21 @@ import torch
 
 from fedwright.api.plan import Run
 from fedwright.api.progress import Failure
-from fedwright.errors import FedwrightError
+from fedwright.errors import FedwrightError, InputError
 from fedwright.models import pretrained, weights
 from fedwright.models.build import Weights
-from fedwright.server.initial import Built, Order, key
+from fedwright.models.network import Network
+from fedwright.server.initial import Built, Order, Start, key
 from fedwright.server.state import Layout, shapes_of
 from fedwright.storage import open_storage
 from fedwright.strategies import site_half
-from fedwright.strategies.assemble import assemble
+from fedwright.strategies.assemble import assemble, make_private
 
 
-def first_model(run: Run, start: Weights | None) -> tuple[Layout, bytes]:
+def first_model(run: Run, start: Weights | Start | None) -> tuple[Layout, bytes]:
     torch.manual_seed(run.seed)
-    network, strategy = assemble(run, start), site_half(run.strategy)
+    network = _stored(run, start) if isinstance(start, Start) else assemble(run, start)
+    strategy = site_half(run.strategy)
     private = strategy.private_names(network)
     data = weights.to_bytes(network.state_dict())
     layout = Layout(
@@ -36,10 +38,27 @@ def first_model(run: Run, start: Weights | None) -> tuple[Layout, bytes]:
     return layout, data
 
 
+def _stored(run: Run, start: Start) -> Network:
+    """A model that was trained without differential privacy is loaded as it was, and then converted."""
+    converting = run.group_norm and not start.group_norm
+    network = assemble(run.model_copy(update={"group_norm": False, "differential": None}) if converting else run)
+    try:
+        weights.fill(network.state_dict(), weights.from_bytes(start.file.read_bytes()))
+    except ValueError as error:
+        raise InputError(
+            f"the model to start from is not a {run.model.name} as this release builds it ({error}); give startFrom "
+            "an experiment's global model, or set promotion.warmStart: false",
+            reason="StartUnusable",
+        ) from error
+    if converting:
+        make_private(network, run)
+    return network
+
+
 def build_all(order: Order) -> Built:
     built = Built()
     for model in {run.model: None for run in order.runs}:
-        start = pretrained.fetch(model, order.credentials, order.base)
+        start = order.start or pretrained.fetch(model, order.credentials, order.base)
         for run in (run for run in order.runs if run.model == model):
             built.layouts[key(run)], data = first_model(run, start)
             built.files[key(run)] = order.folder / hashlib.sha256(data).hexdigest()

@@ -14,17 +14,23 @@ from fedwright.api.base import Document
 from fedwright.api.launch import ServerLaunch
 from fedwright.api.plan import Run
 from fedwright.api.progress import Failure
-from fedwright.api.training import Model
 from fedwright.errors import FedwrightError, InputError
 from fedwright.server.checkpoints import ROOT
-from fedwright.server.state import Layout, shapes_of
-from fedwright.storage import Storage
+from fedwright.server.state import Layout
+from fedwright.storage import Storage, open_storage
 
 _STORED = f"{ROOT}initial/"
+_START = "start.safetensors"
 _INDEX = f"{_STORED}index.json"
 
 
+class Start(Document):
+    file: Path
+    group_norm: bool
+
+
 class Order(Document):
+    start: Start | None = None
     runs: list[Run]
     folder: Path
     credentials: Path | None
@@ -51,8 +57,11 @@ class InitialModels:
         self._built: Built | None = None
         self.runs: list[Run] = []
         """The runs that may be asked for. All are built at once, so that a bad one fails before any training."""
-        self.start: Callable[[], bytes] | None = None
-        """Gives the stored model that every run starts from."""
+        self._start: tuple[Callable[[], bytes], bool] | None = None
+
+    def start_from(self, weights: Callable[[], bytes], *, group_norm: bool) -> None:
+        """Every run starts from this stored model, so nothing is downloaded."""
+        self._start = (weights, group_norm)
 
     def warm_up(self) -> subprocess.Popen[bytes]:
         """Let the builder import torch while the sites load their data."""
@@ -62,22 +71,6 @@ class InitialModels:
         return self._process
 
     def get(self, run: Run) -> tuple[Layout, bytes]:
-        layout, first = self._fresh(self._as_built(run))
-        if self.start is None:
-            return layout, first
-        if shapes_of(start := self.start()) != shapes_of(first):
-            raise InputError(
-                f"the model to start from does not have the tensors of {run.model.name} with {run.strategy}, so it is "
-                "a site's own model or its code has changed; set startFrom to another, or promotion.warmStart: false",
-                reason="StartUnusable",
-            )
-        return layout, start
-
-    def _as_built(self, run: Run) -> Run:
-        """A stored model replaces every tensor, so none is downloaded."""
-        return run.model_copy(update={"model": Model(name=run.model.name, pretrained=False)}) if self.start else run
-
-    def _fresh(self, run: Run) -> tuple[Layout, bytes]:
         if self._resuming and self._built is None and (stored := self._stored(run)):
             return stored
         self._built = self._built or self._build()
@@ -109,8 +102,12 @@ class InitialModels:
         return (layout, data) if hashlib.sha256(data).hexdigest() == digest else None
 
     def _build(self) -> Built:
-        runs, launch = list({key(run): run for run in map(self._as_built, self.runs)}.values()), self._launch
-        built = self.ask(Order(runs=runs, folder=launch.scratch, credentials=launch.credentials, base=launch.base))
+        runs, launch = list({key(run): run for run in self.runs}.values()), self._launch
+        order = Order(runs=runs, folder=launch.scratch, credentials=launch.credentials, base=launch.base)
+        if self._start:
+            open_storage(str(launch.scratch)).put(_START, self._start[0]())
+            order = order.model_copy(update={"start": Start(file=launch.scratch / _START, group_norm=self._start[1])})
+        built = self.ask(order)
         if failure := built.failure:
             raise (InputError if failure.bad_input else FedwrightError)(failure.message, reason=failure.reason)
         if launch.spec.study:  # so that a server that resumes needs neither torch nor the model hub

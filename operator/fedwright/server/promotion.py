@@ -37,6 +37,7 @@ def promote(session: Session, registry: Registry, result: Result, model: bytes) 
         version=version,
         trend=[_milestone(versions[number]) for number in sorted(versions)],
         earlier=earlier if earlier in versions else None,
+        earlier_classes=versions[earlier].classes if earlier in versions else [],
         earlier_data=versions[earlier].data if earlier in versions else {},
     )
 

@@ -34,7 +34,9 @@ def begin(session: Session, cells: list[Cell], registry: Registry | None) -> Beg
     if start:
         lineage = start.lineage.model_copy(update={"started_from": start.url, "start_sha256": start.sha256})
         weights = session.checkpoints.put(start.weights, "start.safetensors")
-        beginning = beginning.model_copy(update={"weights": weights, "lineage": lineage})
+        beginning = Beginning(
+            weights=weights, group_norm=start.card.group_norm, lineage=lineage, parent=parent, rival=rival
+        )
     _warn(session, beginning)
     return beginning
 

@@ -123,6 +123,7 @@ class Rival(Document):
 class Beginning(Document):
     weights: Blob | None = None
     """A copy of the stored model to start from, whose source may change."""
+    group_norm: bool = False
     lineage: Lineage = Lineage()
     parent: int | None = None
     rival: Rival | None = None
