@@ -7,9 +7,20 @@ from fedwright.api import rules
 from fedwright.api.load import load_experiment
 from fedwright.data import synthetic
 from tests.support.commands import landmark_site
+from tests.support.schedules import World
 from tests.support.specs import ROOT, fedwright, read_result, write_experiment
 
-EXAMPLES = sorted((ROOT / "examples").glob("*.yaml"))
+
+def read(file):
+    return list(yaml.safe_load_all(file.read_text()))
+
+
+def is_about(file, *kinds):
+    return any(each["kind"] in kinds for each in read(file))
+
+
+FILES = sorted((ROOT / "examples").glob("*.yaml"))
+EXAMPLES = [file for file in FILES if is_about(file, "FederatedExperiment")]
 RUN_AT_FULL_SIZE_ELSEWHERE = {"quickstart.yaml"}  # by `fedwright demo`
 
 
@@ -30,6 +41,15 @@ def write_data(root, spec, site):
 def test_an_example_is_valid_in_a_cluster_unless_it_pools_images(file):
     problems = rules.violations(load_experiment(file).spec, cluster=True)
     assert all("centralized" in problem for problem in problems)
+
+
+@pytest.mark.parametrize("file", [file for file in FILES if is_about(file, "FederatedSchedule")], ids=lambda f: f.name)
+def test_an_example_schedule_starts_a_valid_run(file):
+    world = World()
+    [world.schedule["spec"]] = (each["spec"] for each in read(file) if each["kind"] == "FederatedSchedule")
+    world.now = min(world.step().wake)
+    world.step()
+    assert (world.status.reason, len(world.made)) == ("Running", 1), world.status.message
 
 
 @pytest.mark.slow
