@@ -67,6 +67,12 @@ def _explain_tls(detail: str, what: str, endpoint: str) -> FedwrightError | None
 def _explain_answer(error: boto.ClientError, what: str, endpoint: str) -> FedwrightError:
     code = error.response.get("Error", {}).get("Code", "")
     status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+    if error.operation_name == "AssumeRoleWithWebIdentity" and status < 500 and code != "Throttling":
+        return InputError(
+            f"{what}: the cloud refuses the workload identity ({code}); let the role trust the account that "
+            "server.serviceAccountName names",
+            reason=Reason.CREDENTIALS_REFUSED,
+        )
     if code in _REFUSED or status == 401:
         return InputError(
             f"{what}: {endpoint} refuses the credentials ({code}); correct AWS_ACCESS_KEY_ID and "

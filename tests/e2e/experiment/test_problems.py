@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.cluster_lab import NOWHERE, on_node, synthetic
 
-pytestmark = pytest.mark.e2e
+pytestmark = [pytest.mark.e2e, pytest.mark.usefixtures("quickstart_started")]
 
 
 def test_blocked_sites_are_named(lab, start):

@@ -5,16 +5,17 @@ import re
 
 import pytest
 
-from tests.support.cluster import ROOT
-from tests.support.cluster_lab import Experiment
-
 pytestmark = pytest.mark.e2e
 
 
 @pytest.fixture(scope="module")
-def quickstart(lab):
-    lab.cluster.kubectl("apply", "-f", ROOT / "examples/quickstart.yaml")
-    experiment = Experiment(lab.cluster, "quickstart")
+def lab(quickstart_started):
+    return quickstart_started[0]
+
+
+@pytest.fixture(scope="module")
+def quickstart(quickstart_started):
+    _, experiment = quickstart_started
     experiment.succeeds()
     return experiment
 

@@ -8,7 +8,7 @@ from tests.support.cluster import CommandError
 from tests.support.cluster_lab import NOWHERE, synthetic
 from tests.support.cluster_webhook import injected_sidecars
 
-pytestmark = pytest.mark.e2e
+pytestmark = [pytest.mark.e2e, pytest.mark.usefixtures("study_started")]
 
 
 def test_an_eviction_is_free_a_crash_is_retried_and_no_pod_is_left(lab, start, tmp_path):

@@ -5,24 +5,17 @@ import re
 
 import pytest
 
-from tests.support.cluster_lab import light
-
 pytestmark = pytest.mark.e2e
-
-STUDY = {"baselines": ["local"], "strategies": [{"name": "fedavg"}, {"name": "fedprox"}], "folds": 2}
 
 
 @pytest.fixture(scope="module")
-def study(lab):
-    """The experiment, and each status that it was seen in."""
-    sites = ({"name": name, "data": {"synthetic": {"images": 240}}} for name in ("north", "south"))
-    experiment, seen = lab.start("study", light(*sites, rounds=2, study=STUDY)), []
+def lab(study_started):
+    return study_started[0]
 
-    def ended():
-        seen.append(experiment.status())
-        return seen[-1].get("phase") in ("Succeeded", "Failed")
 
-    experiment.until(ended, 600)
+@pytest.fixture(scope="module")
+def study(study_started):
+    _, experiment, seen = study_started
     experiment.succeeds()
     return experiment, seen
 
