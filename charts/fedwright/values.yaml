@@ -1,3 +1,50 @@
+# standalone: runs experiments on this cluster's own data.
+# hub: the same, and hospitals in other clusters can join (docs/hub.md).
+# site: a hospital that joins a hub, and runs nothing but what it approves (docs/hospital.md).
+role: standalone
+
+hub:
+  # The host and port at which hospitals reach the Service below, such as hub.example.org:443. Required for a hub.
+  address: ""
+  service:
+    type: LoadBalancer
+    port: 443
+    # For type NodePort. By default, any.
+    nodePort: null
+    annotations: {}
+    # The hospitals' addresses, where the load balancer can filter by them.
+    loadBalancerSourceRanges: []
+  # Routes by TLS server name, and decrypts nothing. It uses the operator's pullSecrets, nodeSelector and tolerations.
+  proxy:
+    # Any image with HAProxy 2.6 or later.
+    image: haproxy:3.2
+    replicas: 1
+    resources:
+      requests: {cpu: 50m, memory: 64Mi}
+      limits: {memory: 256Mi}
+  clusterDomain: cluster.local
+
+site:
+  # The token that `fedwright invite` printed at the hub. It works once; a new one enrols this cluster anew.
+  invitation: ""
+  # An HTTP CONNECT proxy, such as http://user:password@proxy.example.org:3128.
+  proxy: ""
+  # Instead of those two values: a Secret in the release's namespace with the key `invitation`, and optionally `proxy`.
+  secretName: ""
+  # Replaces the address in the invitation, if the hub has moved.
+  hubAddress: ""
+
+networkPolicy:
+  # For the pods in the release's namespace of a hub or a site.
+  enabled: true
+  # At a site: where its pods may connect to, such as the hub's or the proxy's address as 192.0.2.7/32. By default,
+  # anywhere, on that one port.
+  hubCidrs: []
+  # At a site: the port that they connect to. By default the proxy's or the hub's, from the values above.
+  hubPort: null
+  # Existing namespaces of experiments, whose servers and sites get policies too.
+  namespaces: []
+
 image:
   # Where `make images REGISTRY=...` pushed fedwright-operator and fedwright-runtime.
   registry: ""
@@ -27,6 +74,13 @@ monitoring:
   dashboard: false
   # Added to all three, for the selectors of your Prometheus and Grafana.
   labels: {}
+
+# The labels and annotations that anyone may put on an experiment's pods: whole keys, or prefixes that end in "/". Others
+# can open a NetworkPolicy or switch on an injector, so they need the right to create pods (docs/operations.md).
+openMetadata: [kueue.x-k8s.io/queue-name, app.kubernetes.io/part-of, team, project, owner, cost-center, environment, description]
+
+# Adds fedwright's kinds to Kubernetes' own roles view, edit and admin.
+aggregateRoles: true
 
 crds:
   # Turn off in all releases but one, when each serves a namespace of its own.

@@ -69,14 +69,18 @@ _INPUT_ADVICE = {
     SiteCode.UNREADABLE_IMAGES: "too many of its images cannot be read; repair or remove them",
     SiteCode.LANDMARKS_INVALID: "its landmarks cannot be used; check the table, task.anbStandard and data.facing",
     SiteCode.OPT_OUT_INVALID: "its opt-out list is missing or cannot be read; check data.optOut",
-    SiteCode.BUDGET_SPENT: "the experiment would pass its hospital's cap on epsilon or delta; ask for less",
+    SiteCode.BUDGET_SPENT: (
+        "its data set's privacy budget does not cover this; set privacy.differential, with less epsilon or delta"
+    ),
 }
 _FAULT_ADVICE = {
     SiteCode.GPU_MISSING: "it asked for a GPU and has none that works; check the node's NVIDIA driver, or set gpus: 0",
     SiteCode.OUT_OF_MEMORY: "its device ran out of memory; lower training.batchSize or task.imageSize",
     SiteCode.STATE_UNWRITABLE: "its state volume cannot be written; check the volume's free space and permissions",
     SiteCode.STATE_LOST: "its stored state is missing or damaged; restore the state volume or start a new experiment",
-    SiteCode.MODEL_UNAVAILABLE: "it cannot build the model; install the model's package in its image",
+    SiteCode.MODEL_UNAVAILABLE: (
+        "it cannot build the model, or train it with differential privacy; install its package or choose another"
+    ),
     SiteCode.DIVERGED: "its model's outputs became NaN or infinite; lower training.optimizer.learningRate",
     SiteCode.MESSAGE_REFUSED: "it refused a message that is outside its copy of the spec",
     SiteCode.PROTOCOL_MISMATCH: "it speaks another protocol version than the server; run matching releases",

@@ -23,6 +23,12 @@ _PACKAGES = f"{sysconfig.get_path('purelib')}:/opt/packages"
 _BASE = """FROM localhost/base:local
 ENV PYTHONPATH=/opt/packages PIP_CERT=/etc/ssl/certs/ca-certificates.crt
 """
+_PROXY = """FROM localhost/base:local
+RUN apt-get update -qq && apt-get install -y -qq --no-install-recommends haproxy && rm -rf /var/lib/apt/lists/*
+"""
+PROXY_IMAGE = "localhost/haproxy:test"
+
+_holders = []
 
 
 def script(*arguments, **environment):
@@ -32,6 +38,9 @@ def script(*arguments, **environment):
 @contextmanager
 def this_machine():
     """Skips where nodes cannot run, and waits for another test run, since addresses and names are the machine's."""
+    if _holders:  # this run has the lock already
+        yield
+        return
     try:
         script("check")
     except CommandError as error:
@@ -41,7 +50,11 @@ def this_machine():
     with (HOME / "lock").open("w") as lock, pytest.MonkeyPatch.context() as patch:
         fcntl.flock(lock, fcntl.LOCK_EX)
         patch.setenv("PATH", os.pathsep.join([os.environ["PATH"], str(HOME / "tools/bin"), str(HOME / "s3/bin")]))
-        yield
+        _holders.append(lock)
+        try:
+            yield
+        finally:
+            _holders.clear()
 
 
 @functools.cache
@@ -64,6 +77,15 @@ def build_images():
         image, file = f"localhost/fedwright-{part}:test", f"--file=images/{part}/Containerfile"
         script("build", image, folder / f"{part}.tar", *flags, file, ROOT)
     return [folder / f"{part}.tar" for part in options]
+
+
+def build_proxy():
+    """The archive of Debian's HAProxy, in place of the image that a registry would supply."""
+    context = HOME / "images" / "haproxy"
+    context.mkdir(exist_ok=True)
+    (context / "Containerfile").write_text(_PROXY)
+    script("build", PROXY_IMAGE, context.with_suffix(".tar"), context)
+    return context.with_suffix(".tar")
 
 
 @contextmanager

@@ -2,9 +2,14 @@
 {{ contains "fedwright" .Release.Name | ternary .Release.Name (printf "%s-fedwright" .Release.Name) }}
 {{- end }}
 
+{{/* The one namespace that the operator serves, or nothing for all. */}}
+{{- define "fedwright.served" -}}
+{{ eq .Values.role "site" | ternary .Release.Namespace .Values.watchNamespace }}
+{{- end }}
+
 {{/* Names what lies outside the release's namespace, so that two releases cannot serve the same experiments. */}}
 {{- define "fedwright.scope" -}}
-fedwright{{ with .Values.watchNamespace }}.{{ . }}{{ end }}
+fedwright{{ with include "fedwright.served" . }}.{{ . }}{{ end }}
 {{- end }}
 
 {{- define "fedwright.selector" -}}
@@ -16,6 +21,19 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{ include "fedwright.selector" . }}
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{/* The fields of a pod's spec that the operator and the proxy share. */}}
+{{- define "fedwright.placement" -}}
+priorityClassName: {{ .Values.operator.priorityClassName | quote }}
+nodeSelector: {{ toJson .Values.operator.nodeSelector }}
+tolerations: {{ toJson .Values.operator.tolerations }}
+{{- with .Values.operator.pullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ . | quote }}
+  {{- end }}
+{{- end }}
 {{- end }}
 
 {{/* Takes the root and "operator" or "runtime". */}}

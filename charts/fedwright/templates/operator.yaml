@@ -3,11 +3,19 @@
 {{- $_ := set $runtime "pullPolicy" .Values.image.pullPolicy }}
 {{- $config := dict
   "namespace" .Release.Namespace
-  "watchNamespace" .Values.watchNamespace
+  "watchNamespace" (include "fedwright.served" .)
   "authoritySecret" (printf "%s-authority" (include "fedwright.name" .))
   "storage" .Values.storage
   "ttlSecondsAfterFinished" .Values.ttlSecondsAfterFinished
   "runtime" $runtime }}
+{{- $annotations := deepCopy .Values.operator.podAnnotations }}
+{{- if eq .Values.role "hub" }}
+{{- $advice := "set hub.address to the host and port at which hospitals reach this cluster, such as hub.example.org:443" }}
+{{- $_ := set $config "hubAddress" (required $advice .Values.hub.address) }}
+{{- else if eq .Values.role "site" }}
+{{- $_ := set $config "hospital" (dict "hubAddress" .Values.site.hubAddress) }}
+{{- $_ := set $annotations "fedwright.io/invitation" (toJson .Values.site | sha256sum) }}
+{{- end }}
 {{- $restricted := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
 apiVersion: apps/v1
 kind: Deployment
@@ -27,28 +35,14 @@ spec:
       labels:
         {{- $ours := include "fedwright.labels" . | fromYaml }}
         {{- merge (dict "app.kubernetes.io/component" "operator") $ours .Values.operator.podLabels | toYaml | nindent 8 }}
-      {{- with .Values.operator.podAnnotations }}
+      {{- with $annotations }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
-      {{- with .Values.operator.priorityClassName }}
-      priorityClassName: {{ . | quote }}
-      {{- end }}
       serviceAccountName: {{ include "fedwright.name" . }}
       enableServiceLinks: false
       securityContext: {{- mergeOverwrite $restricted .Values.operator.podSecurityContext | toYaml | nindent 8 }}
-      {{- with .Values.operator.pullSecrets }}
-      imagePullSecrets:
-        {{- range . }}
-        - name: {{ . | quote }}
-        {{- end }}
-      {{- end }}
-      {{- with .Values.operator.nodeSelector }}
-      nodeSelector: {{- toYaml . | nindent 8 }}
-      {{- end }}
-      {{- with .Values.operator.tolerations }}
-      tolerations: {{- toYaml . | nindent 8 }}
-      {{- end }}
+      {{- include "fedwright.placement" . | nindent 6 }}
       containers:
         - name: operator
           image: {{ include "fedwright.image" (list . "operator") | quote }}
@@ -56,17 +50,23 @@ spec:
           env:
             - name: FEDWRIGHT_OPERATOR_CONFIG
               value: {{ toJson $config | quote }}
-            - name: POD_IP
+            {{- if eq .Values.role "site" }}
+            {{- $secret := .Values.site.secretName | default (printf "%s-invitation" (include "fedwright.name" .)) }}
+            - name: FEDWRIGHT_INVITATION
               valueFrom:
-                fieldRef: {fieldPath: status.podIP}
+                secretKeyRef: {name: {{ $secret | quote }}, key: invitation}
+            - name: FEDWRIGHT_PROXY
+              valueFrom:
+                secretKeyRef: {name: {{ $secret | quote }}, key: proxy, optional: true}
+            {{- end }}
           ports:
-            - {name: health, containerPort: 8080}
+            - {name: metrics, containerPort: 8080}
           startupProbe:
-            httpGet: {path: /healthz, port: health}
+            httpGet: {path: /healthz, port: metrics}
             periodSeconds: 1
             failureThreshold: 120
           livenessProbe:
-            httpGet: {path: /healthz, port: health}
+            httpGet: {path: /healthz, port: metrics}
             timeoutSeconds: 5
             failureThreshold: 6
           resources: {{- toYaml .Values.operator.resources | nindent 12 }}

@@ -1,5 +1,96 @@
 """The resources of a consortium of clusters."""
 
-from fedwright.api.kind import Kind
+from fedwright.api.hospital import HOSPITAL, HospitalSpec, HospitalStatus
+from fedwright.api.kind import Kind, Schema
+from fedwright.api.member import MEMBER, MemberSpec, MemberStatus
+from fedwright.api.request import REQUEST, RequestSpec, RequestStatus
+from fedwright.api.rules_data import DATA_RULES
 
-KINDS: tuple[Kind, ...] = ()
+_AGE: Schema = {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}
+
+
+def _column(name: str, path: str, *, wide: bool = False, kind: str = "string") -> Schema:
+    return {"name": name, "type": kind, "jsonPath": path} | ({"priority": 1} if wide else {})
+
+
+def _require(schema: Schema, rule: str, message: str) -> None:
+    schema.setdefault("x-kubernetes-validations", []).append({"rule": rule, "message": message})
+
+
+def _refine_hospital(spec: Schema) -> Schema:
+    """The experiment's own rules for data, as far as they need no experiment. The rest are checked for each request."""
+    datasets = spec["properties"]["datasets"]
+    datasets |= {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]}
+    data = datasets["items"]["properties"]["data"]
+    del data["properties"]["dataset"]
+    _require(data, "has(self.claimName) || has(self.synthetic)", "set claimName to the claim that holds the images")
+    for rule in DATA_RULES:
+        if rule.cel and rule.where != "local" and "spec." not in rule.cel and "@.dataset" not in rule.cel:
+            for path in (path.split(".") for path in rule.at if path.startswith("sites[].data")):
+                node = data["properties"][path[2]] if path[2:] else data
+                _require(node, rule.cel.replace("@", "self"), rule.message)
+    return spec
+
+
+def _refine_request(spec: Schema) -> Schema:
+    _require(
+        spec,
+        "!has(self.decision) || self.decision != 'Approve' || has(self.digest) && has(self.expires)",
+        "an approval says what and how long; set digest to status.digest, and expires",
+    )
+    return spec
+
+
+KINDS = (
+    Kind(
+        MEMBER,
+        "fmem",
+        "At the hub: a hospital in another cluster, and the namespaces that may ask it.",
+        MemberSpec,
+        MemberStatus,
+        [
+            _column("Phase", ".status.phase"),
+            _column("Contact", ".status.lastContact", kind="date"),
+            _column("Datasets", ".status.datasets"),
+            _column("Namespaces", ".spec.namespaces"),
+            _AGE,
+            _column("Release", ".status.release", wide=True),
+            _column("Message", ".status.message", wide=True),
+        ],
+        namespaced=False,
+    ),
+    Kind(
+        HOSPITAL,
+        "fsite",
+        "At a hospital: the data sets that it offers, where they are trained on, and its policy.",
+        HospitalSpec,
+        HospitalStatus,
+        [
+            _column("Phase", ".status.phase"),
+            _column("Hub", ".status.hub"),
+            _column("Reason", ".status.reason"),
+            _AGE,
+            _column("Message", ".status.message", wide=True),
+        ],
+        refine=_refine_hospital,
+        embedded=("datasets[].data",),
+    ),
+    Kind(
+        REQUEST,
+        "freq",
+        "At a hospital: one experiment asking for a data set, to approve, deny or stop.",
+        RequestSpec,
+        RequestStatus,
+        [
+            _column("Experiment", ".status.requester"),
+            _column("Dataset", ".status.dataset"),
+            _column("Phase", ".status.phase"),
+            _column("Reason", ".status.reason"),
+            _column("Expires", ".status.approval.expires"),
+            _AGE,
+            _column("Digest", ".status.digest", wide=True),
+            _column("Message", ".status.message", wide=True),
+        ],
+        refine=_refine_request,
+    ),
+)

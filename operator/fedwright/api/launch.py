@@ -46,6 +46,8 @@ class ServerLaunch(Launch):
     """The folder that a path in `model.weights` is relative to."""
     metrics_port: int | None = None
     """Where Prometheus may scrape."""
+    members: dict[str, str] = {}
+    """For each site at a member, the enrolment that its certificate must name. Empty admits nobody."""
 
 
 class SiteLaunch(Launch):
@@ -65,6 +67,10 @@ class SiteLaunch(Launch):
     """The default follows the CPU quota."""
     through_proxy: bool = False
     """Whether to dial through `https_proxy`. A server in the same cluster is dialled directly."""
+    proxy: str | None = None
+    """The URL of an HTTP CONNECT proxy to use instead of `https_proxy`."""
+    namespace: str | None = None
+    """At a member, the experiment's namespace at the hub, by which the hub's proxy finds the server."""
     approval: Approval | None = None
     """Given at a member."""
     cap: Cap | None = None

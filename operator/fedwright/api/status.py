@@ -8,9 +8,23 @@ from pydantic import ConfigDict
 from fedwright.api.base import Document
 from fedwright.api.promotion import Verdict
 
-Phase = Literal["Pending", "Waiting", "Training", "Testing", "Storing", "Suspended", "Succeeded", "Failed"]
+Phase = Literal[
+    "Pending", "AwaitingApproval", "Waiting", "Training", "Testing", "Storing", "Suspended", "Succeeded", "Failed"
+]
 SiteState = Literal[
-    "Pending", "Blocked", "Starting", "Connected", "Restarting", "Finished", "Stopped", "Dropped", "Failed"
+    "AwaitingApproval",
+    "Approved",
+    "Queued",
+    "Denied",
+    "Pending",
+    "Blocked",
+    "Starting",
+    "Connected",
+    "Restarting",
+    "Finished",
+    "Stopped",
+    "Dropped",
+    "Failed",
 ]
 
 
@@ -32,15 +46,18 @@ class Reason(StrEnum):
     JOB_SUSPENDED = "JobSuspended"
     REFUSED = "CreationRefused"
     NAME_TAKEN = "NameTaken"
+    MEMBER_UNAVAILABLE = "MemberUnavailable"
+    MEMBER_REMOVED = "MemberRemoved"
+    MEMBER_SILENT = "MemberSilent"
 
 
-class _Stored(Document):
+class Stored(Document):
     """Another release of the operator may have written it."""
 
     model_config = ConfigDict(extra="ignore")
 
 
-class Condition(_Stored):
+class Condition(Stored):
     """A standard Kubernetes condition."""
 
     type: str
@@ -58,14 +75,15 @@ class Condition(_Stored):
     """The generation of the spec that it describes."""
 
 
-class SiteStatus(_Stored):
+class SiteStatus(Stored):
     """One site."""
 
     name: str
     """The site's name."""
     state: SiteState
     """`Blocked` needs someone to act, `Starting` is reading its images, `Stopped` ended with the experiment, and
-    `Dropped` failed while `minSites` others went on."""
+    `Dropped` failed while `minSites` others went on. A member that has `Approved` waits for the others, and one that
+    is `Queued` for its hospital's other experiments. In this cluster, `Queued` waits for a queue such as Kueue."""
     node: str | None = None
     """The node of its latest pod."""
     reason: str | None = None
@@ -74,7 +92,7 @@ class SiteStatus(_Stored):
     """What is wrong, and the fix."""
 
 
-class Best(_Stored):
+class Best(Stored):
     """The best round so far."""
 
     metric: str
@@ -85,7 +103,7 @@ class Best(_Stored):
     """The round that reached it."""
 
 
-class Columns(_Stored):
+class Columns(Stored):
     """The text that `kubectl get` shows."""
 
     run: str | None = None
@@ -102,17 +120,22 @@ class Columns(_Stored):
     """How many warnings there are."""
 
 
-class ExperimentStatus(_Stored):
+class ExperimentStatus(Stored):
     """Written by the operator alone."""
 
     phase: Phase = "Pending"
-    """`Pending` until the server answers, then `Waiting` until the sites have joined."""
+    """`AwaitingApproval` until enough members have approved, `Pending` until the server answers, then `Waiting` until
+    the sites have joined."""
     reason: str | None = None
     """A fixed word for what is wrong now, or why the experiment failed."""
     message: str | None = None
     """What is wrong, and the fix."""
     observed_generation: int = 0
     """The generation of the spec that this status describes."""
+    attempt: int = 0
+    """How often it has been resumed or retried."""
+    approved: bool | None = None
+    """With members: whether enough sites are ready for their Jobs to start."""
     run: int = 0
     """The run under way, from 1. A study has several."""
     runs: int = 0

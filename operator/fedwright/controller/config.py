@@ -1,6 +1,9 @@
 """The operator's settings, which the chart passes as JSON in one environment variable."""
 
+import os
 from typing import Any, Literal
+
+from pydantic import Field
 
 from fedwright.api.base import Document
 
@@ -25,6 +28,14 @@ class DefaultStorage(Document):
     secret_name: str = ""
 
 
+class Hospital(Document):
+    """The site role. The invitation and the proxy come from a Secret, in variables of their own."""
+
+    hub_address: str = ""
+    invitation: str = Field(default_factory=lambda: os.environ.get("FEDWRIGHT_INVITATION", ""), repr=False)
+    proxy: str = Field(default_factory=lambda: os.environ.get("FEDWRIGHT_PROXY", ""), repr=False)
+
+
 class Config(Document):
     namespace: str
     """The operator's own, which holds the certificate authority."""
@@ -35,3 +46,6 @@ class Config(Document):
     storage: DefaultStorage = DefaultStorage()
     ttl_seconds_after_finished: int | None = None
     """For experiments that give none, and belong to no schedule."""
+    hub_address: str = ""
+    """Set in the hub role: where hospitals reach this cluster."""
+    hospital: Hospital | None = None

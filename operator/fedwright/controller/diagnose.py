@@ -72,6 +72,8 @@ def is_mounting(pod: Object) -> bool:
 def blocked(subject: Subject, pod: Object, events: list[Object], now: datetime) -> Problem | None:
     """Why a pod cannot start."""
     if unscheduled := condition(pod, "PodScheduled", "False"):
+        if unscheduled.get("reason") == "SchedulingGated":
+            return None
         return _unschedulable(subject, unscheduled.get("message", ""), is_new(pod, now))
     waiting = dig(container(pod), "state", "waiting") or {}
     if waiting.get("reason") in _PULL_FAILURES:

@@ -1,16 +1,46 @@
-"""Which controllers an operator runs."""
+"""Which controllers an operator runs, in each of the chart's roles."""
 
 from functools import partial
 
 from fedwright.api.experiment import KIND
-from fedwright.controller import schedules
+from fedwright.api.hospital import HOSPITAL
+from fedwright.api.invitation import HubCard
+from fedwright.api.member import MEMBER
+from fedwright.api.request import REQUEST
+from fedwright.controller import schedules, ttl
 from fedwright.controller.authority import load_authority
+from fedwright.controller.config import Hospital
 from fedwright.controller.controllers import Context, Controller, Duties
+from fedwright.controller.hospital.link import Link
+from fedwright.controller.hospital.membership import Membership
+from fedwright.controller.hospital.request import RequestReconciler
+from fedwright.controller.hospital.slots import Slots
+from fedwright.controller.members.desk import Desk
+from fedwright.controller.members.member import reconcile_member
+from fedwright.controller.members.roster import Roster
 from fedwright.controller.reconcile import Reconciler
+from fedwright.errors import InputError
 
 
 def duties(context: Context) -> Duties:
-    authority = load_authority(context.kube, context.config)
+    kube, config = context.kube, context.config
+    if config.hospital:
+        return _at_a_hospital(context, config.hospital)
+    authority, roster = load_authority(kube, config), Roster(context.cache) if config.hub_address else None
     children = ("Deployment", "Job", "Pod", "Secret", "Service")
-    experiments = Controller(KIND, partial(Reconciler, context.kube, context.config, authority), children)
-    return Duties([experiments, *schedules.controllers(context)])
+    experiments = Controller(KIND, partial(Reconciler, kube, config, authority, roster), children)
+    controllers = [ttl.expiring(experiments, context), *schedules.controllers(context)]
+    if not roster:
+        return Duties(controllers)
+    card = HubCard(address=config.hub_address, ca=authority.ca.decode()).encode()
+    members = Controller(MEMBER, lambda _: partial(reconcile_member, kube, roster, card))
+    return Duties([*controllers, members], (Desk(context, authority, roster).serve,))
+
+
+def _at_a_hospital(context: Context, hospital: Hospital) -> Duties:
+    try:
+        link = Link(context, Membership(context.kube, context.config, hospital))
+    except InputError as error:
+        raise SystemExit(str(error)) from None
+    requests = Controller(REQUEST, partial(RequestReconciler, context, link, Slots(link)), ("Job", "Pod", "Secret"))
+    return Duties([Controller(HOSPITAL, lambda _: link.reconcile), requests], (link.serve,))

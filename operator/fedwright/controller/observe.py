@@ -6,7 +6,7 @@ from datetime import datetime
 
 from fedwright.api.sites import Site
 from fedwright.api.status import Reason, SiteState
-from fedwright.controller import diagnose
+from fedwright.controller import diagnose, pod_metadata
 from fedwright.controller.diagnose import SERVER, Problem, container
 from fedwright.controller.objects import Object, condition, dig, is_leaving, is_owned_by
 from fedwright.controller.site_manifests import state_claim_name
@@ -91,6 +91,8 @@ def site_view(site: Site, uid: str, job: Object | None, pods: list[Object], even
         return view("Failed", Problem(last.reason, f"{last.message} It has no retries left.", final=True))
     if condition(job, "Complete"):
         return view("Finished")
+    if pod_metadata.is_queued(job, pods):
+        return view("Queued")
     if dig(job, "spec", "suspend"):
         return view("Blocked", subject.problem(Reason.JOB_SUSPENDED, f"its Job {_name(job)} is suspended; resume it"))
     if not pods:

@@ -13,12 +13,12 @@ _NOTE = "The experiment goes on without it; suspending and resuming lets it join
 
 def drop_failed(sites: Sequence[SiteView], spec: ExperimentSpec) -> list[SiteView]:
     """A site's failure is no longer the experiment's while `minSites` others remain."""
-    remaining = sum(site.state not in ("Failed", "Dropped") for site in sites)
+    remaining = sum(site.state not in ("Failed", "Denied", "Dropped") for site in sites)
     if remaining < (spec.min_sites or len(spec.sites)):
         return [*sites]
     return [
         replace(site, state="Dropped", problem=Problem(site.problem.reason, f"{site.problem.message} {_NOTE}"))
-        if site.state == "Failed" and site.problem
+        if site.state in ("Failed", "Denied") and site.problem
         else site
         for site in sites
     ]

@@ -15,8 +15,11 @@ from fedwright.controller.config import Config
 from fedwright.controller.converge import Converger
 from fedwright.controller.diagnose import SERVER, container
 from fedwright.controller.events import Event, emit
+from fedwright.controller.family import Family
 from fedwright.controller.kube import Kube
-from fedwright.controller.objects import SITE, Object, Owner, dig, is_leaving, is_owned_by
+from fedwright.controller.members.remote import enrolment_of, has_enough, member_view
+from fedwright.controller.members.roster import Roster
+from fedwright.controller.objects import SITE, Object, Owner, dig, is_leaving, is_owned_by, version
 from fedwright.controller.observe import SiteView
 from fedwright.controller.quorum import dropped
 from fedwright.controller.server_manifests import PORT
@@ -43,15 +46,13 @@ _UNREACHABLE = SERVER.problem(
 )
 
 
-def _version(obj: Object) -> int:
-    return int(obj["metadata"]["resourceVersion"])
-
-
 class Reconciler:
     """All that it remembers is a cache: a new one picks up a running experiment without disturbing it."""
 
-    def __init__(self, kube: Kube, config: Config, authority: Credentials, experiment: Object) -> None:
-        self._kube, self._config, self._authority = kube, config, authority
+    def __init__(
+        self, kube: Kube, config: Config, authority: Credentials, roster: Roster | None, experiment: Object
+    ) -> None:
+        self._kube, self._config, self._authority, self._roster = kube, config, authority, roster
         self._owner = Owner.of(experiment)
         self._converger = Converger(kube, self._owner)
         self._experiment = experiment
@@ -61,7 +62,8 @@ class Reconciler:
     def __call__(self, experiment: Object, cached: list[Object]) -> float | None:
         """Returns the seconds after which to look again, or None if the watches will tell."""
         # The watch may lag behind the last status write, and an old phase would bring finished children back.
-        self._experiment = max(experiment, self._experiment, key=_version)
+        self._experiment = max(experiment, self._experiment, key=version)
+        self._owner = Owner.of(self._experiment)
         if is_leaving(self._experiment):
             return None
         old = ExperimentStatus.model_validate(self._experiment.get("status", {}))
@@ -74,7 +76,8 @@ class Reconciler:
         if old.phase == "Failed" or (old.phase == "Suspended" and not suspend):
             if any(not is_leaving(child) for child in cached if child["kind"] == "Pod" or self._owns(child)):
                 return self._clear(old, cached, now)  # a failed server or Job would fail it again
-            pinned, seen, delay = old, self._rest([site.name for site in old.sites], suspend, cached), None
+            pinned = old.model_copy(update={"attempt": old.attempt + (not suspend)})
+            seen, delay = self._rest([site.name for site in old.sites], suspend, cached), None
         else:
             pinned, seen, delay = self._advance(old, cached, now)
         new = next_status(pinned, seen, self._generation, now)
@@ -99,9 +102,7 @@ class Reconciler:
             assert status.completion_time
             if now - datetime.fromisoformat(status.completion_time) < _FAREWELL:
                 return _POLL_SECONDS
-        for child in cached:
-            if self._owns(child) and not is_leaving(child):
-                self._kube.delete(child)
+        Family(self._kube, self._converger, self._owner, cached, now).remove_all()
         return None
 
     def _advance(
@@ -115,7 +116,7 @@ class Reconciler:
             return old, invalid("; ".join(found), final=is_first), None
         pinned = pin(old, self._owner, spec, self._config)
         # The rules run once, since a later release's new rule must not end an experiment that is under way.
-        if mistakes := (violations(spec, cluster=True) if is_first else []) + self._storage_mistakes(pinned):
+        if mistakes := (violations(spec, cluster=True) if is_first else []) + self._mistakes(pinned, spec):
             return old, invalid(". ".join(mistakes), final=is_first), None
         if spec.suspend:
             self._clear(old, cached, now)
@@ -124,7 +125,9 @@ class Reconciler:
             return pinned, Observation(sites=[SiteView(site.name) for site in spec.sites] if is_first else []), None
         return old, *self._run(old, spec, cached, now)
 
-    def _storage_mistakes(self, status: ExperimentStatus) -> list[str]:
+    def _mistakes(self, status: ExperimentStatus, spec: ExperimentSpec) -> list[str]:
+        if not self._roster and any(site.member for site in spec.sites):
+            return ["spec.sites: this cluster has no members; upgrade the chart with role=hub, as docs/hub.md shows"]
         if status.results is None:
             return ["spec.storage: this cluster has no default bucket; set storage.url and storage.secretName"]
         if (self._owner.namespace, status.storage_secret) == (self._config.namespace, self._config.authority_secret):
@@ -134,26 +137,40 @@ class Reconciler:
     def _run(
         self, status: ExperimentStatus, spec: ExperimentSpec, cached: list[Object], now: datetime
     ) -> tuple[Observation, float | None]:
+        owner, roster, gone = self._owner, self._roster, dropped(status)
+        family = Family(self._kube, self._converger, owner, cached, now)
+        remote = [(site, roster) for site in spec.sites if site.member and roster]
+        views = {site.name: member_view(site, self._experiment, status, each, now) for site, each in remote} | gone
+        approved = has_enough(spec, views, is_running=bool(status.approved)) if remote else None
+        if approved is False:  # no server either, so no deadline runs
+            family.remove_all()
+            self._silent_since = self._progress = None
+            waiting = [views.get(site.name) or SiteView(site.name) for site in spec.sites]
+            seen = Observation(sites=waiting, phase="AwaitingApproval", approved=False)
+            return with_progress(seen, None, spec, owner.uid), _RECHECK_SECONDS
         runtime = self._config.runtime.model_copy(update={"image": status.image})
-        children = Children(self._kube, self._converger, self._authority, runtime, self._owner, spec, cached, now)
-        problem = children.server(status)
-        gone = dropped(status)
+        created = datetime.fromisoformat(self._experiment["metadata"]["creationTimestamp"])
+        children = Children(family, self._authority, runtime, owner, spec, created, now)
+        problem = children.server(
+            status, {site.name: enrolment_of(site, owner.namespace, each) for site, each in remote}
+        )
         for name in gone:
-            children.remove_job(name)
-        sites = [gone.get(site.name) or children.site(site) for site in spec.sites]
-        progress = self._ask(children.address, gone) if children.address else None
+            family.remove_job(name)
+        sites = [views.get(site.name) or children.site(site) for site in spec.sites]
+        out = [name for name, view in views.items() if view.state in ("Dropped", "Failed", "Denied")]
+        progress = self._ask(children.address, out) if children.address else None
         if progress and progress.phase in ("Waiting", "Training", "Testing"):
             for site in sites:
                 if site.state == "Finished":  # the server still needs it
-                    children.remove_job(site.name)
+                    family.remove_job(site.name)
         self._silent_since = (self._silent_since or now) if children.address and not progress else None
         if self._silent_since and now - self._silent_since > _SILENCE:
             problem = problem or _UNREACHABLE
         elif self._silent_since:  # a busy server may miss a call, and its sites are no less connected for that
             progress = self._progress
         self._progress = progress
-        seen = with_progress(Observation(problem, sites), progress, spec, self._owner.uid)
-        return seen, _POLL_SECONDS if children.address else _RECHECK_SECONDS if children.unsettled else None
+        seen = with_progress(Observation(problem, sites, approved=approved), progress, spec, self._owner.uid)
+        return seen, _POLL_SECONDS if children.address else _RECHECK_SECONDS if family.unsettled or remote else None
 
     def _ask(self, address: str, gone: Iterable[str]) -> Progress | None:
         credentials = issue(self._authority, Identity(self._owner.uid, "operator"))

@@ -6,7 +6,10 @@ from datetime import datetime
 
 from fedwright.api.experiment import ExperimentSpec
 from fedwright.api.progress import Failure, Progress
+from fedwright.api.request import Ground
+from fedwright.api.sites import Site
 from fedwright.api.status import Best, Columns, Condition, ExperimentStatus, Phase, Reason, SiteStatus
+from fedwright.controller.conditions import next_condition
 from fedwright.controller.config import Config
 from fedwright.controller.diagnose import Problem, site_failure
 from fedwright.controller.events import Event
@@ -18,6 +21,7 @@ from fedwright.errors import SiteCode
 
 _MESSAGES: dict[Phase, str] = {
     "Pending": "The server is starting.",
+    "AwaitingApproval": "Nothing runs until enough hospitals have approved it and are free.",
     "Waiting": "The sites are reading their images and joining.",
     "Training": "The sites are training.",
     "Testing": "The sites are testing the chosen model.",
@@ -25,7 +29,14 @@ _MESSAGES: dict[Phase, str] = {
     "Suspended": "It goes on from its last finished round once spec.suspend is false.",
 }
 _RETRY = "To retry from the last finished round once that is fixed, set spec.suspend to true and then to false."
-_NEED_A_NEW_SPEC = (Reason.INVALID_SPEC, SiteCode.DIVERGED)
+_NEED_A_NEW_SPEC = (
+    Reason.INVALID_SPEC,
+    SiteCode.DIVERGED,
+    Ground.NEEDS_MASKING,
+    Ground.NEEDS_DIFFERENTIAL,
+    Ground.PAST_CAP,
+)
+_NOT_STARTED = ("Pending", "Blocked", "Queued", "AwaitingApproval", "Approved")
 
 
 @dataclass(frozen=True)
@@ -38,6 +49,8 @@ class Observation:
     """Where the spec decides it, and no server."""
     is_stopping: bool = False
     """Whether a suspended experiment still has a pod."""
+    approved: bool | None = None
+    """Whether enough sites are ready, where this pass has decided that."""
 
 
 def pin(status: ExperimentStatus, owner: Owner, spec: ExperimentSpec, config: Config) -> ExperimentStatus:
@@ -50,7 +63,8 @@ def pin(status: ExperimentStatus, owner: Owner, spec: ExperimentSpec, config: Co
     default = status.storage_secret if status.results else config.storage.secret_name or None
     update = {
         "results": status.results or (f"{url.rstrip('/')}/{owner.name}-{owner.uid}" if url else None),
-        "storage_secret": (spec.storage and spec.storage.secret_name) or default,
+        "storage_secret": (spec.storage and spec.storage.secret_name)
+        or (None if spec.server.service_account_name else default),
         "image": status.image if status.start_time else config.runtime.image,
     }
     return status.model_copy(update=update)
@@ -69,7 +83,9 @@ def at_rest(sites: list[str], *, suspend: bool, is_stopping: bool = False) -> Ob
 def with_progress(seen: Observation, progress: Progress | None, spec: ExperimentSpec, uid: str) -> Observation:
     """Add what the server says, which outranks what the pods suggest."""
     if not (progress and progress.failure):
-        seen = replace(seen, sites=drop_failed(seen.sites, spec))
+        seen = replace(
+            seen, sites=drop_failed([_unless_refused(site, progress, spec, uid) for site in seen.sites], spec)
+        )
     if progress is None:
         return seen
     failure = _failure(progress.failure, spec, uid) if progress.failure else None
@@ -77,7 +93,7 @@ def with_progress(seen: Observation, progress: Progress | None, spec: Experiment
     def update(site: SiteView) -> SiteView:
         if site.state == "Dropped":
             return site
-        if progress.phase == "Succeeded" and spec.min_sites and site.state in ("Pending", "Blocked"):
+        if progress.phase == "Succeeded" and spec.min_sites and site.state in _NOT_STARTED:
             return replace(site, state="Stopped")
         if progress.phase == "Succeeded":
             return replace(site, state="Finished", problem=None)
@@ -87,13 +103,25 @@ def with_progress(seen: Observation, progress: Progress | None, spec: Experiment
             return replace(site, state="Connected", problem=None)
         return site
 
-    return Observation(failure or seen.problem, [*map(update, seen.sites)], progress)
+    return replace(seen, problem=failure or seen.problem, sites=[*map(update, seen.sites)], progress=progress)
+
+
+def _unless_refused(view: SiteView, progress: Progress | None, spec: ExperimentSpec, uid: str) -> SiteView:
+    """Under a quorum, a site whose data is unusable stays connected, and would keep its GPU until the end."""
+    code = progress.failed.get(view.name) if progress else None
+    if view.state != "Starting" or code not in [*SiteCode] or not SiteCode(code).is_bad_input:
+        return view
+    return replace(view, state="Failed", problem=_site_failure(spec.site(view.name), SiteCode(code), uid))
+
+
+def _site_failure(site: Site, code: SiteCode, uid: str) -> Problem:
+    return site_failure(site.name, code, uid, None if site.member else state_claim_name(site), final=True)
 
 
 def _failure(failure: Failure, spec: ExperimentSpec, uid: str) -> Problem:
     site = next((site for site in spec.sites if site.name == failure.site), None)
     if site and failure.reason in [*SiteCode]:
-        return site_failure(site.name, SiteCode(failure.reason), uid, state_claim_name(site), final=True)
+        return _site_failure(site, SiteCode(failure.reason), uid)
     return Problem(failure.reason, failure.message, final=True)
 
 
@@ -101,6 +129,8 @@ def next_status(old: ExperimentStatus, seen: Observation, generation: int, now: 
     progress = seen.progress
     problems = [problem for problem in (seen.problem, *(site.problem for site in seen.sites)) if problem]
     phase = seen.phase or (progress.phase if progress else old.phase)
+    if phase == "AwaitingApproval" and seen.approved:
+        phase = "Pending"
     problem = min(problems, key=lambda each: not each.final) if problems and phase != "Succeeded" else None
     if problem and problem.final:
         phase = "Failed"
@@ -116,6 +146,8 @@ def next_status(old: ExperimentStatus, seen: Observation, generation: int, now: 
         "observed_generation": generation,
         "sites": [_site(site, phase) for site in seen.sites] or old.sites,
     }
+    if seen.approved is not None or (seen.phase and old.approved):
+        update["approved"] = bool(seen.approved)
     if progress:
         update["start_time"] = old.start_time or timestamp(now)
         update |= _reported(old, progress)
@@ -150,7 +182,7 @@ def _reported(old: ExperimentStatus, progress: Progress) -> dict[str, object]:
 
 
 def _site(site: SiteView, phase: Phase) -> SiteStatus:
-    if phase == "Failed" and site.state not in ("Failed", "Dropped"):
+    if phase == "Failed" and site.state not in ("Failed", "Denied", "Dropped"):
         return SiteStatus(name=site.name, state="Stopped", node=site.node)
     reason, message = (site.problem.reason, site.problem.message) if site.problem else (None, None)
     return SiteStatus(name=site.name, state=site.state, node=site.node, reason=reason, message=message)
@@ -191,16 +223,9 @@ def _conditions(old: ExperimentStatus, new: ExperimentStatus, seen: Observation,
         "Failed": new.phase == "Failed",
     }
     for kind, holds in truths.items():
-        since = (each.last_transition_time for each in old.conditions if (each.type, each.status) == (kind, str(holds)))
         explains = holds or kind == "Running"
-        yield Condition(
-            type=kind,
-            status="True" if holds else "False",
-            reason=(explains and new.reason) or new.phase,
-            message=(new.message or _summary(new)) if explains else "",
-            last_transition_time=next(since, timestamp(now)),
-            observed_generation=new.observed_generation,
-        )
+        reason, message = (new.reason or new.phase, new.message or _summary(new)) if explains else (new.phase, "")
+        yield next_condition(old.conditions, kind, holds, reason, message, new.observed_generation, now)
 
 
 def announce(old: ExperimentStatus, new: ExperimentStatus) -> Iterator[Event]:

@@ -25,7 +25,15 @@ def main() -> int:
     try:
         site.warm_up()
         credentials = Credentials.read(launch.certificates)
-        if node.serve(site.app, launch.address, launch.uid, credentials, through_proxy=launch.through_proxy):
+        if node.serve(
+            site.app,
+            launch.address,
+            launch.uid,
+            credentials,
+            through_proxy=launch.through_proxy,
+            proxy=launch.proxy,
+            namespace=launch.namespace,
+        ):
             site.volume.discard_private()
             return 0
     except Exception as error:

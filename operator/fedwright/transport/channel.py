@@ -1,10 +1,13 @@
 """The gRPC service's names, and a mutual-TLS channel to it."""
 
 import os
+import re
 
 import grpc
 
-from fedwright.transport.certificates import Credentials, server_name
+from fedwright import __version__
+from fedwright.api.protocol import PROTOCOL
+from fedwright.transport.certificates import Credentials, Identity, server_name
 
 SERVICE = "fedwright.Hub"
 PROTOCOL_HEADER, RELEASE_HEADER = "fedwright-protocol", "fedwright-release"
@@ -23,15 +26,57 @@ def heartbeat_options() -> list[tuple[str, int | str]]:
     ]
 
 
-def open_channel(address: str, uid: str, credentials: Credentials, *, through_proxy: bool) -> grpc.Channel:
-    """A channel that accepts only the server of experiment `uid`. `through_proxy` lets it follow `https_proxy`."""
+def open_channel(
+    address: str,
+    uid: str,
+    credentials: Credentials,
+    *,
+    through_proxy: bool,
+    proxy: str | None = None,
+    namespace: str | None = None,
+) -> grpc.Channel:
+    """A channel that accepts only the server of experiment `uid`."""
+    return dial(address, server_name(uid, namespace), credentials, through_proxy=through_proxy, proxy=proxy)
+
+
+def dial(address: str, name: str, credentials: Credentials, *, through_proxy: bool, proxy: str | None) -> grpc.Channel:
+    """A channel that accepts only a certificate for `name`. `through_proxy` uses `proxy`, or else `https_proxy`."""
     options = [
         *heartbeat_options(),
-        ("grpc.ssl_target_name_override", server_name(uid)),
+        ("grpc.ssl_target_name_override", name),
         ("grpc.enable_http_proxy", int(through_proxy)),
+        *([("grpc.http_proxy", proxy)] if proxy else []),
         ("grpc.use_local_subchannel_pool", 1),
         ("grpc.initial_reconnect_backoff_ms", 100),
         ("grpc.max_reconnect_backoff_ms", 1000),
     ]
-    tls = grpc.ssl_channel_credentials(credentials.ca, credentials.key, credentials.certificate)
+    tls = grpc.ssl_channel_credentials(credentials.ca, credentials.key or None, credentials.certificate or None)
     return grpc.secure_channel(address, tls, options)
+
+
+def peer_is(call: grpc.ServicerContext, identity: Identity) -> bool:
+    known = call.auth_context()
+    names: list[object] = list(known.get("x509_subject_alternative_name", ()))
+    enrolments: list[object] = list(known.get("x509_common_name", ()))
+    if identity.enrolment is not None and enrolments != [identity.enrolment.encode()]:
+        return False
+    return names == [identity.uri.encode()]
+
+
+def peer_version(call: grpc.ServicerContext) -> tuple[str, str]:
+    """The release and the protocol that a caller states, without whatever else it put there."""
+    headers = dict(call.invocation_metadata())
+    stated = (str(headers.get(name, "")) for name in (RELEASE_HEADER, PROTOCOL_HEADER))
+    release, protocol = (text if re.fullmatch(r"[0-9][0-9A-Za-z.+-]{0,31}", text) else "?" for text in stated)
+    return release, protocol
+
+
+def mismatch(call: grpc.ServicerContext, caller: str, callee: str) -> str | None:
+    """Why two releases cannot work together, if so."""
+    release, protocol = peer_version(call)
+    if protocol == str(PROTOCOL):
+        return None
+    return (
+        f"{caller} runs fedwright {release} (protocol {protocol}) and {callee} {__version__} (protocol {PROTOCOL}); "
+        "run releases that share a protocol"
+    )

@@ -1,16 +1,14 @@
 """The server's one listener: sites' streams and the launcher's calls, each admitted by its certificate alone."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 
-from fedwright import __version__
 from fedwright.api.progress import Progress
-from fedwright.api.protocol import PROTOCOL
 from fedwright.errors import FedwrightError
 from fedwright.transport.certificates import Credentials, Identity
-from fedwright.transport.channel import PROTOCOL_HEADER, RELEASE_HEADER, SERVICE, heartbeat_options
+from fedwright.transport.channel import SERVICE, heartbeat_options, mismatch, peer_is
 from fedwright.transport.grid import StreamGrid
 from fedwright.transport.wire import MAX_HEAD
 
@@ -26,8 +24,11 @@ _OPTIONS = [
 
 
 class Hub:
-    def __init__(self, uid: str, grid: StreamGrid, progress: Callable[[], Progress]) -> None:
+    def __init__(
+        self, uid: str, grid: StreamGrid, progress: Callable[[], Progress], members: Mapping[str, str] | None = None
+    ) -> None:
         self._uid, self._grid, self._progress = uid, grid, progress
+        self._sites = [Identity(uid, "site", name, enrolment=(members or {}).get(name)) for name in grid.sites]
 
     def listen(self, address: str, credentials: Credentials) -> grpc.Server:
         handlers: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {
@@ -50,14 +51,10 @@ class Hub:
         return server
 
     def _join(self, frames: Iterator[bytes], call: grpc.ServicerContext) -> Iterator[bytes]:
-        site = next((name for name in self._grid.sites if self._is(call, Identity(self._uid, "site", name))), None)
+        site = next((identity.site for identity in self._sites if peer_is(call, identity)), None)
         if site is None:
             call.abort(grpc.StatusCode.PERMISSION_DENIED, "this certificate names no site of this experiment")
-        headers = dict(call.invocation_metadata())
-        if headers.get(PROTOCOL_HEADER) != str(PROTOCOL):
-            theirs = (f"{headers.get(name, '?')!s:.32}" for name in (RELEASE_HEADER, PROTOCOL_HEADER))
-            why = "the site runs fedwright {} (protocol {})".format(*theirs)
-            why += f" and the server {__version__} (protocol {PROTOCOL}); run releases that share a protocol"
+        if why := mismatch(call, "the site", "the server"):
             self._grid.turn_away(site, why, for_good=False)
             call.abort(grpc.StatusCode.FAILED_PRECONDITION, why)
         stream = self._grid.open_stream(site, call.cancel)
@@ -80,10 +77,5 @@ class Hub:
         return b""
 
     def _require_operator(self, call: grpc.ServicerContext) -> None:
-        if not self._is(call, Identity(self._uid, "operator")):
+        if not peer_is(call, Identity(self._uid, "operator")):
             call.abort(grpc.StatusCode.PERMISSION_DENIED, "only this experiment's operator may call this")
-
-    @staticmethod
-    def _is(call: grpc.ServicerContext, identity: Identity) -> bool:
-        names: list[object] = list(call.auth_context().get("x509_subject_alternative_name", ()))
-        return names == [identity.uri.encode()]

@@ -20,6 +20,7 @@ from fedwright.errors import SiteCode, SiteError
 from fedwright.transport import flower
 from fedwright.transport.certificates import Credentials
 from fedwright.transport.channel import PROTOCOL_HEADER, RELEASE_HEADER, SERVICE, open_channel
+from fedwright.transport.faults import explain
 from fedwright.transport.wire import Head, Receiver, Sender, WireError
 
 _NODE_ID = 2
@@ -30,11 +31,23 @@ _Parts = tuple[Head, RecordDict | None]
 log = logging.getLogger(__name__)
 
 
-def serve(app: ClientApp, address: str, uid: str, credentials: Credentials, *, through_proxy: bool) -> bool:
+def serve(
+    app: ClientApp,
+    address: str,
+    uid: str,
+    credentials: Credentials,
+    *,
+    through_proxy: bool,
+    proxy: str | None = None,
+    namespace: str | None = None,
+) -> bool:
     """Answer the server, redialling after any break, until it ends the experiment. Returns whether that succeeded."""
     flower.become_runtime()
     context = Context(flower.RUN_ID, _NODE_ID, {}, RecordDict(), {})
-    with closing(_Line(address, partial(open_channel, address, uid, credentials, through_proxy=through_proxy))) as line:
+    dial = partial(
+        open_channel, address, uid, credentials, through_proxy=through_proxy, proxy=proxy, namespace=namespace
+    )
+    with closing(_Line(dial, partial(explain, address, credentials=credentials))) as line:
         while isinstance(event := line.events.get(), _Question):
             if parts := event.parts:
                 event.replies.put(_answer(app, context, *parts))
@@ -61,10 +74,10 @@ class _Question:
 class _Line:
     """Dials in a thread of its own, so that a site in the middle of a long round is back at once after a break."""
 
-    def __init__(self, address: str, dial: Callable[[], grpc.Channel]) -> None:
+    def __init__(self, dial: Callable[[], grpc.Channel], explain: Callable[[str], object]) -> None:
         self.events: SimpleQueue[_Question | bool | Exception] = SimpleQueue()
         """Questions, and in the end the experiment's outcome or an error."""
-        self._address, self._dial = address, dial
+        self._dial, self._explain = dial, explain
         self._channel: grpc.Channel | None = None
         self._closed = threading.Event()
         threading.Thread(target=self._run, daemon=True).start()
@@ -96,8 +109,10 @@ class _Line:
                 if error.code() == grpc.StatusCode.FAILED_PRECONDITION:
                     log.error("refused: %s", problem)
                     raise SiteError(SiteCode.PROTOCOL_MISMATCH, problem) from error
+                if error.code() == grpc.StatusCode.UNAVAILABLE:
+                    problem = str(self._explain(problem))
             if problem != reported:
-                log.info("redialling %s: %s", self._address, reported := problem)
+                log.info("redialling: %s", reported := problem)
             pause = _FIRST_PAUSE if time.monotonic() - started > _LONGEST_PAUSE else min(2 * pause, _LONGEST_PAUSE)
             self._closed.wait(pause)
 

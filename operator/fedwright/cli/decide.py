@@ -1,0 +1,76 @@
+"""`fedwright approve`, `deny` and `stop`. Each writes a FederatedRequest's spec, as kubectl could."""
+
+import getpass
+import math
+import sys
+from datetime import UTC, datetime, timedelta
+from typing import Literal
+
+from fedwright.api.request import REQUEST, Ground, RequestStatus
+from fedwright.controller.objects import timestamp
+from fedwright.errors import InputError
+from fedwright.kubectl import Kubectl
+
+_OVER = ("Succeeded", "Ended")
+
+
+class Decision:
+    def __init__(self, request: str, by: str | None, namespace: str | None, context: str | None) -> None:
+        self._kubectl, self._by = Kubectl(namespace, context), by or _login()
+        self._name, self._status = self._find(request)
+
+    def approve(self, days: float, whole_schedule: bool, digest: str | None) -> None:
+        status = self._status
+        if math.isnan(days):
+            raise InputError("--days is not a number")
+        if not status.ask:
+            raise InputError(f"the operator has not described {self._name} yet; try again in a moment")
+        if status.phase == "Denied" and status.reason != Ground.DENIED:
+            raise InputError(f"nobody can approve {self._name}: {status.message}")
+        if whole_schedule and not status.ask.schedule:
+            raise InputError(f"{status.requester} is not a schedule's run; leave out --schedule")
+        if status.phase in _OVER and not whole_schedule:
+            raise InputError(f"{status.requester} is over; `kubectl get freq` lists the requests that wait")
+        expires = timestamp(datetime.now(UTC) + timedelta(days=days))
+        what = f"every run of the schedule {status.ask.schedule} with this spec" if whole_schedule else status.requester
+        print(f"{status.summary}\nDigest: {status.digest}", file=sys.stderr)
+        if digest is None:
+            _confirm(f"Approve {what} until {expires}? [y/N] ")
+        elif digest != status.digest:
+            raise InputError("that is not this request's digest; read it again, since the hub may have changed it")
+        self._write(decision="Approve", digest=status.digest, expires=expires, wholeSchedule=whole_schedule)
+        print(f"Approved {what} until {expires}.")
+
+    def refuse(self, decision: Literal["Deny", "Stop"]) -> None:
+        self._write(decision=decision, digest=None, expires=None, wholeSchedule=None)
+        print(f"{'Denied' if decision == 'Deny' else 'Stopped'} {self._status.requester or self._name}.")
+
+    def _write(self, **spec: object) -> None:
+        self._kubectl.merge(REQUEST, self._name, {"spec": spec | {"by": self._by}})
+
+    def _find(self, wanted: str) -> tuple[str, RequestStatus]:
+        listed = self._kubectl.find(REQUEST)
+        known = {each["metadata"]["name"]: RequestStatus.model_validate(each.get("status", {})) for each in listed}
+        if wanted in known:  # first, so that the hub cannot name an experiment after another's request
+            return wanted, known[wanted]
+        named = [name for name, s in known.items() if s.ask and wanted in (s.ask.experiment, s.ask.requester)]
+        named = [name for name in named if known[name].phase not in _OVER] or named
+        if len(named) > 1:
+            raise InputError(f"several requests are for {wanted}; name one of {', '.join(sorted(named))}")
+        if not named:
+            where = self._kubectl.namespace
+            raise InputError(f"there is no request for {wanted!r} in the namespace {where}; see `kubectl get freq -A`")
+        return named[0], known[named[0]]
+
+
+def _confirm(question: str) -> None:
+    print(question, end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise InputError("nothing was approved; answer y, or in a script pass --digest")
+
+
+def _login() -> str | None:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return None

@@ -1,0 +1,45 @@
+"""A FederatedMember's status, from what its hospital last said."""
+
+from datetime import UTC, datetime, timedelta
+
+from fedwright.api.member import MemberStatus
+from fedwright.controller.conditions import next_condition
+from fedwright.controller.events import Event, emit
+from fedwright.controller.kube import Kube
+from fedwright.controller.members.roster import Roster
+from fedwright.controller.objects import Object, Owner, dig, timestamp
+
+_RECHECK_SECONDS = 15.0
+_COARSE = timedelta(minutes=10)
+
+
+def member_status(member: Object, roster: Roster, hub: str, now: datetime) -> MemberStatus:
+    old, name = MemberStatus.model_validate(member.get("status", {})), member["metadata"]["name"]
+    contact, expires = roster.contact(member), dig(member, "spec", "invitation", "expires") or ""
+    update: dict[str, object] = {"hub": hub}
+    if not old.enrolment and expires >= timestamp(now):
+        update |= {"phase": "Invited", "message": f"Its invitation holds until {expires}."}
+    elif not old.enrolment:
+        update |= {"phase": "Uninvited", "message": f"It has no valid invitation; run `fedwright invite {name}`."}
+    elif roster.is_silent(member, now):
+        update |= {"phase": "Silent", "message": "It has stopped calling; its FederatedSite's status says why."}
+        update["last_contact"] = timestamp(contact.time) if contact else old.last_contact
+    elif contact:
+        update |= {"phase": "Incompatible" if contact.mismatch else "Connected", "message": contact.mismatch}
+        update |= {"release": contact.release, "datasets": contact.datasets}
+        if update["phase"] != old.phase or (old.last_contact or "") < timestamp(now - _COARSE):
+            update["last_contact"] = timestamp(contact.time)
+    new = old.model_copy(update=update)
+    holds, generation = new.phase == "Connected", member["metadata"]["generation"]
+    connected = next_condition(old.conditions, "Connected", holds, new.phase, new.message or "", generation, now)
+    return new.model_copy(update={"conditions": [connected]})
+
+
+def reconcile_member(kube: Kube, roster: Roster, hub: str, member: Object, _: list[Object]) -> float:
+    old = MemberStatus.model_validate(member.get("status", {}))
+    if (new := member_status(member, roster, hub, datetime.now(UTC))) != old:
+        kube.write_status(member, new.model_dump(mode="json", exclude_none=True))
+        if [each.reason for each in old.conditions] != [new.phase]:
+            is_wrong = new.phase in ("Silent", "Incompatible")
+            emit(kube, Owner.of(member), [Event(new.phase, new.message or "It is connected.", is_wrong)])
+    return _RECHECK_SECONDS
