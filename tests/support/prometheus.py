@@ -26,34 +26,45 @@ def dashboard_queries():
     return [re.sub(r"\$\w+", ".*", each["expr"]) for panel in panels for each in panel.get("targets", [])]
 
 
-def _move(sources, target, **options):
-    return {"source_labels": [f"__meta_kubernetes_{name}" for name in sources], "target_label": target} | options
+def _selected(cluster, kind, labels):
+    selector = ",".join(f"{key}={value}" for key, value in labels.items())
+    return json.loads(cluster.request("GET", f"/api/v1/{kind}", labelSelector=selector))["items"]
 
 
-def _job(monitor, cluster):
-    """What the Prometheus Operator makes of a monitor. Pods are reached through the API server, as from outside."""
-    spec, is_service = monitor["spec"], monitor["kind"] == "ServiceMonitor"
-    [endpoint] = spec["endpoints" if is_service else "podMetricsEndpoints"]
-    selected, port = ("service", "endpoint_port_name") if is_service else ("pod", "pod_container_port_name")
-    labels = {
-        f"{selected}_label_{re.sub(r'[^a-z]', '_', key)}": v for key, v in spec["selector"]["matchLabels"].items()
-    }
-    steps = [
-        {"source_labels": [f"__meta_kubernetes_{name}"], "regex": value, "action": "keep"}
-        for name, value in (labels | {port: endpoint["port"]}).items()
-    ]
-    steps += [_move(["namespace"], "namespace"), _move(["pod_name"], "instance")]
-    steps += [
-        {"source_labels": each["sourceLabels"], "target_label": each["targetLabel"]}
-        for each in endpoint.get("relabelings", [])
-    ]
-    through = {"regex": "(.+);(.+);(.+)", "replacement": "/api/v1/namespaces/$1/pods/$2:$3/proxy/metrics"}
-    steps += [_move(["namespace", "pod_name", "pod_container_port_number"], "__metrics_path__", **through)]
+def _pods(cluster, monitor, name):
+    """Each pod that a monitor selects, and the number of its port of this name."""
+    labels = monitor["spec"]["selector"]["matchLabels"]
+    if monitor["kind"] == "ServiceMonitor":
+        [service] = _selected(cluster, "services", labels)
+        [port] = [port["targetPort"] for port in service["spec"]["ports"] if port["name"] == name]
+        return [(pod, port) for pod in _selected(cluster, "pods", service["spec"]["selector"])]
+    ports = (
+        (pod, port) for pod in _selected(cluster, "pods", labels) for port in pod["spec"]["containers"][0]["ports"]
+    )
+    return [(pod, port["containerPort"]) for pod, port in ports if port["name"] == name]
+
+
+def _job(cluster, monitor, proxy):
+    """What the Prometheus Operator makes of a monitor, with today's pods as targets, behind `kubectl proxy`."""
+    [endpoint] = monitor["spec"].get("endpoints") or monitor["spec"]["podMetricsEndpoints"]
+
+    def target(pod, port):
+        namespace, name, labels = (pod["metadata"][key] for key in ("namespace", "name", "labels"))
+        meta = {"__meta_kubernetes_pod_label_" + re.sub(r"\W", "_", key): value for key, value in labels.items()}
+        path = f"/api/v1/namespaces/{namespace}/pods/{name}:{port}/proxy/metrics"
+        return {
+            "targets": [proxy],
+            "labels": meta | {"namespace": namespace, "instance": name, "__metrics_path__": path},
+        }
+
     return {
         "job_name": monitor["metadata"]["name"],
         "honor_labels": endpoint.get("honorLabels", False),
-        "kubernetes_sd_configs": [{"role": "endpoints" if is_service else "pod", "api_server": f"http://{cluster}"}],
-        "relabel_configs": [*steps, {"target_label": "__address__", "replacement": cluster}],
+        "static_configs": [target(*each) for each in _pods(cluster, monitor, endpoint["port"])],
+        "relabel_configs": [
+            {"source_labels": each["sourceLabels"], "target_label": each["targetLabel"]}
+            for each in endpoint.get("relabelings", [])
+        ],
     }
 
 
@@ -70,7 +81,7 @@ def _running(command, log):
 def prometheus(cluster, monitors, folder):
     """Gives a function that runs a query, and returns each series' labels and value."""
     proxy, port = free_ports("127.0.0.1", 2)
-    jobs = [_job(monitor, f"127.0.0.1:{proxy}") for monitor in monitors]
+    jobs = [_job(cluster, monitor, f"127.0.0.1:{proxy}") for monitor in monitors]
     often = {"scrape_interval": "1s", "evaluation_interval": "1s"}
     config = folder / "prometheus.yaml"
     config.write_text(yaml.safe_dump({"global": often, "rule_files": [str(RULES)], "scrape_configs": jobs}))

@@ -17,7 +17,8 @@ LABELS = {"team": "retina", QUEUE: "gpus", "app.kubernetes.io/instance": "argo"}
 
 
 @pytest.fixture(scope="module")
-def query(release, tmp_path_factory):
+def query(release, queued, tmp_path_factory):
+    queued.until(lambda: queued.children("pods", "server"))
     flags = ["--set=monitoring.serviceMonitor=true", "--show-only=templates/monitoring.yaml"]
     service, *monitors = yaml.safe_load_all(release.cluster.helm("template", "fedwright", CHART, *flags))
     release.cluster.apply(service)
