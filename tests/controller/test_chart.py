@@ -8,7 +8,9 @@ import pytest
 import yaml
 
 from fedwright import __version__
+from fedwright.api.invitation import HubCard, compose
 from fedwright.controller.config import VARIABLE, Config
+from fedwright.controller.objects import Owner
 from tests.support.cluster import CHART, ROOT, CommandError, run
 
 
@@ -72,3 +74,69 @@ def test_make_images_builds_and_pushes_both():
     assert commands[-1] == f"push example.com/team/fedwright-runtime:{__version__}"
     with pytest.raises(CommandError, match="Name your registry"):
         make()
+
+
+HUB = ("role=hub", "hub.address=hub.example.org:443")
+TOKEN = compose("east", HubCard(address="hub.example.org:30443", ca="").encode(), "0" * 64)
+SITE = ("role=site", f"site.invitation={TOKEN}")
+
+
+def test_a_plain_install_opens_no_port(template):
+    text = template("crds.install=false")
+    assert "haproxy" not in text and not of_kind(text, "NetworkPolicy")
+    assert "federatedmembers/status" not in text
+
+
+@pytest.mark.parametrize(
+    ("values", "says"),
+    [
+        (["role=hub"], "set hub.address"),
+        ([*HUB, "watchNamespace=lab"], "remove watchNamespace"),
+        (["role=site"], "fedwright invite"),
+        (["role=site", f"site.invitation={TOKEN[:-1]}"], "cut short"),
+        (["role=site", "site.secretName=ours"], "networkPolicy.hubPort"),
+    ],
+)
+def test_a_role_says_what_it_lacks(template, values, says):
+    with pytest.raises(CommandError, match=says):
+        template(*values)
+
+
+def test_a_hospitals_operator_has_rights_in_its_namespace_only(template):
+    text = template(*SITE, "crds.install=false", "site.proxy=http://user:password@proxy:3128")
+    assert not of_kind(text, "ClusterRole", "ClusterRoleBinding", "Service", "ValidatingAdmissionPolicy")
+    [deployment] = of_kind(text, "Deployment")
+    assert TOKEN not in json.dumps(deployment) and "password" not in json.dumps(deployment)
+
+
+@pytest.mark.parametrize(
+    ("values", "port"), [([], 30443), (["site.proxy=http://a:1@proxy:3128/"], 3128), (["site.hubAddress=b:444"], 444)]
+)
+def test_a_hospitals_job_may_reach_one_port_and_be_reached_by_nothing(template, values, port):
+    text = template(*SITE, *values, "crds.install=false", "networkPolicy.hubCidrs={192.0.2.7/32}")
+    [spec] = [each["spec"] for each in of_kind(text, "NetworkPolicy") if each["metadata"]["name"] == "fedwright-sites"]
+    assert spec["policyTypes"] == ["Ingress", "Egress"] and "ingress" not in spec
+    assert spec["egress"][1:] == [{"ports": [{"port": port}], "to": [{"ipBlock": {"cidr": "192.0.2.7/32"}}]}]
+    assert spec["podSelector"]["matchLabels"].items() <= Owner("v1", "Kind", "fw", "a", "uid").labels("site").items()
+
+
+def test_each_of_a_hubs_policies_and_services_selects_the_pods_that_it_means(template):
+    text = template(*HUB, "crds.install=false", "networkPolicy.namespaces={lab}")
+    owner = Owner("v1", "Kind", "lab", "a", "uid")
+    pods = {
+        each["metadata"]["name"]: each["spec"]["template"]["metadata"]["labels"] for each in of_kind(text, "Deployment")
+    }
+    pods |= {"server": owner.labels(None), "site": owner.labels("north")}
+
+    def selected(kind, selector):
+        listed = ((each["metadata"]["name"], selector(each["spec"])) for each in of_kind(text, kind))
+        return {name: [pod for pod in pods if labels.items() <= pods[pod].items()] for name, labels in listed}
+
+    assert selected("NetworkPolicy", lambda spec: spec["podSelector"]["matchLabels"]) == {
+        "fedwright-operator": ["fedwright"],
+        "fedwright-proxy": ["fedwright-proxy"],
+        "fedwright-servers": ["server"],
+        "fedwright-sites": ["site"],
+    }
+    services = selected("Service", lambda spec: spec["selector"])
+    assert (services["fedwright"], services["fedwright-desk"]) == (["fedwright-proxy"], ["fedwright"])

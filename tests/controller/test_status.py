@@ -4,6 +4,7 @@ import pytest
 
 from fedwright.api.experiment import ExperimentSpec
 from fedwright.api.progress import Failure, Figure, Progress
+from fedwright.api.request import Ground
 from fedwright.api.status import ExperimentStatus, Reason
 from fedwright.controller.config import Config
 from fedwright.controller.diagnose import Problem
@@ -194,5 +195,31 @@ def test_an_upgrade_changes_neither_the_storage_nor_a_started_image():
 
 
 def test_the_manual_explains_the_operators_reasons():
-    page = (ROOT / "docs/cluster.md").read_text(encoding="utf-8")
+    page = "".join((ROOT / "docs" / name).read_text() for name in ("cluster.md", "hub.md"))
     assert [reason for reason in (*Reason, SiteCode.GPU_MISSING) if f"`{reason}`" not in page] == []
+
+
+def test_the_hubs_guide_explains_why_a_hospital_refuses():
+    page = (ROOT / "docs/hub.md").read_text()
+    assert [ground for ground in Ground if f"`{ground}`" not in page] == []
+
+
+def test_under_a_quorum_a_site_with_bad_data_is_dropped_though_it_stays_connected():
+    progress = TRAINING.model_copy(update={"failed": {"south": "UnknownLabel"}})
+    status = after(ExperimentStatus(), progress, spec=SPEC.model_copy(update={"min_sites": 1}))
+    assert status.phase == "Training" and [site.state for site in status.sites] == ["Connected", "Dropped"]
+    assert dropped(status)["south"].problem.reason == "UnknownLabel"
+
+
+def test_approval_is_asked_for_again_after_a_rest():
+    def step(old, seen):
+        return next_status(old, seen, 1, NOW)
+
+    waiting = step(ExperimentStatus(), Observation(sites=STARTING, phase="AwaitingApproval", approved=False))
+    started = step(waiting, Observation(sites=STARTING, approved=True))
+    suspended = step(started, at_rest(["north", "south"], suspend=True))
+    assert [(each.phase, each.approved) for each in (waiting, started, suspended)] == [
+        ("AwaitingApproval", False),
+        ("Pending", True),
+        ("Suspended", False),
+    ]

@@ -145,3 +145,15 @@ def test_a_site_that_keeps_opening_streams_starves_nobody(lab):
             next(calls[-1])
         wait_for(lambda: sum(call.is_active() for call in calls) == 1)
         assert b'"connected":["north"]' in dial(lab, lab.credentials("operator"), "Progress")
+
+
+@pytest.mark.parametrize(("admitted", "joins"), [("key", True), ("another key", False), ("", False)])
+def test_a_members_site_joins_only_under_its_current_enrolment(lab, tmp_path, admitted, joins):
+    grid = StreamGrid(["north"], tmp_path)
+    grid.finish(True)
+    listener = Hub(UID, grid, Progress, {"north": admitted}).listen(lab.address, lab.credentials("server"))
+    try:
+        assert (dial(lab, issue(lab.authority, Identity(UID, "site", "north", enrolment="key"))) != DENIED) == joins
+        assert dial(lab, lab.credentials("site", "north")) == DENIED
+    finally:
+        listener.stop(0).wait()

@@ -11,7 +11,7 @@ from fedwright.controller.objects import timestamp
 from fedwright.errors import InputError
 from fedwright.kubectl import Kubectl
 
-_OVER = ("Succeeded", "Ended")
+_OVER, _REFUSED = ("Succeeded", "Ended"), ("Denied", "Stopped", "Failed")
 
 
 class Decision:
@@ -54,7 +54,8 @@ class Decision:
         if wanted in known:  # first, so that the hub cannot name an experiment after another's request
             return wanted, known[wanted]
         named = [name for name, s in known.items() if s.ask and wanted in (s.ask.experiment, s.ask.requester)]
-        named = [name for name in named if known[name].phase not in _OVER] or named
+        for past in (_OVER, _REFUSED):  # an experiment that was made again has several requests
+            named = [name for name in named if known[name].phase not in past] or named
         if len(named) > 1:
             raise InputError(f"several requests are for {wanted}; name one of {', '.join(sorted(named))}")
         if not named:

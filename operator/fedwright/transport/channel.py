@@ -50,7 +50,9 @@ def dial(address: str, name: str, credentials: Credentials, *, through_proxy: bo
         ("grpc.initial_reconnect_backoff_ms", 100),
         ("grpc.max_reconnect_backoff_ms", 1000),
     ]
-    tls = grpc.ssl_channel_credentials(credentials.ca, credentials.key or None, credentials.certificate or None)
+    # Before enrolment there is a key without a certificate, at which gRPC would abort the process.
+    own = (credentials.key, credentials.certificate) if credentials.certificate else (None, None)
+    tls = grpc.ssl_channel_credentials(credentials.ca, *own)
     return grpc.secure_channel(address, tls, options)
 
 
