@@ -199,6 +199,31 @@ def test_any_experiment_starts_from_a_stored_model(first, series, source):
     assert result.lineage.traced and result.lineage.trained_on == first[1].lineage.trained_on and not result.promotion
 
 
+def test_a_bare_file_seeds_an_empty_registry_and_the_verdict_says_that_it_is_untraced(series):
+    bare = shutil.copy(series.folder / "run1" / "model.safetensors", series.folder / "bare.safetensors")
+    assert series.next(training=BRIEF, startFrom="/gone").run().promotion.version.parent == 1  # the current model wins
+    shutil.rmtree(series.folder / "registry")
+    result = series.next(training=BRIEF, startFrom=str(bare)).run()
+    assert result.lineage.started_from == str(bare) and not result.lineage.traced
+    assert result.promotion.verdict.current == 1 and "training patients are unknown" in result.promotion.verdict.message
+
+
+def test_the_gate_works_with_masked_and_compressed_updates(series):
+    series.write("east")
+    sites = [*map(series.site, (*SITES, "east"))]
+    for fields in ({"privacy": {"secureAggregation": True}}, {"training": BRIEF | {"compression": "float16"}}):
+        version = series.next({"margin": 1}, **{"training": BRIEF, "sites": sites} | fields).run().promotion.version
+        assert version.outcome == "Promoted" and version.parent == version.number - 1
+        assert all(test.current["auc"] > 0.9 for site, test in version.sites.items() if site in SITES)
+
+
+def test_progress_names_the_sites_that_cannot_describe_their_data(series):
+    (series.folder / "data" / "south" / "labels.csv").unlink()
+    run = series.next(training=BRIEF, promotion=None, minSites=1)
+    run.run()
+    assert run.tracker.progress.failed == {"south": "DataMissing"}
+
+
 def test_a_model_is_converted_for_differential_privacy_and_not_back(series):
     start, seen = series.folder / "run1" / "model.safetensors", []
     private = series.next(

@@ -9,7 +9,7 @@ from fedwright.data.synthetic import scans
 from fedwright.registry.store import Registry
 from fedwright.results.lineage import Lineage, Version
 from fedwright.storage import open_storage
-from tests.support.federation import Lab
+from tests.support.federation import UID, Lab
 from tests.support.specs import tiny_spec
 
 CLASSES = ["normal", "amd"]
@@ -50,7 +50,8 @@ def draft(uid, model=None, **fields):
 
 class Run(Lab):
     def _launch(self):
-        return super()._launch() | {"name": self.folder.name, "uid": f"uid-{self.folder.name}"}
+        masked = self.spec.privacy.secure_aggregation  # its sites check the UID in one another's certificates
+        return super()._launch() | {"name": self.folder.name, "uid": UID if masked else f"uid-{self.folder.name}"}
 
     def site_launch(self, site):
         return super().site_launch(site).model_copy(update={"state": self.folder.parent / "volumes" / site})

@@ -61,7 +61,7 @@ def _figures(evaluation: Evaluation) -> GateFigures:
 
 def decide(rule: Promotion, tests: dict[str, SiteTest], current: Version | None) -> Decision:
     """`tests` has every site of the spec. Without a `current` model to compare with, only the floors count."""
-    sites, reasons, notes, conclusive = {}, [], [], True
+    sites, reasons, notes, conclusive = {}, [], list[str](), True
     floors = rule.floors.stated
     for site, test in sorted(tests.items()):
         faults: list[str] = []

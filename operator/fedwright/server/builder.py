@@ -24,8 +24,15 @@ from fedwright.strategies.assemble import assemble, make_private
 
 
 def first_model(run: Run, start: Weights | Start | None) -> tuple[Layout, bytes]:
+    return _serialized(run, _network(run, start))
+
+
+def _network(run: Run, start: Weights | Start | None) -> Network:
     torch.manual_seed(run.seed)
-    network = _stored(run, start) if isinstance(start, Start) else assemble(run, start)
+    return _stored(run, start) if isinstance(start, Start) else assemble(run, start)
+
+
+def _serialized(run: Run, network: Network) -> tuple[Layout, bytes]:
     strategy = site_half(run.strategy)
     private = strategy.private_names(network)
     data = weights.to_bytes(network.state_dict())
@@ -59,8 +66,12 @@ def build_all(order: Order) -> Built:
     built = Built()
     for model in {run.model: None for run in order.runs}:
         start = order.start or pretrained.fetch(model, order.credentials, order.base)
-        for run in (run for run in order.runs if run.model == model):
-            built.layouts[key(run)], data = first_model(run, start)
+        runs = [run for run in order.runs if run.model == model]
+        for run in runs:
+            network = _network(run, start)
+            if run is runs[-1]:  # writing takes two more copies, and this process sets the server's peak memory
+                start = None
+            built.layouts[key(run)], data = _serialized(run, network)
             built.files[key(run)] = order.folder / hashlib.sha256(data).hexdigest()
             open_storage(str(order.folder)).put(built.files[key(run)].name, data)
     return built

@@ -17,6 +17,7 @@ from fedwright.server.session import Session
 from fedwright.server.state import shapes_of
 
 _TREND = 30
+_UNTRACED = "it descends from a model whose training patients are unknown"
 
 
 def promote(session: Session, registry: Registry, result: Result, model: bytes) -> Judgement:
@@ -76,7 +77,7 @@ def _judged(session: Session, registry: Registry, result: Result, model: bytes) 
         sites=decision.sites,
         outcome="HeldBack" if reasons else "Promoted",
         reasons=reasons,
-        notes=decision.notes,
+        notes=[*[_UNTRACED] * (not result.lineage.traced), *decision.notes],
         conclusive=decision.conclusive,
         current=None,
     )

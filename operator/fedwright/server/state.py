@@ -1,10 +1,10 @@
 """All that the server must remember to go on after a crash: checkpoint format 1."""
 
+import json
 from collections.abc import Iterator
 from typing import Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
-from safetensors import deserialize
 
 from fedwright.api.base import Document
 from fedwright.api.privacy import Spent
@@ -155,8 +155,9 @@ _LEAVES = (Evaluation, RoundResult, Layout, Lineage, Rival)
 
 
 def shapes_of(data: bytes) -> dict[str, tuple[str, list[int]]]:
-    """The type and the shape of each tensor in a safetensors file."""
-    return {name: (tensor["dtype"], tensor["shape"]) for name, tensor in sorted(deserialize(data))}
+    """The type and the shape of each tensor in a safetensors file that is known to be sound."""
+    header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
+    return {name: (each["dtype"], each["shape"]) for name, each in sorted(header.items()) if name != "__metadata__"}
 
 
 def blobs(state: State) -> set[Blob]:
