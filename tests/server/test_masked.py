@@ -6,10 +6,13 @@ from flwr.app import Message
 from safetensors.numpy import load, load_file, save
 
 from fedwright.api.masking import MASK, Roster
-from fedwright.api.protocol import TRAIN
+from fedwright.api.plan import plan
+from fedwright.api.protocol import TRAIN, Train
 from fedwright.errors import FedwrightError
 from fedwright.masking import words
+from fedwright.server.builder import first_model
 from fedwright.site.app import SiteApp
+from fedwright.site.holdings import Holding
 from fedwright.site.worker import Worker
 from fedwright.transport import records
 from tests.support.federation import outcome
@@ -128,3 +131,17 @@ def test_masks_that_do_not_cancel_give_no_model(make_lab, monkeypatch):
     monkeypatch.setattr(words, "mask", lambda *arguments: mask(*arguments[:-1], arguments[-1][:1]))
     with pytest.raises(FedwrightError, match="masks do not cancel"):
         make_lab(**MASKED).run()
+
+
+def test_a_second_experiment_on_the_same_data_sends_other_updates_and_a_restart_does_not(make_lab):
+    lab = make_lab(**MASKED)
+    model = first_model(plan(lab.spec, "class")[0].first, None)[1]
+
+    def update(uid):
+        launch = lab.site_launch("a").model_copy(update={"uid": uid})
+        order = Train(run=0, round=1, state=None, epoch=0, keep=[])
+        return Worker(launch, [Holding(launch)]).train(order, model, None)[1]
+
+    first, second, third = map(update, "123")
+    assert len({first, second, third}) == 3
+    assert [update("1"), update("2")] == [first, second]

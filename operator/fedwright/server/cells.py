@@ -97,7 +97,7 @@ class CellRunner:
         federation.limit_uploads(size_limit(expected))
 
         def check(reply: Reply[Answer]) -> None:  # or the sites that it is sent to would take the blame
-            TensorFile(reply.message, expected, session.launch.scratch).require_finite()
+            TensorFile(reply.message, expected).require_finite()
 
         replies = federation.ask(
             [source], lambda site: [federation.message(site, SHARE, content, best.round)], Answer, check, least=0

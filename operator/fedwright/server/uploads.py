@@ -33,7 +33,7 @@ def header_limit(expected: Shapes) -> int:
 class TensorFile(Mapping[str, Array]):
     """An upload, in memory or on disk. Opening it checks names, types and shapes against `expected`."""
 
-    def __init__(self, message: Message, expected: Shapes, scratch: object = None) -> None:
+    def __init__(self, message: Message, expected: Shapes) -> None:
         array = records.array_of(message.content, "weights")
         if array is None:
             raise Refusal.malformed("it holds no tensors")
