@@ -149,6 +149,8 @@ class RequestStatus(Stored):
     """How often the hub has resumed or retried the experiment."""
     started: str | None = None
     """Set once a Job has been made: the digest of what can no longer change."""
+    image: str | None = None
+    """The chart's runtime image when the Job first ran. An upgrade leaves it; the FederatedSite's `image` outranks it."""
     stopping_since: str | None = None
     """When the hub said that the experiment is over."""
     state_claim: str | None = None

@@ -21,7 +21,6 @@ REFUSED, MISMATCH = "RefusedByHub", SiteCode.PROTOCOL_MISMATCH.value
 _SERVICE = "fedwright.Desk"
 _THREADS, _WAITING = 4, 200
 _MAX_REQUEST = 1 << 16
-_TIMEOUT_SECONDS = 15
 _CODES = {REFUSED: grpc.StatusCode.PERMISSION_DENIED, MISMATCH: grpc.StatusCode.FAILED_PRECONDITION}
 
 _Reply = TypeVar("_Reply", bound=BaseModel)
@@ -83,11 +82,11 @@ class DeskClient:
         self._address, self._credentials = address, credentials
         self._channel = dial(address, name, credentials, through_proxy=bool(proxy), proxy=proxy)
 
-    def call(self, method: str, request: BaseModel, reply: type[_Reply]) -> _Reply:
+    def call(self, method: str, request: BaseModel, reply: type[_Reply], timeout: float = 15.0) -> _Reply:
         call: grpc.UnaryUnaryMultiCallable[bytes, bytes] = self._channel.unary_unary(f"/{_SERVICE}/{method}")
         headers = ((PROTOCOL_HEADER, str(PROTOCOL)), (RELEASE_HEADER, __version__))
         try:
-            answer = call(request.model_dump_json().encode(), timeout=_TIMEOUT_SECONDS, metadata=headers)
+            answer = call(request.model_dump_json().encode(), timeout=timeout, metadata=headers)
             return reply.model_validate_json(answer)
         except ValidationError:
             raise FedwrightError("the hub's answer is malformed; tell its administrator", reason=MISMATCH) from None

@@ -63,7 +63,8 @@ def test_a_changed_spec_ends_the_job_and_a_changed_deadline_does_not(hub, east):
 
 def test_a_uid_that_has_run_cannot_come_to_mean_another_training(hub, east):
     east.offer(policy={"approve": [STANDING]})
-    assert east.state(experiment := hub.ask()) == RUNS
+    experiment = hub.ask()
+    assert east.state(experiment) == RUNS
     hub.ask(spec=changed({"training.rounds": 6}, SPEC))
     assert east.state(experiment) == ("Denied", "SpecRefused") and not east.jobs
 
@@ -72,7 +73,8 @@ def test_a_stop_needs_no_hub_and_outranks_policy(hub):
     token = hub.invite()
     east = TheHospital(hub, token)
     east.offer(policy={"approve": [STANDING]})
-    assert east.state(experiment := hub.ask()) == RUNS
+    experiment = hub.ask()
+    assert east.state(experiment) == RUNS
     restarted = TheHospital(hub, token, east.api)
     restarted.link.exchange = lambda: None
     assert restarted.state(experiment) == RUNS and restarted.jobs

@@ -19,7 +19,7 @@ from fedwright.transport.certificates import DESK_NAME, ENROLMENT_NAME, Credenti
 from fedwright.transport.channel import PROTOCOL_HEADER, SERVICE, open_channel
 from fedwright.transport.desk import DeskClient
 from tests.support.cluster import CommandError, eventually
-from tests.support.cluster_lab import Experiment, Lab, light, manifest
+from tests.support.cluster_lab import NOWHERE, Experiment, Lab, light, manifest
 from tests.support.cluster_local import script
 
 pytestmark = pytest.mark.e2e
@@ -207,7 +207,16 @@ def test_a_changed_spec_needs_a_new_approval(joined, mixed):
     assert not east.cluster.list("jobs")
     with pytest.raises(CommandError, match="not this request's digest"):
         east.type(f"fedwright approve {name} -n fedwright --digest {approved}")
-    east.follow("Decide with kubectl alone", REQUEST=name)
+
+
+def test_a_hospital_places_its_own_job_beside_a_site_at_the_hub(joined, mixed):
+    east = joined.east
+    east.cluster.patch("fsite", "east-hospital", {"spec": NOWHERE})
+    east.follow("Decide with kubectl alone", REQUEST=east.request(mixed)["metadata"]["name"])
+    in_state(mixed, "east", "Blocked", "Unschedulable")
+    assert "Kubernetes says" in east.request(mixed)["status"]["message"]
+    assert "Kubernetes says" not in json.dumps(mixed.status())
+    east.cluster.patch("fsite", "east-hospital", {"spec": {"nodeSelector": None}})
     for site in ("home", "east", "west"):
         in_state(mixed, site, "Connected")
 

@@ -3,7 +3,6 @@
 from datetime import datetime
 
 from fedwright.api.desk import Offer
-from fedwright.api.hospital import HospitalSpec
 from fedwright.api.launch import Approval, SiteLaunch
 from fedwright.api.request import Ask, Consent, Ground
 from fedwright.audit import FILE_NAME, Head
@@ -55,10 +54,6 @@ def run_job(
     except FedwrightError as error:
         problem = Problem(Ground.HUB_REFUSED.value, f"The Job has no certificate yet: {error}.")
         return SiteView(OWN_SITE, "Blocked", problem=problem)
-
-
-def runtime_of(chart: Runtime, hospital: HospitalSpec) -> Runtime:
-    return chart.model_copy(update={"image": hospital.image or chart.image})
 
 
 def whereabouts(ask: Ask, terms: Terms) -> dict[str, str | None]:

@@ -69,7 +69,8 @@ class Membership:
         if self._desk is None:
             raise FedwrightError("this cluster has not enrolled yet")
         own = Credentials(self.credentials.ca, b"", new_key())
-        signed = self._desk.call("Sign", Sign(uid=uid, csr=signing_request(own.key).decode()), Signed)
+        # A request's reconcile waits here, and a hub that stalls must not hold up a stop.
+        signed = self._desk.call("Sign", Sign(uid=uid, csr=signing_request(own.key).decode()), Signed, timeout=4.0)
         return _with_certificate(own, signed.certificate)
 
     def _keep(self, certificate: str) -> None:

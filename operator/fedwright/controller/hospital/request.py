@@ -102,12 +102,14 @@ class RequestReconciler:
         if offer.stage != "Running":
             return _at(new, "Approved")
         age = datetime.fromisoformat(self._request["metadata"]["creationTimestamp"]), now
-        runtime = job.runtime_of(self._runtime, hospital)
+        image = old.image or self._runtime.image
+        runtime = self._runtime.model_copy(update={"image": hospital.image or image})
         view = job.run_job(family, offer, seen.terms, given, self._link.membership, runtime, age)
         self._finished_since = (self._finished_since or now) if view.state == "Finished" else None
         if self._finished_since and now - self._finished_since > _LINGER and self._link.is_connected:
             family.remove_job(OWN_SITE)  # the server still needs it
-        new = new.model_copy(update={"started": _fixed(ask), **job.whereabouts(ask, seen.terms)})
+        pinned = image if view.state == "Starting" else old.image  # until then, a wrong registry can be corrected
+        new = new.model_copy(update={"started": _fixed(ask), "image": pinned, **job.whereabouts(ask, seen.terms)})
         return _at(new, _JOB_PHASES.get(view.state, "Pending"), view.problem)
 
     def _close(self, old: RequestStatus, offer: Offer | None, family: Family, now: datetime) -> RequestStatus:
