@@ -5,7 +5,6 @@ import torch
 from torch import nn
 
 from benchmarks.training import private_trainer_for
-from fedwright.api.catalog import MODELS
 from fedwright.models import group_norm
 from fedwright.models.network import Network
 from fedwright.site.device import open_device
@@ -58,12 +57,14 @@ def test_a_pretrained_model_trains_only_what_is_new_by_default(model, layers, tr
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["resnet18", "vit", "shufflenet", "convmixer"])
 def test_each_kind_of_layer_gives_one_gradient_per_image(name, tmp_path):
-    task = {"preset": "oct", "classes": ["normal", "amd"], "imageSize": MODELS[name].min_image_size}
+    task = {"preset": "oct", "classes": ["normal", "amd"], "imageSize": 32, "augmentation": "none"}
     privacy = {"differential": {"epsilon": 8, "layers": "all"}}
     trainer = private_trainer_for(
         tiny(task=task, model={"name": name}, privacy=privacy), tmp_path, open_device("cpu", 1)
     )
-    trainer.network.train()
     gradients, losses = trainer._image_gradients(trainer.training_rows[:2])
-    assert losses.isfinite().all() and all(len(each) == 2 and each.isfinite().all() for each in gradients.values())
-    assert next(iter(gradients.values())).any()
+    row = torch.from_numpy(trainer.training_rows[1:2])
+    loss = trainer.learner.loss(trainer.augment(*trainer.images.batch(trainer.images.pixels(row.numpy(), row), row)))
+    expected = torch.cat([each.flatten() for each in torch.autograd.grad(loss, trainer.learner.parameters())])
+    assert losses[1].item() == pytest.approx(loss.item(), rel=1e-3)
+    assert (torch.cat([each[1].flatten() for each in gradients.values()]) - expected).norm() < 0.01 * expected.norm()

@@ -17,7 +17,7 @@ PRIVACY = {"differential": {"epsilon": 3, "maxImagesPerPatient": 2}}
 
 
 def test_a_whole_study_shares_one_epsilon_which_the_report_gives(make_lab):
-    search = {"over": [{"field": "training.batchSize", "values": [8, 64]}]}
+    search = {"over": [{"field": "training.batchSize", "values": [4, 64]}]}
     lab = make_lab(rounds=2, privacy=PRIVACY, study={"baselines": ["local"], "folds": 2, "search": search})
     result = lab.run()
     page = (lab.folder / "report.html").read_text()

@@ -75,7 +75,8 @@ def _curve(history: list[NoisySteps]) -> Curve:
 @lru_cache(4096)
 def _step(noise: float, rate: float) -> Curve:
     """No divergence is negative, but under much noise rounding can make it so."""
-    return np.maximum(np.asarray(rdp.compute_rdp(q=rate, noise_multiplier=noise, steps=1, orders=ORDERS), float), 0.0)
+    curve = rdp.compute_rdp(q=rate, noise_multiplier=noise, steps=1, orders=ORDERS)
+    return np.asarray(np.maximum(curve, 0.0), np.float64)
 
 
 def _to_epsilon(curve: Curve, delta: float) -> float:

@@ -1,5 +1,6 @@
 """DP-SGD (Abadi et al., 2016). Only a run with differential privacy imports this module, and with it Opacus."""
 
+import warnings
 from collections.abc import Mapping
 
 import numpy as np
@@ -92,7 +93,9 @@ class PrivateTrainer(Trainer):
 
     def sample(self) -> Indices:
         """Poisson sampling: each image on its own."""
-        return self.training_rows[(entropy.uniform(len(self.training_rows)) < self.cost.sample_rate).numpy()]
+        return self.training_rows[
+            np.flatnonzero(entropy.uniform(len(self.training_rows)).numpy() < self.cost.sample_rate)
+        ]
 
     def _epochs(self, round: int, rates: Tensor) -> float:
         seen = 0
@@ -136,7 +139,7 @@ class PrivateTrainer(Trainer):
         fields = [field for field in batch if field is not None]
         each = torch.vmap(torch.func.grad_and_value(loss), (None, *[0] * len(fields)), randomness="different")
         try:
-            with torch.no_grad(), untuned():
+            with torch.no_grad(), untuned(), warnings.catch_warnings(action="ignore"):  # of layers that vmap loops over
                 found: tuple[dict[str, Tensor], Tensor] = each(self._trained, *fields)
         except RuntimeError as error:
             if not any(word in str(error) for word in ("vmap", "functorch", "transform")):
