@@ -1,14 +1,10 @@
 """A schedule in a cluster, as its owner sees it."""
 
-import os
-import sys
-from pathlib import Path
-
 import yaml
 
 from fedwright.api.base import API_VERSION
 from fedwright.api.schedule import KIND
-from tests.support.cluster import eventually, run
+from tests.support.cluster import eventually
 from tests.support.cluster_lab import Experiment
 
 RARELY = "0 0 29 2 *"
@@ -20,9 +16,9 @@ def manifest(name, template, metadata=None, **spec):
 
 
 class Schedule:
-    def __init__(self, cluster, name, template, **spec):
-        self.cluster, self.name = cluster, name
-        cluster.apply(manifest(name, template, **spec))
+    def __init__(self, lab, name, template, author=None, **spec):
+        self.lab, self.cluster, self.name = lab, lab.cluster, name
+        (author or lab.cluster).apply(manifest(name, template, **spec))
         self.uid = self.get()["metadata"]["uid"]
         self.until(self.status)
 
@@ -66,7 +62,7 @@ class Schedule:
         self.cluster.kubectl("annotate", "--overwrite", "fsch", self.name, f"fedwright.io/trigger={request}")
 
     def command(self, verb, *arguments):
-        """The standard output of a fedwright command about this schedule."""
-        where = ["--context", self.cluster.context, "-n", self.cluster.namespace]
-        program, environment = Path(sys.executable).with_name("fedwright"), {"KUBECONFIG": self.cluster.kubeconfig}
-        return run(program, verb, self.name, *arguments, *where, env=os.environ | environment)
+        """The exit status, standard output and standard error of a fedwright command about this schedule."""
+        with self.lab.fedwright(verb, self.name, *arguments) as process:
+            out, said = process.communicate(timeout=120)
+            return process.returncode, out, said
