@@ -321,6 +321,517 @@ spec:
                                 - false
                                 - {}
                                 - []
+                    labels:
+                      description: For the pod and its Job or Deployment, over those of the experiment itself.
+                      type: object
+                      maxProperties: 32
+                      additionalProperties:
+                        type: string
+                        pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                        maxLength: 63
+                      x-kubernetes-validations:
+                      - rule: '!self.exists(key, key.startsWith(''fedwright.io/'') || key.startsWith(''app.kubernetes.io/managed-by'')
+                          || key.startsWith(''app.kubernetes.io/component''))'
+                        message: the operator sets fedwright.io/*, app.kubernetes.io/managed-by and app.kubernetes.io/component
+                          itself; use other keys
+                    annotations:
+                      description: For the pod and its Job or Deployment, over those of the experiment itself.
+                      type: object
+                      maxProperties: 32
+                      additionalProperties:
+                        type: string
+                        maxLength: 4096
+                      x-kubernetes-validations:
+                      - rule: '!self.exists(key, key.startsWith(''fedwright.io/'') || key.startsWith(''app.kubernetes.io/managed-by'')
+                          || key.startsWith(''app.kubernetes.io/component''))'
+                        message: the operator sets fedwright.io/*, app.kubernetes.io/managed-by and app.kubernetes.io/component
+                          itself; use other keys
+                    affinity:
+                      description: Nodes to run on, and pods to be near or away from.
+                      type: object
+                      properties:
+                        nodeAffinity:
+                          description: The nodes to run on.
+                          type: object
+                          properties:
+                            requiredDuringSchedulingIgnoredDuringExecution:
+                              description: What must hold.
+                              type: object
+                              required:
+                              - nodeSelectorTerms
+                              properties:
+                                nodeSelectorTerms:
+                                  description: A node must match one.
+                                  type: array
+                                  minItems: 1
+                                  maxItems: 16
+                                  items:
+                                    description: Nodes that pass every test.
+                                    type: object
+                                    required:
+                                    - matchExpressions
+                                    properties:
+                                      matchExpressions:
+                                        description: The tests.
+                                        type: array
+                                        minItems: 1
+                                        maxItems: 16
+                                        items:
+                                          description: A test of one label.
+                                          type: object
+                                          required:
+                                          - key
+                                          - operator
+                                          properties:
+                                            key:
+                                              description: The label's key.
+                                              type: string
+                                              maxLength: 317
+                                            operator:
+                                              description: The test. `Gt` and `Lt` are for nodes only.
+                                              type: string
+                                              enum:
+                                              - In
+                                              - NotIn
+                                              - Exists
+                                              - DoesNotExist
+                                              - Gt
+                                              - Lt
+                                            values:
+                                              description: What the label's value is compared with.
+                                              type: array
+                                              maxItems: 64
+                                              items:
+                                                type: string
+                                                maxLength: 317
+                            preferredDuringSchedulingIgnoredDuringExecution:
+                              description: What should hold.
+                              type: array
+                              maxItems: 16
+                              items:
+                                description: Nodes that the pod should run on.
+                                type: object
+                                required:
+                                - weight
+                                - preference
+                                properties:
+                                  weight:
+                                    description: How much it counts.
+                                    type: integer
+                                    minimum: 1
+                                    maximum: 100
+                                  preference:
+                                    description: The nodes.
+                                    type: object
+                                    required:
+                                    - matchExpressions
+                                    properties:
+                                      matchExpressions:
+                                        description: The tests.
+                                        type: array
+                                        minItems: 1
+                                        maxItems: 16
+                                        items:
+                                          description: A test of one label.
+                                          type: object
+                                          required:
+                                          - key
+                                          - operator
+                                          properties:
+                                            key:
+                                              description: The label's key.
+                                              type: string
+                                              maxLength: 317
+                                            operator:
+                                              description: The test. `Gt` and `Lt` are for nodes only.
+                                              type: string
+                                              enum:
+                                              - In
+                                              - NotIn
+                                              - Exists
+                                              - DoesNotExist
+                                              - Gt
+                                              - Lt
+                                            values:
+                                              description: What the label's value is compared with.
+                                              type: array
+                                              maxItems: 64
+                                              items:
+                                                type: string
+                                                maxLength: 317
+                        podAffinity:
+                          description: The pods to be near.
+                          type: object
+                          properties:
+                            requiredDuringSchedulingIgnoredDuringExecution:
+                              description: What must hold.
+                              type: array
+                              maxItems: 16
+                              items:
+                                description: Other pods, and what counts as near them.
+                                type: object
+                                required:
+                                - labelSelector
+                                - topologyKey
+                                properties:
+                                  labelSelector:
+                                    description: The pods.
+                                    type: object
+                                    properties:
+                                      matchLabels:
+                                        description: Labels that they have.
+                                        type: object
+                                        maxProperties: 16
+                                        additionalProperties:
+                                          type: string
+                                          maxLength: 317
+                                      matchExpressions:
+                                        description: Tests that they pass.
+                                        type: array
+                                        maxItems: 16
+                                        items:
+                                          description: A test of one label.
+                                          type: object
+                                          required:
+                                          - key
+                                          - operator
+                                          properties:
+                                            key:
+                                              description: The label's key.
+                                              type: string
+                                              maxLength: 317
+                                            operator:
+                                              description: The test. `Gt` and `Lt` are for nodes only.
+                                              type: string
+                                              enum:
+                                              - In
+                                              - NotIn
+                                              - Exists
+                                              - DoesNotExist
+                                              - Gt
+                                              - Lt
+                                            values:
+                                              description: What the label's value is compared with.
+                                              type: array
+                                              maxItems: 64
+                                              items:
+                                                type: string
+                                                maxLength: 317
+                                  topologyKey:
+                                    description: The node label that near nodes share.
+                                    type: string
+                                    maxLength: 317
+                            preferredDuringSchedulingIgnoredDuringExecution:
+                              description: What should hold.
+                              type: array
+                              maxItems: 16
+                              items:
+                                description: A wish about other pods.
+                                type: object
+                                required:
+                                - weight
+                                - podAffinityTerm
+                                properties:
+                                  weight:
+                                    description: How much it counts.
+                                    type: integer
+                                    minimum: 1
+                                    maximum: 100
+                                  podAffinityTerm:
+                                    description: The pods.
+                                    type: object
+                                    required:
+                                    - labelSelector
+                                    - topologyKey
+                                    properties:
+                                      labelSelector:
+                                        description: The pods.
+                                        type: object
+                                        properties:
+                                          matchLabels:
+                                            description: Labels that they have.
+                                            type: object
+                                            maxProperties: 16
+                                            additionalProperties:
+                                              type: string
+                                              maxLength: 317
+                                          matchExpressions:
+                                            description: Tests that they pass.
+                                            type: array
+                                            maxItems: 16
+                                            items:
+                                              description: A test of one label.
+                                              type: object
+                                              required:
+                                              - key
+                                              - operator
+                                              properties:
+                                                key:
+                                                  description: The label's key.
+                                                  type: string
+                                                  maxLength: 317
+                                                operator:
+                                                  description: The test. `Gt` and `Lt` are for nodes only.
+                                                  type: string
+                                                  enum:
+                                                  - In
+                                                  - NotIn
+                                                  - Exists
+                                                  - DoesNotExist
+                                                  - Gt
+                                                  - Lt
+                                                values:
+                                                  description: What the label's value is compared with.
+                                                  type: array
+                                                  maxItems: 64
+                                                  items:
+                                                    type: string
+                                                    maxLength: 317
+                                      topologyKey:
+                                        description: The node label that near nodes share.
+                                        type: string
+                                        maxLength: 317
+                        podAntiAffinity:
+                          description: The pods to keep away from.
+                          type: object
+                          properties:
+                            requiredDuringSchedulingIgnoredDuringExecution:
+                              description: What must hold.
+                              type: array
+                              maxItems: 16
+                              items:
+                                description: Other pods, and what counts as near them.
+                                type: object
+                                required:
+                                - labelSelector
+                                - topologyKey
+                                properties:
+                                  labelSelector:
+                                    description: The pods.
+                                    type: object
+                                    properties:
+                                      matchLabels:
+                                        description: Labels that they have.
+                                        type: object
+                                        maxProperties: 16
+                                        additionalProperties:
+                                          type: string
+                                          maxLength: 317
+                                      matchExpressions:
+                                        description: Tests that they pass.
+                                        type: array
+                                        maxItems: 16
+                                        items:
+                                          description: A test of one label.
+                                          type: object
+                                          required:
+                                          - key
+                                          - operator
+                                          properties:
+                                            key:
+                                              description: The label's key.
+                                              type: string
+                                              maxLength: 317
+                                            operator:
+                                              description: The test. `Gt` and `Lt` are for nodes only.
+                                              type: string
+                                              enum:
+                                              - In
+                                              - NotIn
+                                              - Exists
+                                              - DoesNotExist
+                                              - Gt
+                                              - Lt
+                                            values:
+                                              description: What the label's value is compared with.
+                                              type: array
+                                              maxItems: 64
+                                              items:
+                                                type: string
+                                                maxLength: 317
+                                  topologyKey:
+                                    description: The node label that near nodes share.
+                                    type: string
+                                    maxLength: 317
+                            preferredDuringSchedulingIgnoredDuringExecution:
+                              description: What should hold.
+                              type: array
+                              maxItems: 16
+                              items:
+                                description: A wish about other pods.
+                                type: object
+                                required:
+                                - weight
+                                - podAffinityTerm
+                                properties:
+                                  weight:
+                                    description: How much it counts.
+                                    type: integer
+                                    minimum: 1
+                                    maximum: 100
+                                  podAffinityTerm:
+                                    description: The pods.
+                                    type: object
+                                    required:
+                                    - labelSelector
+                                    - topologyKey
+                                    properties:
+                                      labelSelector:
+                                        description: The pods.
+                                        type: object
+                                        properties:
+                                          matchLabels:
+                                            description: Labels that they have.
+                                            type: object
+                                            maxProperties: 16
+                                            additionalProperties:
+                                              type: string
+                                              maxLength: 317
+                                          matchExpressions:
+                                            description: Tests that they pass.
+                                            type: array
+                                            maxItems: 16
+                                            items:
+                                              description: A test of one label.
+                                              type: object
+                                              required:
+                                              - key
+                                              - operator
+                                              properties:
+                                                key:
+                                                  description: The label's key.
+                                                  type: string
+                                                  maxLength: 317
+                                                operator:
+                                                  description: The test. `Gt` and `Lt` are for nodes only.
+                                                  type: string
+                                                  enum:
+                                                  - In
+                                                  - NotIn
+                                                  - Exists
+                                                  - DoesNotExist
+                                                  - Gt
+                                                  - Lt
+                                                values:
+                                                  description: What the label's value is compared with.
+                                                  type: array
+                                                  maxItems: 64
+                                                  items:
+                                                    type: string
+                                                    maxLength: 317
+                                      topologyKey:
+                                        description: The node label that near nodes share.
+                                        type: string
+                                        maxLength: 317
+                    topologySpreadConstraints:
+                      description: How pods are spread over nodes or zones.
+                      type: array
+                      maxItems: 8
+                      items:
+                        description: A Kubernetes topology spread constraint.
+                        type: object
+                        required:
+                        - maxSkew
+                        - topologyKey
+                        - whenUnsatisfiable
+                        - labelSelector
+                        properties:
+                          maxSkew:
+                            description: By how many pods two domains may differ.
+                            type: integer
+                            minimum: 1
+                            maximum: 1000000
+                          topologyKey:
+                            description: The node label whose values are the domains.
+                            type: string
+                            maxLength: 317
+                          whenUnsatisfiable:
+                            description: Whether it must hold.
+                            type: string
+                            enum:
+                            - DoNotSchedule
+                            - ScheduleAnyway
+                          labelSelector:
+                            description: The pods that are counted.
+                            type: object
+                            properties:
+                              matchLabels:
+                                description: Labels that they have.
+                                type: object
+                                maxProperties: 16
+                                additionalProperties:
+                                  type: string
+                                  maxLength: 317
+                              matchExpressions:
+                                description: Tests that they pass.
+                                type: array
+                                maxItems: 16
+                                items:
+                                  description: A test of one label.
+                                  type: object
+                                  required:
+                                  - key
+                                  - operator
+                                  properties:
+                                    key:
+                                      description: The label's key.
+                                      type: string
+                                      maxLength: 317
+                                    operator:
+                                      description: The test. `Gt` and `Lt` are for nodes only.
+                                      type: string
+                                      enum:
+                                      - In
+                                      - NotIn
+                                      - Exists
+                                      - DoesNotExist
+                                      - Gt
+                                      - Lt
+                                    values:
+                                      description: What the label's value is compared with.
+                                      type: array
+                                      maxItems: 64
+                                      items:
+                                        type: string
+                                        maxLength: 317
+                          matchLabelKeys:
+                            description: Counts only pods that share these labels with this one, such as `fedwright.io/uid`
+                              for one experiment's.
+                            type: array
+                            maxItems: 16
+                            items:
+                              type: string
+                              maxLength: 317
+                    priorityClassName:
+                      description: The pod's PriorityClass.
+                      type: string
+                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                      maxLength: 253
+                    runtimeClassName:
+                      description: The pod's RuntimeClass, instead of the chart's `runtime.gpuRuntimeClass`.
+                      type: string
+                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                      maxLength: 253
+                    schedulerName:
+                      description: A scheduler other than the default one.
+                      type: string
+                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                      maxLength: 253
+                    imagePullSecrets:
+                      description: Added to the chart's `runtime.pullSecrets`.
+                      type: array
+                      maxItems: 4
+                      items:
+                        description: A registry's credentials.
+                        type: object
+                        required:
+                        - name
+                        properties:
+                          name:
+                            description: A Secret in the same namespace.
+                            type: string
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            maxLength: 253
                     name:
                       description: The site's name in status and in the report.
                       type: string
@@ -457,7 +968,8 @@ spec:
                           - rule: '!has(self.first) || !has(self.last) || self.first <= self.last'
                             message: the range holds no frame; make first at most last
                         optOut:
-                          description: A table or text file below `path` that lists the patients to leave out.
+                          description: A text, CSV or .xlsx file below `path` that lists the patients to leave out. It is
+                            read at every start.
                           type: string
                           minLength: 1
                           maxLength: 1024
@@ -465,8 +977,8 @@ spec:
                           - rule: '!self.matches(r''^[/\\]|^[A-Za-z]:[/\\]|(^|[/\\])\.\.([/\\]|$)'')'
                             message: the table must lie inside the data folder; write it relative to data.path, without '..'
                         minCount:
-                          description: Counts of fewer patients than this are withheld. By default none are, except at a member,
-                            where it is 5.
+                          description: The counts of a class stay at the site if a split has fewer patients of it than this.
+                            By default all counts are sent, except at a member, where it is 5.
                           type: integer
                           minimum: 0
                           maximum: 1000
@@ -480,8 +992,9 @@ spec:
                               minimum: 40
                               maximum: 100000
                       x-kubernetes-validations:
-                      - rule: '!has(self.synthetic) || !(has(self.claimName) || has(self.path) || has(self.table))'
-                        message: synthetic scans are generated, not read; remove synthetic, or else claimName, path and table
+                      - rule: '!has(self.synthetic) || !(has(self.claimName) || has(self.path) || has(self.table) || has(self.optOut))'
+                        message: synthetic scans are generated, not read; remove synthetic, or else claimName, path, table
+                          and optOut
                       - rule: has(self.synthetic) || has(self.claimName) || has(self.dataset)
                         message: 'the site has no images; set claimName to the volume claim that holds them, or synthetic:
                           {}'
@@ -565,6 +1078,17 @@ spec:
                       description: Lets a study send this site's local baseline to the other sites, to be tested there.
                       type: boolean
                   x-kubernetes-validations:
+                  - rule: '!has(self.member) || has(self.data.dataset) && !(has(self.nodeSelector) || has(self.tolerations)
+                      || has(self.resources) || has(self.labels) || has(self.annotations) || has(self.affinity) || has(self.topologySpreadConstraints)
+                      || has(self.priorityClassName) || has(self.runtimeClassName) || has(self.schedulerName) || has(self.imagePullSecrets)
+                      || has(self.gpus) || has(self.state) || has(self.data.claimName) || has(self.data.path) || has(self.data.table)
+                      || has(self.data.labelMap) || has(self.data.ignoreLabels) || has(self.data.patientPattern) || has(self.data.oneImagePerPatient)
+                      || has(self.data.split) || has(self.data.splitSeed) || has(self.data.anbStandard) || has(self.data.facing)
+                      || has(self.data.slices) || has(self.data.optOut) || has(self.data.minCount) || has(self.data.synthetic))'
+                    message: 'a member''s hospital chooses its own images, volumes, nodes and GPUs; give it only name, member,
+                      data: {dataset: NAME}, training and shareLocalModel'
+                  - rule: '!has(self.data.dataset) || has(self.member)'
+                    message: data.dataset names what a member offers; set member, or name the images with data.claimName
                   - rule: 'has(self.name) ? has(oldSelf.name) && self.name == oldSelf.name : !has(oldSelf.name)'
                     message: it cannot change once the experiment exists; apply the new spec under another metadata.name
                     fieldPath: .name
@@ -593,6 +1117,8 @@ spec:
                 - rule: self.all(a, !has(a.state) || !has(a.state.claimName) || self.exists_one(b, has(b.state) && has(b.state.claimName)
                     && a.state.claimName == b.state.claimName))
                   message: two sites would overwrite each other's state; give each its own state.claimName
+                - rule: self.all(a, !has(a.member) || self.exists_one(b, has(b.member) && a.member == b.member))
+                  message: two sites are the same member; list each member once
                 x-kubernetes-list-type: map
                 x-kubernetes-list-map-keys:
                 - name
@@ -1128,42 +1654,109 @@ spec:
                       epsilon:
                         description: The most that the experiment may spend at each site.
                         type: number
+                        minimum: 0.05
                         maximum: 1000
-                        minimum: 0
-                        exclusiveMinimum: true
                       delta:
                         description: The chance that the bound fails. Keep it well below one over a site's images.
                         type: number
-                        minimum: 0
-                        exclusiveMinimum: true
-                        maximum: 1
-                        exclusiveMaximum: true
+                        minimum: 1.0e-12
+                        maximum: 0.01
+                      clipNorm:
+                        description: The longest that one image's gradient may be. The noise grows with it, so it does not
+                          change epsilon.
+                        type: number
+                        minimum: 1.0e-06
+                        maximum: 1000000.0
+                      maxImagesPerPatient:
+                        description: Trains on no more of one patient's images than this, which gives a bound for a whole
+                          patient too.
+                        type: integer
+                        minimum: 1
+                        maximum: 1000
+                      layers:
+                        description: 'What trains: the `head`, also the normalisation layers (`norms`), or `all`. Every weight
+                          that trains gets noise. The default is `head` for a pretrained model, and `all` for a random start.'
+                        type: string
+                        enum:
+                        - head
+                        - norms
+                        - all
               startFrom:
                 description: 'A stored model to start from: its file, its result folder, or a registry for its current model.
                   An `s3://` URL, or in `fedwright run` also a path.'
                 type: string
                 minLength: 1
                 maxLength: 1024
+                x-kubernetes-validations:
+                - rule: self.startsWith('s3://')
+                  message: in a cluster, models are in a bucket; give an s3:// URL
               promotion:
                 description: Judges the new model against the current one. A FederatedSchedule always does.
                 type: object
                 properties:
                   registry:
-                    description: An `s3://` prefix, or in `fedwright run` also a folder. A schedule's default is its name
-                      below `storage.url`.
+                    description: An `s3://` prefix, or in `fedwright run` also a folder. A schedule's default is `<storage.url>/schedules/<namespace>/<name>`.
                     type: string
                     minLength: 1
                     maxLength: 512
+                    x-kubernetes-validations:
+                    - rule: self.startsWith('s3://')
+                      message: in a cluster, models are in a bucket; give an s3:// URL
                   margin:
                     description: How much worse than the current model the new one may be at any one site.
                     type: number
                     minimum: 0
                     maximum: 1
+                  metrics:
+                    description: The figures that are compared. The AUC alone would miss a model that ranks well and decides
+                      badly.
+                    type: array
+                    minItems: 1
+                    maxItems: 5
+                    items:
+                      type: string
+                      enum:
+                      - auc
+                      - accuracy
+                      - balancedAccuracy
+                      - sensitivity
+                      - specificity
+                  floors:
+                    description: Figures that must hold at every site, also for the first model.
+                    type: object
+                    properties:
+                      auc:
+                        description: The area under the ROC curve.
+                        type: number
+                        minimum: 0
+                        maximum: 1
+                      accuracy:
+                        description: The share that is classified correctly.
+                        type: number
+                        minimum: 0
+                        maximum: 1
+                      balancedAccuracy:
+                        description: The mean of the classes' sensitivities.
+                        type: number
+                        minimum: 0
+                        maximum: 1
+                      sensitivity:
+                        description: Of the second class if there are two, or else of the class where it is lowest.
+                        type: number
+                        minimum: 0
+                        maximum: 1
+                      specificity:
+                        description: Of the second class if there are two, or else of the class where it is lowest.
+                        type: number
+                        minimum: 0
+                        maximum: 1
                   warmStart:
-                    description: Starts from the current model, if there is one.
+                    description: Starts from the current model, if there is one. Otherwise `startFrom` or `model` says where
+                      to start.
                     type: boolean
                   skipUnchanged:
-                    description: Trains nothing if no site's data has changed since the registry's last run.
+                    description: Trains nothing if neither the spec nor any site's data has changed since the registry's last
+                      run.
                     type: boolean
               minSites:
                 description: The fewest sites that a round may go on with. The default is all of them.
@@ -1351,6 +1944,523 @@ spec:
                               - false
                               - {}
                               - []
+                  labels:
+                    description: For the pod and its Job or Deployment, over those of the experiment itself.
+                    type: object
+                    maxProperties: 32
+                    additionalProperties:
+                      type: string
+                      pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
+                      maxLength: 63
+                    x-kubernetes-validations:
+                    - rule: '!self.exists(key, key.startsWith(''fedwright.io/'') || key.startsWith(''app.kubernetes.io/managed-by'')
+                        || key.startsWith(''app.kubernetes.io/component''))'
+                      message: the operator sets fedwright.io/*, app.kubernetes.io/managed-by and app.kubernetes.io/component
+                        itself; use other keys
+                  annotations:
+                    description: For the pod and its Job or Deployment, over those of the experiment itself.
+                    type: object
+                    maxProperties: 32
+                    additionalProperties:
+                      type: string
+                      maxLength: 4096
+                    x-kubernetes-validations:
+                    - rule: '!self.exists(key, key.startsWith(''fedwright.io/'') || key.startsWith(''app.kubernetes.io/managed-by'')
+                        || key.startsWith(''app.kubernetes.io/component''))'
+                      message: the operator sets fedwright.io/*, app.kubernetes.io/managed-by and app.kubernetes.io/component
+                        itself; use other keys
+                  affinity:
+                    description: Nodes to run on, and pods to be near or away from.
+                    type: object
+                    properties:
+                      nodeAffinity:
+                        description: The nodes to run on.
+                        type: object
+                        properties:
+                          requiredDuringSchedulingIgnoredDuringExecution:
+                            description: What must hold.
+                            type: object
+                            required:
+                            - nodeSelectorTerms
+                            properties:
+                              nodeSelectorTerms:
+                                description: A node must match one.
+                                type: array
+                                minItems: 1
+                                maxItems: 16
+                                items:
+                                  description: Nodes that pass every test.
+                                  type: object
+                                  required:
+                                  - matchExpressions
+                                  properties:
+                                    matchExpressions:
+                                      description: The tests.
+                                      type: array
+                                      minItems: 1
+                                      maxItems: 16
+                                      items:
+                                        description: A test of one label.
+                                        type: object
+                                        required:
+                                        - key
+                                        - operator
+                                        properties:
+                                          key:
+                                            description: The label's key.
+                                            type: string
+                                            maxLength: 317
+                                          operator:
+                                            description: The test. `Gt` and `Lt` are for nodes only.
+                                            type: string
+                                            enum:
+                                            - In
+                                            - NotIn
+                                            - Exists
+                                            - DoesNotExist
+                                            - Gt
+                                            - Lt
+                                          values:
+                                            description: What the label's value is compared with.
+                                            type: array
+                                            maxItems: 64
+                                            items:
+                                              type: string
+                                              maxLength: 317
+                          preferredDuringSchedulingIgnoredDuringExecution:
+                            description: What should hold.
+                            type: array
+                            maxItems: 16
+                            items:
+                              description: Nodes that the pod should run on.
+                              type: object
+                              required:
+                              - weight
+                              - preference
+                              properties:
+                                weight:
+                                  description: How much it counts.
+                                  type: integer
+                                  minimum: 1
+                                  maximum: 100
+                                preference:
+                                  description: The nodes.
+                                  type: object
+                                  required:
+                                  - matchExpressions
+                                  properties:
+                                    matchExpressions:
+                                      description: The tests.
+                                      type: array
+                                      minItems: 1
+                                      maxItems: 16
+                                      items:
+                                        description: A test of one label.
+                                        type: object
+                                        required:
+                                        - key
+                                        - operator
+                                        properties:
+                                          key:
+                                            description: The label's key.
+                                            type: string
+                                            maxLength: 317
+                                          operator:
+                                            description: The test. `Gt` and `Lt` are for nodes only.
+                                            type: string
+                                            enum:
+                                            - In
+                                            - NotIn
+                                            - Exists
+                                            - DoesNotExist
+                                            - Gt
+                                            - Lt
+                                          values:
+                                            description: What the label's value is compared with.
+                                            type: array
+                                            maxItems: 64
+                                            items:
+                                              type: string
+                                              maxLength: 317
+                      podAffinity:
+                        description: The pods to be near.
+                        type: object
+                        properties:
+                          requiredDuringSchedulingIgnoredDuringExecution:
+                            description: What must hold.
+                            type: array
+                            maxItems: 16
+                            items:
+                              description: Other pods, and what counts as near them.
+                              type: object
+                              required:
+                              - labelSelector
+                              - topologyKey
+                              properties:
+                                labelSelector:
+                                  description: The pods.
+                                  type: object
+                                  properties:
+                                    matchLabels:
+                                      description: Labels that they have.
+                                      type: object
+                                      maxProperties: 16
+                                      additionalProperties:
+                                        type: string
+                                        maxLength: 317
+                                    matchExpressions:
+                                      description: Tests that they pass.
+                                      type: array
+                                      maxItems: 16
+                                      items:
+                                        description: A test of one label.
+                                        type: object
+                                        required:
+                                        - key
+                                        - operator
+                                        properties:
+                                          key:
+                                            description: The label's key.
+                                            type: string
+                                            maxLength: 317
+                                          operator:
+                                            description: The test. `Gt` and `Lt` are for nodes only.
+                                            type: string
+                                            enum:
+                                            - In
+                                            - NotIn
+                                            - Exists
+                                            - DoesNotExist
+                                            - Gt
+                                            - Lt
+                                          values:
+                                            description: What the label's value is compared with.
+                                            type: array
+                                            maxItems: 64
+                                            items:
+                                              type: string
+                                              maxLength: 317
+                                topologyKey:
+                                  description: The node label that near nodes share.
+                                  type: string
+                                  maxLength: 317
+                          preferredDuringSchedulingIgnoredDuringExecution:
+                            description: What should hold.
+                            type: array
+                            maxItems: 16
+                            items:
+                              description: A wish about other pods.
+                              type: object
+                              required:
+                              - weight
+                              - podAffinityTerm
+                              properties:
+                                weight:
+                                  description: How much it counts.
+                                  type: integer
+                                  minimum: 1
+                                  maximum: 100
+                                podAffinityTerm:
+                                  description: The pods.
+                                  type: object
+                                  required:
+                                  - labelSelector
+                                  - topologyKey
+                                  properties:
+                                    labelSelector:
+                                      description: The pods.
+                                      type: object
+                                      properties:
+                                        matchLabels:
+                                          description: Labels that they have.
+                                          type: object
+                                          maxProperties: 16
+                                          additionalProperties:
+                                            type: string
+                                            maxLength: 317
+                                        matchExpressions:
+                                          description: Tests that they pass.
+                                          type: array
+                                          maxItems: 16
+                                          items:
+                                            description: A test of one label.
+                                            type: object
+                                            required:
+                                            - key
+                                            - operator
+                                            properties:
+                                              key:
+                                                description: The label's key.
+                                                type: string
+                                                maxLength: 317
+                                              operator:
+                                                description: The test. `Gt` and `Lt` are for nodes only.
+                                                type: string
+                                                enum:
+                                                - In
+                                                - NotIn
+                                                - Exists
+                                                - DoesNotExist
+                                                - Gt
+                                                - Lt
+                                              values:
+                                                description: What the label's value is compared with.
+                                                type: array
+                                                maxItems: 64
+                                                items:
+                                                  type: string
+                                                  maxLength: 317
+                                    topologyKey:
+                                      description: The node label that near nodes share.
+                                      type: string
+                                      maxLength: 317
+                      podAntiAffinity:
+                        description: The pods to keep away from.
+                        type: object
+                        properties:
+                          requiredDuringSchedulingIgnoredDuringExecution:
+                            description: What must hold.
+                            type: array
+                            maxItems: 16
+                            items:
+                              description: Other pods, and what counts as near them.
+                              type: object
+                              required:
+                              - labelSelector
+                              - topologyKey
+                              properties:
+                                labelSelector:
+                                  description: The pods.
+                                  type: object
+                                  properties:
+                                    matchLabels:
+                                      description: Labels that they have.
+                                      type: object
+                                      maxProperties: 16
+                                      additionalProperties:
+                                        type: string
+                                        maxLength: 317
+                                    matchExpressions:
+                                      description: Tests that they pass.
+                                      type: array
+                                      maxItems: 16
+                                      items:
+                                        description: A test of one label.
+                                        type: object
+                                        required:
+                                        - key
+                                        - operator
+                                        properties:
+                                          key:
+                                            description: The label's key.
+                                            type: string
+                                            maxLength: 317
+                                          operator:
+                                            description: The test. `Gt` and `Lt` are for nodes only.
+                                            type: string
+                                            enum:
+                                            - In
+                                            - NotIn
+                                            - Exists
+                                            - DoesNotExist
+                                            - Gt
+                                            - Lt
+                                          values:
+                                            description: What the label's value is compared with.
+                                            type: array
+                                            maxItems: 64
+                                            items:
+                                              type: string
+                                              maxLength: 317
+                                topologyKey:
+                                  description: The node label that near nodes share.
+                                  type: string
+                                  maxLength: 317
+                          preferredDuringSchedulingIgnoredDuringExecution:
+                            description: What should hold.
+                            type: array
+                            maxItems: 16
+                            items:
+                              description: A wish about other pods.
+                              type: object
+                              required:
+                              - weight
+                              - podAffinityTerm
+                              properties:
+                                weight:
+                                  description: How much it counts.
+                                  type: integer
+                                  minimum: 1
+                                  maximum: 100
+                                podAffinityTerm:
+                                  description: The pods.
+                                  type: object
+                                  required:
+                                  - labelSelector
+                                  - topologyKey
+                                  properties:
+                                    labelSelector:
+                                      description: The pods.
+                                      type: object
+                                      properties:
+                                        matchLabels:
+                                          description: Labels that they have.
+                                          type: object
+                                          maxProperties: 16
+                                          additionalProperties:
+                                            type: string
+                                            maxLength: 317
+                                        matchExpressions:
+                                          description: Tests that they pass.
+                                          type: array
+                                          maxItems: 16
+                                          items:
+                                            description: A test of one label.
+                                            type: object
+                                            required:
+                                            - key
+                                            - operator
+                                            properties:
+                                              key:
+                                                description: The label's key.
+                                                type: string
+                                                maxLength: 317
+                                              operator:
+                                                description: The test. `Gt` and `Lt` are for nodes only.
+                                                type: string
+                                                enum:
+                                                - In
+                                                - NotIn
+                                                - Exists
+                                                - DoesNotExist
+                                                - Gt
+                                                - Lt
+                                              values:
+                                                description: What the label's value is compared with.
+                                                type: array
+                                                maxItems: 64
+                                                items:
+                                                  type: string
+                                                  maxLength: 317
+                                    topologyKey:
+                                      description: The node label that near nodes share.
+                                      type: string
+                                      maxLength: 317
+                  topologySpreadConstraints:
+                    description: How pods are spread over nodes or zones.
+                    type: array
+                    maxItems: 8
+                    items:
+                      description: A Kubernetes topology spread constraint.
+                      type: object
+                      required:
+                      - maxSkew
+                      - topologyKey
+                      - whenUnsatisfiable
+                      - labelSelector
+                      properties:
+                        maxSkew:
+                          description: By how many pods two domains may differ.
+                          type: integer
+                          minimum: 1
+                          maximum: 1000000
+                        topologyKey:
+                          description: The node label whose values are the domains.
+                          type: string
+                          maxLength: 317
+                        whenUnsatisfiable:
+                          description: Whether it must hold.
+                          type: string
+                          enum:
+                          - DoNotSchedule
+                          - ScheduleAnyway
+                        labelSelector:
+                          description: The pods that are counted.
+                          type: object
+                          properties:
+                            matchLabels:
+                              description: Labels that they have.
+                              type: object
+                              maxProperties: 16
+                              additionalProperties:
+                                type: string
+                                maxLength: 317
+                            matchExpressions:
+                              description: Tests that they pass.
+                              type: array
+                              maxItems: 16
+                              items:
+                                description: A test of one label.
+                                type: object
+                                required:
+                                - key
+                                - operator
+                                properties:
+                                  key:
+                                    description: The label's key.
+                                    type: string
+                                    maxLength: 317
+                                  operator:
+                                    description: The test. `Gt` and `Lt` are for nodes only.
+                                    type: string
+                                    enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                    - Gt
+                                    - Lt
+                                  values:
+                                    description: What the label's value is compared with.
+                                    type: array
+                                    maxItems: 64
+                                    items:
+                                      type: string
+                                      maxLength: 317
+                        matchLabelKeys:
+                          description: Counts only pods that share these labels with this one, such as `fedwright.io/uid`
+                            for one experiment's.
+                          type: array
+                          maxItems: 16
+                          items:
+                            type: string
+                            maxLength: 317
+                  priorityClassName:
+                    description: The pod's PriorityClass.
+                    type: string
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    maxLength: 253
+                  runtimeClassName:
+                    description: The pod's RuntimeClass, instead of the chart's `runtime.gpuRuntimeClass`.
+                    type: string
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    maxLength: 253
+                  schedulerName:
+                    description: A scheduler other than the default one.
+                    type: string
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    maxLength: 253
+                  imagePullSecrets:
+                    description: Added to the chart's `runtime.pullSecrets`.
+                    type: array
+                    maxItems: 4
+                    items:
+                      description: A registry's credentials.
+                      type: object
+                      required:
+                      - name
+                      properties:
+                        name:
+                          description: A Secret in the same namespace.
+                          type: string
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          maxLength: 253
+                  serviceAccountName:
+                    description: 'For workload identity: the account whose cloud role opens the bucket, instead of the chart''s
+                      default Secret. The pod still gets no token for the Kubernetes API.'
+                    type: string
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    maxLength: 253
               suspend:
                 description: Removes every pod until it is false again; training then goes on from the last finished round.
                   Setting and clearing it also retries a failed experiment. `fedwright run` ignores it.
@@ -1555,6 +2665,66 @@ spec:
                 && self.strategy.name in [''scaffold''])))))))'
               message: beta1 and beta2 belong to adam and adamw, not to SGD or scaffold; remove the range
               fieldPath: .study.search.over
+            - rule: ((!has(self.privacy) || (!has(self.privacy.secureAggregation) || (!self.privacy.secureAggregation || (size(self.sites)
+                >= 3)))))
+              message: it needs at least 3 sites, since of two each could work out the other's update; add a site
+              fieldPath: .privacy.secureAggregation
+            - rule: ((!has(self.privacy) || (!has(self.privacy.secureAggregation) || (!self.privacy.secureAggregation || (!has(self.minSites)
+                || self.minSites >= size(self.sites))))))
+              message: the masks cancel only if every site answers; remove minSites
+              fieldPath: .privacy.secureAggregation
+            - rule: '((!has(self.privacy) || (!has(self.privacy.secureAggregation) || (!self.privacy.secureAggregation ||
+                (has(self.study) && has(self.study.strategies) && size(self.study.strategies) > 0 ? self.study.strategies.all(s,
+                !has(s.name) || !(s.name in [''fedmri'', ''fedmri-exact''])) : !has(self.strategy) || !has(self.strategy.name)
+                || !(self.strategy.name in [''fedmri'', ''fedmri-exact'']))))))'
+              message: fedmri's server reads each site's update; choose another strategy
+              fieldPath: .privacy.secureAggregation
+            - rule: ((!has(self.privacy) || (!has(self.privacy.secureAggregation) || (!self.privacy.secureAggregation || (self.sites.all(s,
+                !has(s.shareLocalModel) || !s.shareLocalModel))))))
+              message: a shared local model is one site's update in the clear; remove shareLocalModel
+              fieldPath: .privacy.secureAggregation
+            - rule: ((!has(self.privacy) || (!has(self.privacy.secureAggregation) || (!self.privacy.secureAggregation || (!has(self.study)
+                || !has(self.study.newcomers) || !self.study.newcomers)))))
+              message: the sums with and without a newcomer differ by its update; remove study.newcomers
+              fieldPath: .privacy.secureAggregation
+            - rule: ((!has(self.privacy) || (!has(self.privacy.secureAggregation) || (!self.privacy.secureAggregation || (!has(self.study)
+                || !has(self.study.search) || self.sites.all(s, !has(s.training)))))))
+              message: two trials' sums could differ by one site's update alone; remove study.search, or the sites' own training
+              fieldPath: .privacy.secureAggregation
+            - rule: ((!has(self.privacy) || (!has(self.privacy.secureAggregation) || (!self.privacy.secureAggregation || (!has(self.training)
+                || !has(self.training.compression) || self.training.compression == 'none')))))
+              message: masked updates look random, so they cannot be compressed; remove training.compression
+              fieldPath: .privacy.secureAggregation
+            - rule: ((!has(self.strategy) || (!self.?privacy.?differential.hasValue() || !(has(self.strategy.name) && self.strategy.name
+                == 'fedbn'))))
+              message: fedbn needs BatchNorm, which differential privacy replaces; choose another strategy, or remove privacy.differential
+              fieldPath: .strategy
+            - rule: ((!has(self.study) || (!has(self.study.strategies) || self.study.strategies.all(each, (!self.?privacy.?differential.hasValue()
+                || !(has(each.name) && each.name == 'fedbn'))))))
+              message: fedbn needs BatchNorm, which differential privacy replaces; choose another strategy, or remove privacy.differential
+              fieldPath: .study.strategies
+            - rule: ((!has(self.strategy) || (!self.?privacy.?differential.hasValue() || !(has(self.strategy.name) && self.strategy.name
+                == 'fedsr'))))
+              message: fedsr learns class references outside the noisy gradient; choose another strategy, or remove privacy.differential
+              fieldPath: .strategy
+            - rule: ((!has(self.study) || (!has(self.study.strategies) || self.study.strategies.all(each, (!self.?privacy.?differential.hasValue()
+                || !(has(each.name) && each.name == 'fedsr'))))))
+              message: fedsr learns class references outside the noisy gradient; choose another strategy, or remove privacy.differential
+              fieldPath: .study.strategies
+            - rule: ((!has(self.training) || (!has(self.training.classWeights) || (!self.?privacy.?differential.hasValue()
+                || !(self.training.classWeights == 'balanced')))))
+              message: balanced weights come from the labels without noise; remove them, or remove privacy.differential
+              fieldPath: .training.classWeights
+            - rule: ((!has(self.study) || (!has(self.study.newcomers) || (!self.?privacy.?differential.hasValue() || !(self.study.newcomers)))))
+              message: a newcomer is fitted outside its privacy budget; remove newcomers, or remove privacy.differential
+              fieldPath: .study.newcomers
+            - rule: ((!has(self.promotion) || (!has(self.study))))
+              message: a study trains many models, and the gate judges one; remove study or promotion
+              fieldPath: .promotion
+            - rule: ((!has(self.promotion) || (!(self.?strategy.?name.orValue('') in ['fedbn', 'fedmri', 'fedmri-exact']))))
+              message: fedbn, fedmri, fedmri-exact keep part of the model at each site, so there is no one model to promote;
+                choose another strategy
+              fieldPath: .promotion
             - rule: 'has(self.task) ? has(oldSelf.task) && self.task == oldSelf.task : !has(oldSelf.task)'
               message: it cannot change once the experiment exists; apply the new spec under another metadata.name
               fieldPath: .task
@@ -1591,10 +2761,12 @@ spec:
             type: object
             properties:
               phase:
-                description: '`Pending` until the server answers, then `Waiting` until the sites have joined.'
+                description: '`AwaitingApproval` until enough members have approved, `Pending` until the server answers, then
+                  `Waiting` until the sites have joined.'
                 type: string
                 enum:
                 - Pending
+                - AwaitingApproval
                 - Waiting
                 - Training
                 - Testing
@@ -1611,6 +2783,12 @@ spec:
               observedGeneration:
                 description: The generation of the spec that this status describes.
                 type: integer
+              attempt:
+                description: How often it has been resumed or retried.
+                type: integer
+              approved:
+                description: 'With members: whether enough sites are ready for their Jobs to start.'
+                type: boolean
               run:
                 description: The run under way, from 1. A study has several.
                 type: integer
@@ -1699,9 +2877,15 @@ spec:
                       type: string
                     state:
                       description: '`Blocked` needs someone to act, `Starting` is reading its images, `Stopped` ended with
-                        the experiment, and `Dropped` failed while `minSites` others went on.'
+                        the experiment, and `Dropped` failed while `minSites` others went on. A member that has `Approved`
+                        waits for the others, and one that is `Queued` for its hospital''s other experiments. In this cluster,
+                        `Queued` waits for a queue such as Kueue.'
                       type: string
                       enum:
+                      - AwaitingApproval
+                      - Approved
+                      - Queued
+                      - Denied
                       - Pending
                       - Blocked
                       - Starting

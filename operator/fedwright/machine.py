@@ -1,11 +1,13 @@
 """What this process may use of the machine."""
 
 import ctypes
+import gc
 import os
 import platform
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
@@ -36,6 +38,17 @@ def end_with(parent: int | None) -> None:
 
     if parent is not None:
         threading.Thread(target=watch, daemon=True).start()
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """Importing torch makes a million objects that all stay, and searching them for garbage is slow."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def reuse_freed_memory() -> None:

@@ -1,7 +1,6 @@
 """`fedwright predict`."""
 
 import csv
-import gc
 import io
 import sys
 from pathlib import Path
@@ -14,7 +13,7 @@ from fedwright.errors import InputError
 from fedwright.inference.card import read_card
 from fedwright.inference.draw import draw
 from fedwright.inference.files import decoding, expand
-from fedwright.machine import reuse_freed_memory
+from fedwright.machine import importing, reuse_freed_memory
 from fedwright.text import spreadsheet_cell
 
 if TYPE_CHECKING:
@@ -60,17 +59,13 @@ def predict_command(model: Path, images: list[Path], drawings: Path | None) -> N
 
 
 def _load(model: Path) -> "Predictor":
-    gc.disable()  # torch's import makes a million objects that all stay, and searching them for garbage is slow
-    try:
+    with importing():
         import torch
 
         from fedwright.inference.predict import Predictor
 
         torch.set_num_threads(1)  # a batch per core: threads that share one wait for each other after every layer
         return Predictor(model)
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def _prepare(drawings: Path, has_points: bool) -> None:

@@ -7,6 +7,8 @@ from fedwright import machine, program
 
 if __name__ == "__main__":
     machine.end_with(int(sys.argv[1]))
+    with machine.importing():
+        import torch
 
 import torch
 

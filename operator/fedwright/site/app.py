@@ -1,10 +1,11 @@
 """A site as a Flower `ClientApp`. Whatever goes wrong, only a fixed code is sent."""
 
 import logging
+import sys
 import traceback
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
@@ -18,6 +19,7 @@ from fedwright.api.plan import plan
 from fedwright.api.protocol import Answer, Evaluate, Instruction, Train
 from fedwright.compression import halve
 from fedwright.errors import SiteCode, SiteError
+from fedwright.machine import importing
 from fedwright.site.guard import refuse
 from fedwright.site.holdings import Holding
 from fedwright.site.masker import Masker
@@ -60,7 +62,8 @@ class SiteApp:
             holdings = [Holding(launch) for launch in self._launch.pooled or [self._launch]]
             with ThreadPoolExecutor(1) as background:  # images decode while torch is imported
                 decoding = background.submit(holdings[0].check)
-                from fedwright.site.worker import Worker
+                with nullcontext() if "torch" in sys.modules else importing():
+                    from fedwright.site.worker import Worker
             decoding.result()
             return Worker(self._launch, holdings)
         except SiteError as error:
