@@ -150,13 +150,13 @@ class RequestStatus(Stored):
     started: str | None = None
     """Set once a Job has been made: the digest of what can no longer change."""
     image: str | None = None
-    """The chart's runtime image when the Job first ran. An upgrade leaves it; the FederatedSite's `image` outranks it."""
+    """The chart's runtime image when the Job first ran, which an upgrade leaves. The FederatedSite's outranks it."""
     stopping_since: str | None = None
     """When the hub said that the experiment is over."""
     state_claim: str | None = None
     """The claim that holds the audit log and the results."""
     results: str | None = None
-    """The folder on that claim with the final model and the report."""
+    """The folder on that claim with the final model and the report, unless a schedule's run was skipped."""
     audit_log: str | None = None
     """The audit log's path on that claim."""
     audit_head: str | None = None

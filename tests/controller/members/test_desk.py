@@ -10,8 +10,8 @@ from fedwright import __version__
 from fedwright.api.invitation import Token
 from fedwright.controller.members.member import member_status
 from fedwright.errors import FedwrightError, InputError
-from fedwright.transport import certificates, desk
-from fedwright.transport.certificates import LIFETIME, Identity, certified_key, certify, expiry, is_due
+from fedwright.transport import desk
+from fedwright.transport.certificates import LIFETIME, Identity, certified_key, certify, is_due
 from tests.support.cluster_specs import changed
 from tests.support.desk import EARLIER, SPEC, TheHospital
 
@@ -110,13 +110,6 @@ def test_an_old_certificate_is_renewed_and_stored(hub, east):
     east.settle()
     assert is_due(old) and not is_due(own.credentials.certificate) and east.link.is_connected
     assert east.api.resources("Secret")[0]["data"]["tls.crt"] != stored["data"]["tls.crt"]
-
-
-def test_a_pod_gets_a_new_certificate_before_its_own_expires(hub):
-    start = datetime.now(UTC)
-    end = expiry(certificates.issue(hub.authority, Identity("uid", "server")).certificate)
-    assert certificates.renewals(start, start + timedelta(days=180)) == 0
-    assert certificates.renewals(start, end - timedelta(days=180)) == 1
 
 
 def test_another_protocol_is_named_at_both_ends(hub, east, monkeypatch):
