@@ -50,13 +50,17 @@ def experiment(quick: bool) -> str:
         spec = load_experiment(file).spec
         start = _first_weights(spec, folder / "start.safetensors")
 
-        started = time.perf_counter()
-        _fedwright("run", file, "--out", folder / "out")
-        seconds = time.perf_counter() - started
-
+        seconds = _run(file, folder / "out")
         scans, patients = _splits(spec, folder)
-        test = [scan for site in scans.values() for scan in site["test"]]
-        labels, ours = np.array([label for _, label in test]), _predict(folder / "out", test, spec.task.classes[1])
+        test, positive = [scan for site in scans.values() for scan in site["test"]], spec.task.classes[1]
+        labels, ours = np.array([label for _, label in test]), _predict(folder / "out", test, positive)
+
+        def row(name: str, taken: float, goal: str, theirs: np.ndarray) -> list[str]:
+            low, high = auc_difference(labels, ours, theirs, patients)
+            verdict = "**fedwright is better**" if low > 0 else "**fedwright is worse**" if high < 0 else "within noise"
+            accuracy = [f"{roc_auc_score(labels, theirs):.3f}", f"{low:+.3f} to {high:+.3f}", verdict]
+            return [name, f"{taken:.1f}", f"{taken / seconds:.1f}×", goal, *accuracy]
+
         rows = [["fedwright", f"{seconds:.1f}", "1.0×", "", f"{roc_auc_score(labels, ours):.3f}", "", ""]]
         for peer, (run, wanted) in _PEERS.items():
             last = str(folder / f"{peer}.safetensors")
@@ -64,11 +68,11 @@ def experiment(quick: bool) -> str:
             work = Work(rounds=spec.training.rounds, threads=threads, sites=scans, start=start, keep=last)
             taken = isolated(run, python=python, work=work)["seconds"]
             theirs = loop.probabilities(loop.Net(last), test).numpy()
-            low, high = auc_difference(labels, ours, theirs, patients)
-            speed = [f"{taken:.1f}", f"{taken / seconds:.1f}×", target(f"{wanted:g}×", taken >= wanted * seconds)]
-            verdict = "**fedwright is better**" if low > 0 else "**fedwright is worse**" if high < 0 else "within noise"
-            rows.append([peer, *speed, f"{roc_auc_score(labels, theirs):.3f}", f"{low:+.3f} to {high:+.3f}", verdict])
-    return table(["", "Seconds", "Against fedwright", "Target", "Test AUC", "fedwright minus peer", "Accuracy"], rows)
+            rows.append(row(peer, taken, target(f"{wanted:g}×", taken >= wanted * seconds), theirs))
+        halved = _write_example(folder, Path(data).resolve() / "oct", quick, compression="float16")
+        taken = _run(halved, folder / "halved")
+        rows.append(row("fedwright, float16 updates", taken, "", _predict(folder / "halved", test, positive)))
+    return table(["", "Seconds", "Against fedwright", "Target", "Test AUC", "fedwright minus this", "Accuracy"], rows)
 
 
 def auc_difference(labels: np.ndarray, ours: np.ndarray, theirs: np.ndarray, patients: list[str]) -> np.ndarray:
@@ -82,14 +86,13 @@ def auc_difference(labels: np.ndarray, ours: np.ndarray, theirs: np.ndarray, pat
     return np.percentile(gained[pairs > 0] / pairs[pairs > 0], [2.5, 97.5])
 
 
-def _write_example(folder: Path, data: Path, quick: bool) -> Path:
+def _write_example(folder: Path, data: Path, quick: bool, **training: str) -> Path:
     example = yaml.safe_load((ROOT / "examples/amd.yaml").read_text())
     for site in example["spec"]["sites"]:
         if not (path := data / site["data"]["path"]).is_dir():
             raise Unavailable(f"{path} is missing")
         site["data"]["path"] = str(path)
-    if quick:
-        example["spec"]["training"]["rounds"] = 1
+    example["spec"]["training"] |= training | ({"rounds": 1} if quick else {})
     (folder / "amd.yaml").write_text(yaml.safe_dump(example))
     return folder / "amd.yaml"
 
@@ -126,6 +129,12 @@ def _splits(spec: ExperimentSpec, folder: Path) -> tuple[dict[str, dict[str, lis
         }
         patients += [f"{site.name} {patient}" for patient in data.patients[data.splits == SPLITS.index("test")]]
     return scans, patients
+
+
+def _run(file: Path, out: Path) -> float:
+    started = time.perf_counter()
+    _fedwright("run", file, "--out", out)
+    return time.perf_counter() - started
 
 
 def _predict(model: Path, scans: list[Scan], positive: str) -> np.ndarray:

@@ -203,7 +203,7 @@ spec:
                 description: 'Set once a Job has been made: the digest of what can no longer change.'
                 type: string
               image:
-                description: The chart's runtime image when the Job first ran. An upgrade leaves it; the FederatedSite's `image`
+                description: The chart's runtime image when the Job first ran, which an upgrade leaves. The FederatedSite's
                   outranks it.
                 type: string
               stoppingSince:
@@ -213,7 +213,7 @@ spec:
                 description: The claim that holds the audit log and the results.
                 type: string
               results:
-                description: The folder on that claim with the final model and the report.
+                description: The folder on that claim with the final model and the report, unless a schedule's run was skipped.
                 type: string
               auditLog:
                 description: The audit log's path on that claim.
