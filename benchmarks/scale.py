@@ -4,6 +4,7 @@ It starts a cluster as the cluster tests do (docs/cluster-tests.md).
 """
 
 import argparse
+import json
 import statistics
 import time
 from collections.abc import Callable, Iterator
@@ -14,6 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks import page
 from benchmarks.lab import Unavailable
+from fedwright.controller.objects import Owner
 from tests.support import cluster_local
 from tests.support.cluster import Cluster, eventually
 from tests.support.cluster_lab import Release, manifest, namespace, parked
@@ -60,14 +62,17 @@ def _settle(release: Release, lab: Cluster, count: int) -> None:
     eventually(is_settled, 1800)
 
 
-def _apply(lab: Cluster, name: str) -> float:
-    """The seconds from starting kubectl until every child exists."""
+def _apply(lab: Cluster, name: str) -> tuple[float, float]:
+    """The seconds from starting kubectl until every child exists, and until kubectl itself has ended."""
     started = time.monotonic()
-    lab.apply(manifest(name, parked(*SITES)))
-    while len(lab.list(_OWNED, f"fedwright.io/experiment={name}")) < _CHILDREN:
+    owner = Owner.of(json.loads(lab.apply(manifest(name, parked(*SITES)), flags=["--output=json"])))
+    applied = time.monotonic() - started
+    while not lab.get("jobs", owner.child_name(SITES[-1])):  # the last to be made; listing all would slow the API
         assert time.monotonic() - started < 120, f"{name} has no children"
-        time.sleep(0.1)
-    return time.monotonic() - started
+        time.sleep(0.05)
+    seconds = time.monotonic() - started
+    assert len(lab.list(_OWNED, f"fedwright.io/uid={owner.uid}")) == _CHILDREN
+    return seconds, applied
 
 
 def _memory(release: Release) -> tuple[float, float]:
@@ -93,9 +98,11 @@ def measure(count: int, quiet_seconds: int) -> str:
         own, served, cpu = _during(
             quiet_seconds, lambda: (*_writes(release), release.metric("process_cpu_seconds_total"))
         )
-        waits = []
+        waits, kubectl = [], []
         for number in range(5):
-            waits.append(_apply(lab, f"new{number}"))
+            seconds, applied = _apply(lab, f"new{number}")
+            waits.append(seconds)
+            kubectl.append(applied)
             time.sleep(3)
         _settle(release, lab, count + len(waits))
         now, peak = _memory(release)
@@ -110,6 +117,7 @@ def measure(count: int, quiet_seconds: int) -> str:
             f"median {statistics.median(waits):.2f} s, slowest {max(waits):.2f} s",
             page.target("2 s", max(waits) <= 2),
         ),
+        ("Of that, kubectl itself", f"median {statistics.median(kubectl):.2f} s", ""),
         ("Memory without experiments", f"{empty:.0f} MB", ""),
         ("Memory", f"{now:.0f} MB, at most {peak:.0f} MB", page.target("200 MB", peak < 200)),
         ("Memory after a restart", f"at most {restarted:.0f} MB", page.target("200 MB", restarted < 200)),

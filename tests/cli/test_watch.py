@@ -57,6 +57,7 @@ def test_a_terminal_gets_a_table(watch, monkeypatch):
     blocked = experiment("Waiting", sites=[{"name": "north", "state": "Blocked", "message": "word " * 30 + "[fix]"}])
     text = re.sub(r"\x1b\[[0-9;?]*\w", "", watch({"metadata": DONE["metadata"]}, blocked, DONE).stderr)
     assert re.search(r"SITE +STATE +NODE +NOTE *\nnorth +Blocked +word", text) and "[fix]" in text
+    assert re.search(r"\nThe operator has not seen it yet", text)
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from typing import Self
 
 from rich.console import Group
 from rich.live import Live
+from rich.padding import Padding
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
@@ -77,7 +78,9 @@ class Board:
             done = max(0, status.run - 1) * status.rounds + status.round
             bar = ProgressBar(1, 1 if status.phase == "Succeeded" else done / (status.runs * status.rounds + 1), 60)
             self._live.start()
-            self._live.update(Group(Text(headline, "bold"), bar, Text(problem), _table(status)), refresh=True)
+            self._live.update(
+                Group(Text(headline, "bold"), Padding(bar, 0), Text(problem), _table(status)), refresh=True
+            )
         else:
             lines |= {"headline": headline, "problem": problem}
             lines |= {("site", site.name): _site_line(site) for site in status.sites}

@@ -139,7 +139,7 @@ class Operator:
         return found
 
     async def _sweep(self) -> None:
-        """kopf neither reports a watch that has died, nor learns of a deletion that happened while one was broken.
+        """kopf notices neither a watch that runs and brings nothing, nor a deletion while one was broken.
 
         While the API is away nothing counts as stalled, since a restart would not help.
         """
