@@ -109,6 +109,18 @@ def test_a_hospitals_operator_has_rights_in_its_namespace_only(template):
     assert TOKEN not in json.dumps(deployment) and "password" not in json.dumps(deployment)
 
 
+def test_at_a_hospital_only_the_approvers_role_decides_and_none_for_people_changes_the_policy(template):
+    roles = {role["metadata"]["name"]: role for role in of_kind(template(*SITE, "crds.install=false"), "Role")}
+    assert {role["metadata"]["namespace"] for role in roles.values()} == {"fw"}
+
+    def writes(name):
+        rules = (rule for rule in roles[name]["rules"] if {*rule["verbs"]} - {"get", "list", "watch"})
+        return {resource for rule in rules for resource in rule["resources"]}
+
+    assert writes("fedwright-approve") == {"federatedrequests"} and not writes("fedwright-view")
+    assert not writes("fedwright-edit") & {"federatedrequests", "federatedsites"}
+
+
 @pytest.mark.parametrize(
     ("values", "port"), [([], 30443), (["site.proxy=http://a:1@proxy:3128/"], 3128), (["site.hubAddress=b:444"], 444)]
 )

@@ -16,4 +16,14 @@ data:
   invitation: {{ .Values.site.invitation | trim | b64enc | quote }}
   proxy: {{ .Values.site.proxy | b64enc | quote }}
 {{- end }}
+---
+# For those who decide on requests. It gives no way to the images, the key or the policy.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: fedwright-approve
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "fedwright.labels" . | nindent 4 }}
+rules:
+  - {apiGroups: [fedwright.io], resources: [federatedrequests], verbs: [get, list, watch, patch]}
 {{- end }}

@@ -42,12 +42,18 @@ class StandingApproval(Document):
 
     datasets: list[DnsLabel] = Field(min_length=1, max_length=50)
     """The data sets that it covers."""
-    namespaces: list[DnsLabel] = Field([], max_length=200)
-    """The hub's namespaces that may ask. By default, all that the hub has granted this member to."""
+    namespaces: list[DnsLabel] = Field(min_length=1, max_length=200)
+    """The hub's namespaces that may ask."""
     models: list[_Model] = Field([], max_length=100)
     """The models that may be trained. By default, any."""
     max_rounds: int = Field(100, ge=1, le=10**9)
-    """The most rounds, added up over all runs of a study."""
+    """The most rounds of each experiment, added up over all runs of a study."""
+    max_local_epochs: int = Field(10, ge=1, le=1000)
+    """The most passes over the training images in a round."""
+    min_sites: int = Field(2, ge=1, le=100)
+    """The fewest sites that a round may have. `1` also covers a model of this hospital's images alone."""
+    studies: bool = False
+    """Whether it also covers a `study`, which tests many models and with `folds` trains on the test patients."""
     share_local_model: bool = False
     """Whether it also covers sending a model that was trained here alone to the other sites."""
     expires: Time

@@ -6,7 +6,7 @@ import sys
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
-from fedwright.api.request import REQUEST, Ground, RequestStatus
+from fedwright.api.request import REQUEST, WITH_JOB, Ground, RequestStatus
 from fedwright.controller.objects import timestamp
 from fedwright.errors import InputError
 from fedwright.kubectl import Kubectl
@@ -16,17 +16,16 @@ _OVER, _REFUSED = ("Succeeded", "Ended"), ("Denied", "Stopped", "Failed")
 
 class Decision:
     def __init__(self, request: str, by: str | None, namespace: str | None, context: str | None) -> None:
-        self._kubectl, self._by = Kubectl(namespace, context), by or _login()
-        self._name, self._status = self._find(request)
+        self._wanted, self._kubectl, self._by = request, Kubectl(namespace, context), by or _login()
 
     def approve(self, days: float, whole_schedule: bool, digest: str | None) -> None:
-        status = self._status
+        name, status = self._find()
         if math.isnan(days):
             raise InputError("--days is not a number")
         if not status.ask:
-            raise InputError(f"the operator has not described {self._name} yet; try again in a moment")
+            raise InputError(f"the operator has not described {name} yet; try again in a moment")
         if status.phase == "Denied" and status.reason != Ground.DENIED:
-            raise InputError(f"nobody can approve {self._name}: {status.message}")
+            raise InputError(f"nobody can approve {name}: {status.message}")
         if whole_schedule and not status.ask.schedule:
             raise InputError(f"{status.requester} is not a schedule's run; leave out --schedule")
         if status.phase in _OVER and not whole_schedule:
@@ -38,30 +37,38 @@ class Decision:
             _confirm(f"Approve {what} until {expires}? [y/N] ")
         elif digest != status.digest:
             raise InputError("that is not this request's digest; read it again, since the hub may have changed it")
-        self._write(decision="Approve", digest=status.digest, expires=expires, wholeSchedule=whole_schedule)
+        self._write(name, decision="Approve", digest=status.digest, expires=expires, wholeSchedule=whole_schedule)
         print(f"Approved {what} until {expires}.")
 
     def refuse(self, decision: Literal["Deny", "Stop"]) -> None:
-        self._write(decision=decision, digest=None, expires=None, wholeSchedule=None)
-        print(f"{'Denied' if decision == 'Deny' else 'Stopped'} {self._status.requester or self._name}.")
+        name, status = self._find(is_stop=decision == "Stop")
+        self._write(name, decision=decision, digest=None, expires=None, wholeSchedule=None)
+        print(f"{'Denied' if decision == 'Deny' else 'Stopped'} {status.requester or name}.")
 
-    def _write(self, **spec: object) -> None:
-        self._kubectl.merge(REQUEST, self._name, {"spec": spec | {"by": self._by}})
+    def _write(self, name: str, **spec: object) -> None:
+        self._kubectl.merge(REQUEST, name, {"spec": spec | {"by": self._by}})
 
-    def _find(self, wanted: str) -> tuple[str, RequestStatus]:
+    def _find(self, *, is_stop: bool = False) -> tuple[str, RequestStatus]:
         listed = self._kubectl.find(REQUEST)
         known = {each["metadata"]["name"]: RequestStatus.model_validate(each.get("status", {})) for each in listed}
-        if wanted in known:  # first, so that the hub cannot name an experiment after another's request
-            return wanted, known[wanted]
-        named = [name for name, s in known.items() if s.ask and wanted in (s.ask.experiment, s.ask.requester)]
-        for past in (_OVER, _REFUSED):  # an experiment that was made again has several requests
-            named = [name for name in named if known[name].phase not in past] or named
-        if len(named) > 1:
-            raise InputError(f"several requests are for {wanted}; name one of {', '.join(sorted(named))}")
-        if not named:
-            where = self._kubectl.namespace
-            raise InputError(f"there is no request for {wanted!r} in the namespace {where}; see `kubectl get freq -A`")
-        return named[0], known[named[0]]
+        if not (name := choose(self._wanted, known, is_stop=is_stop)):
+            where = f"{self._wanted!r} in the namespace {self._kubectl.namespace}"
+            raise InputError(f"there is no request for {where}; see `kubectl get freq -A`")
+        return name, known[name]
+
+
+def choose(wanted: str, known: dict[str, RequestStatus], *, is_stop: bool) -> str | None:
+    if wanted in known:  # first, so that the hub cannot name an experiment after another's request
+        return wanted
+    named = [name for name, s in known.items() if s.ask and wanted in (s.ask.experiment, s.ask.requester)]
+    for past in (_OVER, _REFUSED):  # an experiment that was made again has several requests
+        named = [name for name in named if known[name].phase not in past] or named
+    if is_stop:  # a namesake that only waits must not hold a stop up
+        named = [name for name in named if known[name].phase in WITH_JOB] or named
+    if len(named) > 1:
+        choices = ", ".join(f"{name} ({known[name].requester}, {known[name].phase})" for name in sorted(named))
+        raise InputError(f"several requests are for {wanted}; name one of {choices}")
+    return next(iter(named), None)
 
 
 def _confirm(question: str) -> None:

@@ -2,10 +2,12 @@
 
 import json
 import uuid
+from datetime import timedelta
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pydantic import ValidationError
 
 from fedwright.api.experiment import ExperimentSpec
 from fedwright.api.hospital import HospitalSpec
@@ -13,12 +15,14 @@ from fedwright.api.plan import plan
 from fedwright.api.request import Ask
 from fedwright.controller.hospital.job import audit_head
 from fedwright.controller.hospital.review import review
-from fedwright.controller.hospital.words import most_rounds
+from fedwright.controller.hospital.words import fewest_sites, most_epochs, most_rounds
 from tests.support.cluster_specs import changed
 from tests.support.desk import EARLIER, LATER, OCT, SPEC, TheHospital
 
 WAITS, RUNS = ("AwaitingApproval", None), ("Pending", None)
-STANDING = {"datasets": ["oct"], "expires": LATER}
+STANDING = {"datasets": ["oct"], "namespaces": ["research"], "expires": LATER}
+STUDIES = {"studies": True}
+EPOCHS = {"field": "training.localEpochs", "values": [1, 500]}
 NOISE = {"privacy.differential": {"epsilon": 4}}
 THIRD = {"sites": [*SPEC["sites"], {"name": "west", "member": "west-hospital", "data": {"dataset": "oct"}}]}
 
@@ -80,6 +84,59 @@ def test_a_stop_needs_no_hub_and_outranks_policy(hub):
     assert restarted.state(experiment) == RUNS and restarted.jobs
     restarted.decide(experiment, "Stop")
     assert restarted.state(experiment) == ("Stopped", "StoppedByHospital") and not restarted.jobs
+
+
+def test_a_stop_holds_although_the_hospitals_settings_cannot_be_read(hub, east):
+    east.decide(experiment := hub.ask())
+    assert east.state(experiment) == RUNS
+    east.decide(experiment, "Stop")
+    east.offer(fieldOfALaterRelease=1)
+    with pytest.raises(ValidationError):
+        east.settle()
+    assert not east.jobs
+
+
+def test_a_job_that_status_does_not_show_is_ended_without_the_hub(hub):
+    east = TheHospital(hub, token := hub.invite())
+    east.offer()
+    east.decide(experiment := hub.ask())
+    status, [request] = east.status(experiment), east.api.resources("FederatedRequest")
+    east.api.merge(request | {"status": status | {"phase": "Approved"}})
+    restarted = TheHospital(hub, token, east.api)
+    restarted.link.exchange = lambda: None
+    assert restarted.jobs
+    restarted.settle()
+    assert not restarted.jobs
+
+
+def test_a_hub_that_has_gone_holds_no_gpu(hub, east):
+    east.decide(experiment := hub.ask())
+    assert east.state(experiment) == RUNS
+    east.link.exchange = lambda: None
+    east.link.heard -= timedelta(hours=5)
+    assert east.state(experiment) == RUNS
+    east.link.heard -= timedelta(hours=2)
+    assert east.state(experiment) == ("Approved", "HubUnreachable") and not east.jobs
+    del east.link.exchange
+    assert east.state(experiment) == RUNS and east.jobs
+
+
+def test_an_approver_cannot_label_the_pod(hub):
+    east = TheHospital(hub, token := hub.invite())
+    east.offer(labels={"ward": "ours"})
+    east.decide(experiment := hub.ask())
+    [request] = east.api.resources("FederatedRequest")
+    request["metadata"] |= {"labels": {"egress": "theirs"}, "annotations": {"inject": "theirs"}}
+    restarted = TheHospital(hub, token, east.api)
+    assert restarted.state(experiment) == RUNS
+    assert "ours" in json.dumps(restarted.jobs) and "theirs" not in json.dumps(restarted.jobs)
+
+
+def test_a_run_cannot_change_the_name_by_which_it_is_stopped(hub, east):
+    east.decide(experiment := run_of(hub, "first", str(uuid.uuid4())))
+    assert east.state(experiment) == RUNS
+    experiment["metadata"]["name"] = "other"
+    assert east.state(experiment) == ("Denied", "SpecRefused") and not east.jobs
 
 
 def test_one_approval_covers_a_schedule_while_its_template_is_unchanged(hub, east):
@@ -165,11 +222,20 @@ def test_nobody_can_approve_what_policy_denies(hub, east):
 @pytest.mark.parametrize(
     ("changes", "standing", "is_covered"),
     [
-        ({}, {"namespaces": ["research"], "models": ["resnet18"], "maxRounds": 5}, True),
+        ({}, {"models": ["resnet18"], "maxRounds": 5}, True),
         ({}, {"datasets": ["other"]}, False),
         ({}, {"namespaces": ["other"]}, False),
-        ({"study.models": [{}, {"name": "vit"}]}, {"models": ["resnet18"]}, False),
-        ({"study.folds": 3}, {"maxRounds": 14}, False),
+        ({"study.models": [{}, {"name": "vit"}]}, STUDIES | {"models": ["resnet18"]}, False),
+        ({"study.folds": 3}, {}, False),
+        ({"study.folds": 3}, STUDIES | {"maxRounds": 15}, True),
+        ({"study.folds": 3}, STUDIES | {"maxRounds": 14}, False),
+        ({"training.localEpochs": 11}, {}, False),
+        ({"sites.0.training": {"localEpochs": 11}}, {}, False),
+        ({"study.search": {"over": [EPOCHS]}}, STUDIES, False),
+        ({"study.search": {"over": [EPOCHS]}}, STUDIES | {"maxLocalEpochs": 500}, True),
+        ({"sites": SPEC["sites"][:1]}, {}, False),
+        ({"minSites": 1}, {}, False),
+        ({"minSites": 1}, {"minSites": 1}, True),
         ({"sites.0.shareLocalModel": True}, {}, False),
         ({"sites.0.shareLocalModel": True}, {"shareLocalModel": True}, True),
     ],
@@ -177,6 +243,11 @@ def test_nobody_can_approve_what_policy_denies(hub, east):
 def test_what_a_standing_approval_covers(changes, standing, is_covered):
     seen = reviewed(changes, policy={"approve": [STANDING | standing]})
     assert not seen.refusal and bool(seen.standing) == is_covered
+
+
+def test_a_standing_approval_names_who_may_ask():
+    with pytest.raises(ValidationError, match="namespaces"):
+        HospitalSpec.model_validate({"policy": {"approve": [{"datasets": ["oct"], "expires": LATER}]}})
 
 
 @settings(derandomize=True, deadline=None, max_examples=30)
@@ -189,13 +260,22 @@ def test_what_a_standing_approval_covers(changes, standing, is_covered):
             "strategies": st.just([{"name": "fedprox"}, {"name": "apfl"}]),
             "folds": st.integers(2, 3),
             "newcomers": st.booleans(),
-            "search": st.just({"over": [{"field": "training.batchSize", "values": [2, 4]}]}),
+            "search": st.sampled_from(
+                [
+                    {"over": [{"field": "training.batchSize", "values": [2, 4]}]},
+                    {"over": [EPOCHS]},
+                    {"method": "random", "trials": 3, "over": [{"field": "training.localEpochs", "min": 2, "max": 9}]},
+                ]
+            ),
         },
     )
 )
-def test_no_study_has_more_rounds_than_a_hospital_is_told(study):
+def test_no_study_does_more_than_a_hospital_is_told(study):
     spec = ExperimentSpec.model_validate(SPEC | {"study": study})
-    assert sum(run.rounds for cell in plan(spec, "class") for run in cell.runs) <= most_rounds(spec)
+    runs = [run for cell in plan(spec, "class") for run in cell.runs]
+    assert sum(run.rounds for run in runs) <= most_rounds(spec)
+    assert max(run.steps["east"].local_epochs for run in runs) <= most_epochs(spec, spec.sites[0])
+    assert min(len(run.trainers) for run in runs) == fewest_sites(spec)
 
 
 def test_the_plain_words_cover_all_that_matters_and_cannot_be_forged():
@@ -204,10 +284,12 @@ def test_the_plain_words_cover_all_that_matters_and_cannot_be_forged():
     lines = reviewed(changes | {"sites.0.shareLocalModel": True}).summary.splitlines()
     assert len(lines) == 5 and "\x1b" not in lines[1] and "only 1 of the 2" in lines[0]
     assert "30 rounds in all" in lines[1] and "alone goes to the hub" in lines[2] and "fewer than 5" in lines[2]
+    assert "histogram" in lines[2]
+    assert "No count is withheld" in reviewed({}, datasets=[changed({"data.minCount": 1}, OCT)]).summary
     private = reviewed(THIRD | NOISE | {"privacy.secureAggregation": True}).summary
-    assert "epsilon 4 and delta 1e-05" in private and "only the sum" in private
+    assert "epsilon 4 and delta 1e-05" in private and "only the sum" in private and "privacy spent" in private
     gated = reviewed({"startFrom": "s3://models/old", "promotion": {"registry": "s3://models/r"}}).summary
-    assert '"s3://models/old"' in gated and "may replace it" in gated
+    assert '"s3://models/old"' in gated and "may replace it" in gated and "an earlier model trained" in gated
 
 
 @pytest.mark.parametrize("text", ["[]", "{", "[" * 50_000, '{"sites": 1}'], ids=len)

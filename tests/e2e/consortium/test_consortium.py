@@ -180,6 +180,7 @@ def test_bad_data_is_only_a_code_at_the_hub(joined, scans):
     changes = [
         {"op": "add", "path": "/spec/datasets/-", "value": table},
         {"op": "add", "path": "/spec/policy/approve/0/datasets/-", "value": "mistaken"},
+        {"op": "add", "path": "/spec/policy/approve/0/minSites", "value": 1},  # for the later tests too
     ]
     joined.west.cluster.patch("fsite", "west-hospital", changes)
     mistaken = start(joined.research, "mistaken", light(WEST | {"data": {"dataset": "mistaken"}}))

@@ -7,16 +7,19 @@ from fedwright.api.plan import models
 from fedwright.api.request import Ask, Consent, Ground, RequestSpec
 from fedwright.controller.diagnose import Problem
 from fedwright.controller.hospital.terms import Terms
-from fedwright.controller.hospital.words import most_rounds
+from fedwright.controller.hospital.words import fewest_sites, most_epochs, most_rounds
 
 
 def _covers(standing: StandingApproval, ask: Ask, terms: Terms) -> bool:
     return (
         terms.dataset.name in standing.datasets
-        and (not standing.namespaces or ask.namespace in standing.namespaces)
+        and ask.namespace in standing.namespaces
         and (not standing.models or all(model.name in standing.models for model in models(terms.spec)))
         and (standing.share_local_model or not terms.site.share_local_model)
+        and (standing.studies or not terms.spec.study)
+        and fewest_sites(terms.spec) >= standing.min_sites
         and most_rounds(terms.spec) <= standing.max_rounds
+        and most_epochs(terms.spec, terms.site) <= standing.max_local_epochs
     )
 
 

@@ -33,6 +33,8 @@ class Link:
         self.offers: dict[str, Offer] | None = None
         """By request's name, in the hub's order. None until the hub has answered."""
         self.fault: FedwrightError | None = None
+        self.heard = datetime.now(UTC)
+        """When the hub last answered, or else when this operator started."""
         self._version = ""
         if not membership.credentials.certificate:  # so that there is a status to read when enrolment fails
             self._kube.get_or_create(self._manifest(HOSPITAL, membership.name, annotations=_APPLIED))
@@ -66,7 +68,7 @@ class Link:
             reply = self.membership.poll(Poll(datasets=datasets, reports=reports, version=self._version))
             if reply.offers is not None:
                 self.offers = {request_name(offer.ask.uid): offer for offer in reply.offers}
-            self._version, self.fault = reply.version, None
+            self._version, self.fault, self.heard = reply.version, None, datetime.now(UTC)
         except FedwrightError as error:
             self.fault = error
             if error.reason == REFUSED:

@@ -1,6 +1,7 @@
 """One FederatedRequest's reconcile. A Job exists only while the hub wants it and the hospital's approval holds."""
 
 import json
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from fedwright.api.desk import Offer
@@ -21,9 +22,13 @@ from fedwright.controller.hospital.review import Review, review
 from fedwright.controller.hospital.slots import Slots
 from fedwright.controller.hospital.terms import OWN_SITE
 from fedwright.controller.objects import Object, Owner, dig, digest, is_leaving, timestamp, version
+from fedwright.transport.faults import UNREACHABLE
 
 _RECHECK_SECONDS = 3.0
 _FAREWELL, _LINGER = timedelta(seconds=20), timedelta(seconds=30)
+_ABANDONED = timedelta(hours=6)
+"""A site redials for ever. This outlasts an outage of the hub's operator alone, through which training goes on."""
+_HUB_GONE = Problem(UNREACHABLE, "The hub has not answered for six hours, so the Job has ended until it does.")
 _JOB_PHASES: dict[SiteState, RequestPhase] = {
     "Blocked": "Blocked",
     "Starting": "Running",
@@ -44,13 +49,14 @@ def _at(status: RequestStatus, phase: RequestPhase, problem: Problem | None = No
 
 def _fixed(ask: Ask) -> str:
     """Its state is kept under the experiment's UID, so once it has run, that UID must not come to mean another."""
-    return digest(ask.namespace, ask.site, json.loads(ask.spec) | {"minSites": None})
+    return digest(ask.requester, ask.site, json.loads(ask.spec) | {"minSites": None})
 
 
 class RequestReconciler:
     def __init__(self, context: Context, link: Link, slots: Slots, request: Object) -> None:
         self._kube, self._runtime, self._link, self._slots = context.kube, context.config.runtime, link, slots
-        self._request, self._owner = request, Owner.of(request)
+        # Whoever may only decide could otherwise label the Job's pod, and so open a NetworkPolicy or call an injector.
+        self._request, self._owner = request, replace(Owner.of(request), own_labels={}, own_annotations={})
         self._converger = Converger(self._kube, self._owner)
         self._review: tuple[object, Review] | None = None
         self._finished_since: datetime | None = None
@@ -62,15 +68,19 @@ class RequestReconciler:
         old, now = RequestStatus.model_validate(request.get("status", {})), datetime.now(UTC)
         family, offers = Family(self._kube, self._converger, self._owner, cached, now), self._link.offers
         offer = offers.get(self._owner.name) if offers else None
+        is_refused = dig(request, "spec", "decision") in _BY_HAND
+        if is_refused:  # first, so that nothing that fails below can hold it up
+            self._end_job(family)
         if offers is None:  # the hub has not answered yet: a Job goes on, for as long as it is approved
             if not (old.ask and old.phase in WITH_JOB):
+                self._end_job(family)  # one that the last operator made, and did not get to record
                 return None
             offer = Offer(ask=old.ask, attempt=old.attempt, stage="Running")
         if offer and not offer.is_over and old.phase != "Succeeded":
             new = self._advance(old.model_copy(update={"stopping_since": None}), offer, family, now)
         else:
             new = self._close(old, offer, family, now)
-        if new.phase not in WITH_JOB:
+        if new.phase not in WITH_JOB and not is_refused:
             self._end_job(family)
         head = job.audit_head(family.pods[OWN_SITE], old.audit_head)
         self._write(old, new.model_copy(update={"audit_head": head}), now)
@@ -97,6 +107,8 @@ class RequestReconciler:
         if not isinstance(given, Consent):
             return _at(new, "AwaitingApproval", given)
         new = new.model_copy(update={"approval": given})
+        if now - self._link.heard > _ABANDONED:
+            return _at(new, "Approved", _HUB_GONE)
         if not self._slots.admit(self._owner.name, hospital.max_jobs, take=offer.stage == "Running"):
             return _at(new, "Queued")
         if offer.stage != "Running":

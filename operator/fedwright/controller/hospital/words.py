@@ -1,12 +1,14 @@
 """A request in plain words. Text that the hub chose freely is quoted, so that it cannot pose as ours."""
 
 import json
+import math
 from collections.abc import Iterable, Iterator
 
 from fedwright.api import search
 from fedwright.api.experiment import ExperimentSpec
 from fedwright.api.plan import Run, models, plan, strategies
 from fedwright.api.request import Ask
+from fedwright.api.sites import Site
 from fedwright.api.study import Study
 from fedwright.api.task import Head
 from fedwright.controller.hospital.terms import Terms
@@ -20,14 +22,27 @@ def run_count(spec: ExperimentSpec) -> int:
 
 
 def most_rounds(spec: ExperimentSpec) -> int:
-    return run_count(spec) * _longest_run(spec).rounds
+    return run_count(spec) * max(run.rounds for run in _plain_runs(spec))
 
 
-def _longest_run(spec: ExperimentSpec) -> Run:
+def most_epochs(spec: ExperimentSpec, site: Site) -> int:
+    """In a round. A search can try more than `training` says, unless the site has a number of its own."""
+    ranges = spec.study.search.over if spec.study and spec.study.search and not site.training.local_epochs else []
+    tried = [max(each.values or [each.max or 0]) for each in ranges if each.field == "training.localEpochs"]
+    return math.ceil(max(tried or [run.steps[site.name].local_epochs for run in _plain_runs(spec)]))
+
+
+def fewest_sites(spec: ExperimentSpec) -> int:
+    """In a round whose weights are sent. A newcomer sits its run out."""
+    everyone = len(spec.sites) - bool(spec.study and spec.study.newcomers and len(spec.sites) > 1)
+    return min(spec.min_sites or everyone, everyone)
+
+
+def _plain_runs(spec: ExperimentSpec) -> list[Run]:
     may_measure = spec.task.preset == "cephalogram"
     heads: list[Head] = [spec.task.head] if spec.task.head else ["class", "landmarks"] if may_measure else ["class"]
     singles = [spec.model_copy(update={"study": None, "model": model}) for model in models(spec)]
-    return max((plan(single, head)[0].first for single in singles for head in heads), key=lambda run: run.rounds)
+    return [plan(single, head)[0].first for single in singles for head in heads]
 
 
 def _listed(names: Iterable[str]) -> str:
@@ -47,19 +62,19 @@ def _who(ask: Ask, terms: Terms, hub: str) -> Iterator[str]:
         yield f"It is a run of the schedule {ask.schedule}, which will ask again."
     others = [site.member or f"{site.name} (at the hub)" for site in terms.spec.sites if site.name != ask.site]
     yield f"The hub says that it also asks {_listed(others)}." if others else "No other site takes part."
-    if (least := terms.spec.min_sites) and least < len(terms.spec.sites):
+    if (least := fewest_sites(terms.spec)) < len(terms.spec.sites):
         yield f"A round may go on with only {least} of the {len(terms.spec.sites)} sites."
 
 
 def _what(terms: Terms) -> Iterator[str]:
-    spec, run = terms.spec, _longest_run(terms.spec)
+    spec = terms.spec
     yield (
         f"It trains {_listed(model.name for model in models(spec))} with "
         f"{_listed(strategy.name for strategy in strategies(spec))} on the data set {terms.dataset.name}, "
         f"to tell apart {_listed(map(json.dumps, spec.task.classes))}."
     )
-    epochs = run.steps[terms.site.name].local_epochs
-    yield f"Rounds: at most {run.rounds}. Passes over the training images in each: {epochs}."
+    rounds, epochs = max(run.rounds for run in _plain_runs(spec)), most_epochs(spec, terms.site)
+    yield f"Rounds: at most {rounds}. Passes over the training images in each: at most {epochs}."
     if study := spec.study:
         yield f"It is a study, which trains up to {run_count(spec)} times, for {most_rounds(spec)} rounds in all."
         if study.search:
@@ -77,9 +92,17 @@ def _what(terms: Terms) -> Iterator[str]:
 def _leaves(terms: Terms) -> Iterator[str]:
     masked = "masked " * terms.spec.privacy.secure_aggregation
     yield f"In each round, the {masked}weights of the model that was trained here."
-    yield "Counts of images and patients, losses, counts of right and wrong answers, timings and the device's name."
+    yield "Counts of images and patients, the images' mean grey histogram, and a hash of the data set."
+    yield "Losses, counts of answers by class and score, timings, the device's name and library versions."
+    if terms.spec.promotion or terms.spec.start_from:
+        yield "Whether an earlier model trained on any of the test patients."
+    if terms.spec.privacy.differential:
+        yield "The privacy spent so far."
     least = terms.site.data.min_count
-    yield f"Counts of fewer than {least} patients are withheld." if least else "No count is withheld, however small."
+    if least and least > 1:
+        yield f"The counts of a class with fewer than {least} patients in a split are withheld; totals are not."
+    else:
+        yield "No count is withheld, however small."
     if terms.site.share_local_model:
         yield "The model trained on this hospital's images alone goes to the hub and the other sites, unmixed."
     yield "No image, file name or patient id."
