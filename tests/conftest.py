@@ -18,6 +18,16 @@ def real_data():
     return Path(folder).resolve()
 
 
+@pytest.fixture(scope="session")
+def shared_s3(tmp_path_factory):
+    """One SeaweedFS with the bucket `models`, since each takes 15 s to start. Tests use prefixes of their own."""
+    from tests.support.s3 import s3_server
+
+    with s3_server(tmp_path_factory.mktemp("s3")) as running:
+        running.bucket("models")
+        yield running
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _plugin_models():
     """Make `plugin/tiny` known, here and in every process that a test starts."""

@@ -2,14 +2,10 @@ import uuid
 
 import pytest
 
-from tests.support.s3 import s3_server
-
 
 @pytest.fixture(scope="package")
-def server(tmp_path_factory):
-    with s3_server(tmp_path_factory.mktemp("s3")) as running:
-        running.bucket("models")
-        yield running
+def server(shared_s3):
+    return shared_s3
 
 
 @pytest.fixture
