@@ -101,6 +101,7 @@ REFUSED = {
     "a Python tag": (changed("10", "!!python/object/apply:os.getcwd []"), "line 9"),
     "a wrong tag": (changed("10", "!!bool perhaps"), "not valid YAML"),
     "empty": ("", "holds no experiment"),
+    "schedule": ("kind: FederatedSchedule", "but a schedule, which needs a cluster"),
     "two experiments": (f"{CLEAN}---\n{CLEAN}", "2 experiments"),
     "too large": (CLEAN + "#" * MAX_BYTES, "limit of 1 MiB"),
     "an alias bomb": (

@@ -37,6 +37,21 @@ def test_the_pointer_is_moved_by_hand_and_the_history_says_so(registry):
     assert (listed["current"], [each["number"] for each in listed["versions"]], len(listed["history"])) == (1, [2], 3)
 
 
+def test_the_other_versions_are_listed_when_the_current_one_s_record_is_lost(registry, tmp_path):
+    (tmp_path / "models" / registry.index().versions[0].record).unlink()
+    listed = command("versions", "models")
+    assert "Version 1 is left out" in listed.stderr and "amd-b" in listed.stdout
+    assert "in place of version 1" in command("promote", "models", 2).stdout
+
+
+def test_a_folder_that_is_no_registry_does_not_hide_the_schedule_of_its_name(registry, tmp_path):
+    (tmp_path / "amd").mkdir()
+    assert (
+        "the folder amd is no registry, so it was taken for a schedule"
+        in command("pull", "amd", "--out", "amd", status=2).stderr
+    )
+
+
 def test_a_model_is_pulled_but_over_no_other(registry, tmp_path):
     command("pull", "models", 2, "--out", "live")
     assert (tmp_path / "live/model.safetensors").read_bytes() == b"model of b"

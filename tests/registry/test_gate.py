@@ -71,6 +71,14 @@ def test_a_site_that_withholds_counts_is_judged_by_its_loss_and_meets_no_floor(w
     assert "its floor cannot be checked" in reasons(old, new, floors={"accuracy": 0.5})[0]
 
 
+def test_the_verdict_names_a_site_that_was_taken_out_of_the_spec():
+    test = site_test(right(), right())
+    current = CURRENT.model_copy(update={"sites": {"north": test, "south": test}})
+    decision = decide(Promotion(), {"north": test}, current)
+    assert decision.notes == ["the spec no longer has site south, so nothing was compared there"]
+    assert not decision.reasons
+
+
 def test_floors_hold_for_the_first_model_and_look_at_the_weakest_class():
     labels = np.arange(30) % 3
     blind = evaluation(np.eye(3)[np.where(labels == 2, 0, labels)], labels)

@@ -7,13 +7,17 @@ import safetensors.numpy
 from flwr.app import Error, Message
 
 from fedwright.errors import InputError, SiteCode
+from fedwright.files import write_atomically
+from fedwright.local.states import inherit
 from fedwright.outputs.rebuild import rebuild
+from fedwright.outputs.registry import Address, pull
 from fedwright.registry.store import Registry
 from fedwright.server import app, builder
 from fedwright.server.tracker import Tracker
 from fedwright.transport import records
 from tests.support.federation import Crash, Hooked, build_in_this_process, crash
-from tests.support.retraining import SITES, TRAINING, Series, kept_split
+from tests.support.retraining import SITES, TRAINING, Series, draft, kept_split
+from tests.support.specs import tiny_spec
 
 BRIEF = TRAINING | {"rounds": 2, "localEpochs": 1, "optimizer": {"learningRate": 0.0001}}
 
@@ -109,6 +113,25 @@ def test_a_run_with_nothing_new_is_skipped_also_by_a_restarted_server(series, mo
     assert run.tracker.progress.promotion == told.promotion
 
 
+def test_a_model_that_was_held_back_after_a_site_missed_rounds_is_trained_again(series):
+    def tap(site, message, answer):
+        failing = (site, message.metadata.message_type, message.metadata.group_id) == ("south", "train", "2")
+        return Message(Error(0, SiteCode.OUT_OF_MEMORY.value), reply_to=message) if failing else answer(message)
+
+    series.write(swapped=("train", "validation"))
+    taps = [[tap], [], []]
+    results = [series.next(training=TRAINING | {"rounds": 3}, minSites=1).run(*each) for each in taps]
+    assert all(test.current for test in results[0].promotion.version.sites.values())
+    assert [each and each.promotion.verdict.outcome for each in results] == ["HeldBack", "HeldBack", None]
+
+
+def test_a_lost_record_of_a_version_that_is_not_current_stops_no_run(series):
+    series.registry.add(*draft("lost", judged_against=1, outcome="HeldBack"))
+    (series.folder / "registry" / series.registry.index().versions[-1].record).unlink()
+    judgement = series.next(training=BRIEF).run().promotion
+    assert (judgement.verdict.current, [each.number for each in judgement.trend]) == (3, [1, 3])
+
+
 def test_a_rollback_during_the_run_changes_neither_its_start_nor_the_pointer(series):
     registry, seen = series.registry, []
     assert series.next(training=BRIEF).run().promotion.verdict.current == 2
@@ -191,12 +214,22 @@ def test_a_new_site_joins_and_one_that_withholds_counts_is_judged_by_its_loss(se
     assert "site east withholds counts, so its test loss was compared" in judgement.version.notes
 
 
-@pytest.mark.parametrize("source", ["run1/model.safetensors", "run1", "registry"])
+@pytest.mark.parametrize("source", ["run1/model.safetensors", "run1", "registry", "registry/{}"])
 def test_any_experiment_starts_from_a_stored_model(first, series, source):
-    seen = []
+    seen, source = [], source.format(series.registry.index().model)
     result = series.next(training=BRIEF, promotion=None, startFrom=str(series.folder / source)).run(first_models(seen))
     assert seen == [tensors((series.folder / "run1/model.safetensors").read_bytes())] * 2
     assert result.lineage.traced and result.lineage.trained_on == first[1].lineage.trained_on and not result.promotion
+
+
+@pytest.mark.parametrize("source", ["run1", "registry", "registry/{}", "pulled", "pulled/model.safetensors"])
+def test_a_local_run_takes_over_the_records_of_its_start_however_that_is_named(first, tmp_path, source):
+    series, record = first[0], "north/trained/set.safetensors"
+    write_atomically(series.folder / "registry.sites" / record, b"marks")
+    pull(Address(series.registry.url), series.folder / "pulled")
+    spec = tiny_spec(sites=[series.site("north")], startFrom=source.format(series.registry.index().model))
+    inherit(tmp_path, spec, series.folder)
+    assert (tmp_path / record).read_bytes() == b"marks"
 
 
 def test_a_bare_file_seeds_an_empty_registry_and_the_verdict_says_that_it_is_untraced(series):
@@ -251,6 +284,12 @@ def test_a_resumed_study_keeps_its_start_and_its_folds_test_only_unseen_patients
     assert seen == [start] * 2
     assert sum(each.test.sites["north"].count for each in result.runs) == kept.images - kept.size("train")
     assert [len(name) for name in result.lineage.trained_on["north"]].count(len(kept.fingerprint) + 2) == 1
+
+
+def test_a_registry_that_cannot_be_written_is_named_before_any_site_is_there(series):
+    run = series.next({"registry": str(series.folder / "run1" / "report.html")})
+    with run.hub() as grid, pytest.raises(InputError, match=r"spec\.promotion\.registry: cannot write"):
+        run.serve(grid)
 
 
 def test_a_start_that_does_not_fit_fails_before_any_site_is_there(series):

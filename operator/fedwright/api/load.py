@@ -90,6 +90,11 @@ def load_experiment(path: Path, only: str | None = None) -> Experiment:
     found = [document for document in documents if isinstance(document, dict) and document.get("kind") == KIND]
     if len(found) > 1:
         raise InputError(f"{path} holds {len(found)} experiments; give each a file of its own")
+    if not found and any(isinstance(each, dict) and each.get("kind") == "FederatedSchedule" for each in documents):
+        raise InputError(
+            f"{path} holds no experiment but a schedule, which needs a cluster; to try one run here, make its "
+            f"spec.template.spec the spec of a {KIND}"
+        )
     if not found:
         raise InputError(f"{path} holds no experiment; it needs `apiVersion: {API_VERSION}` and `kind: {KIND}`")
     try:

@@ -1,6 +1,7 @@
 """The commands of a model registry."""
 
 import json
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -33,7 +34,9 @@ def versions(
     """List a registry's models, and the moves of its pointer."""
     from fedwright.outputs import registry as reach
 
-    index, records = reach.versions(reach.Address(registry, namespace, context, endpoint), latest)
+    index, records, lost = reach.versions(reach.Address(registry, namespace, context, endpoint), latest)
+    for number in lost:
+        print(f"Version {number} is left out: its record is missing, damaged or from a newer release.", file=sys.stderr)
     if as_json:
         listed = [each.model_dump(mode="json", exclude={"data": {"__all__": {"histogram"}}}) for each in records]
         print(json.dumps(index.model_dump(mode="json") | {"versions": listed}, indent=2))

@@ -8,7 +8,8 @@ from pathlib import Path
 from fedwright.api.experiment import ExperimentSpec
 from fedwright.errors import FedwrightError
 from fedwright.files import write_atomically
-from fedwright.registry.sources import resolved
+from fedwright.registry.sources import pulled_version, resolved
+from fedwright.registry.store import registry_of
 from fedwright.results.publish import read_result
 from fedwright.site.volume import TRAINED
 from fedwright.storage import open_storage
@@ -33,9 +34,13 @@ def inherit(states: Path, spec: ExperimentSpec, base: Path) -> None:
 
 
 def _states_of(place: str) -> Path:
+    if place.endswith(".safetensors") and (registry := registry_of(place)) and _beside(registry).is_dir():
+        return _beside(registry)
     if "://" in place:
         return _beside(place)
     folder = Path(place) if Path(place).is_dir() else Path(place).parent
+    if (version := pulled_version(open_storage(str(folder)))) and "://" not in version.results:
+        folder = Path(version.results)
     with suppress(FedwrightError):
         if (result := read_result(open_storage(str(folder)))) and result.promotion:
             return _beside(result.promotion.registry)

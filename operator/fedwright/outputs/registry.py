@@ -27,10 +27,13 @@ class Address:
     endpoint: str | None = None
 
 
-def versions(address: Address, latest: int | None = None) -> tuple[Index, list[Version]]:
+def versions(address: Address, latest: int | None = None) -> tuple[Index, list[Version], list[int]]:
+    """Also returns the numbers of the versions whose records cannot be read."""
     with _opened(address) as registry:
         index = registry.index()
-        return index, [registry.version(entry.number, index) for entry in index.versions[-(latest or 0) :]]
+        numbers = [entry.number for entry in index.versions[-(latest or 0) :]]
+        found = registry.readable(numbers, index)
+        return index, [*found.values()], [number for number in numbers if number not in found]
 
 
 def promote(address: Address, version: int, reason: str = "") -> tuple[int | None, Version]:
@@ -69,14 +72,15 @@ def _opened(address: Address) -> Iterator[Registry]:
 
 def _locate(address: Address) -> Location:
     name = address.registry
-    if "/" in name or (Path(name).is_dir() and not (address.namespace or address.context)):
+    if "/" in name or (Path(name, POINTER).exists() and not (address.namespace or address.context)):
         return Location(name, None)
     from fedwright.outputs.cluster import locate_registry
 
     try:
         return locate_registry(name, address.namespace, address.context)
     except InputError as error:
-        raise InputError(f"{name} is no folder, so it was taken for a schedule: {error}", reason=error.reason) from None
+        what = f"the folder {name} is no registry" if Path(name).is_dir() else f"{name} is no folder"
+        raise InputError(f"{what}, so it was taken for a schedule: {error}", reason=error.reason) from None
 
 
 def _user() -> str:

@@ -16,7 +16,7 @@ _WAS_RIGHT, _NOW_WRONG = 0.75, 0.25
 _EXPOSED = {
     "all": "site {} has no test patient that earlier models did not train on; give it new ones",
     "unknown": "site {} has lost its record of the patients that earlier models trained on; restore its state "
-    "volume, or train once with warmStart: false and promote that model by hand",
+    "volume, or train once with warmStart: false and no startFrom, and promote that model by hand",
 }
 
 
@@ -63,6 +63,8 @@ def decide(rule: Promotion, tests: dict[str, SiteTest], current: Version | None)
     """`tests` has every site of the spec. Without a `current` model to compare with, only the floors count."""
     sites, reasons, notes, conclusive = {}, [], list[str](), True
     floors = rule.floors.stated
+    if current and (gone := sorted(current.sites.keys() - tests.keys())):
+        notes.append(f"the spec no longer has site {' or site '.join(gone)}, so nothing was compared there")
     for site, test in sorted(tests.items()):
         faults: list[str] = []
         if not (current or floors):

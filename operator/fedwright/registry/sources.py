@@ -17,7 +17,7 @@ from fedwright.api.experiment import ExperimentSpec
 from fedwright.api.plan import Run, plan
 from fedwright.api.task import Head, class_key
 from fedwright.errors import FedwrightError, InputError
-from fedwright.registry.store import POINTER, Registry, model_name
+from fedwright.registry.store import POINTER, Registry, model_name, registry_of
 from fedwright.results.lineage import Lineage, Version
 from fedwright.results.publish import read_result
 from fedwright.results.schema import MODEL_FILE
@@ -132,13 +132,30 @@ def _load(place: str, credentials: Path | None) -> StoredModel:
             f"there is no model at {place}; give a model file, a finished experiment's folder, or a registry",
             reason=_UNUSABLE,
         )
-    return StoredModel.parse(f"{storage.url}/{name}", data, _lineage(storage, hashlib.sha256(data).hexdigest()))
+    url, sha256 = f"{storage.url}/{name}", hashlib.sha256(data).hexdigest()
+    lineage = _beside(storage, sha256) or _listed(url, sha256, credentials)
+    return StoredModel.parse(url, data, lineage or Lineage(traced=False))
 
 
-def _lineage(folder: Storage, sha256: str) -> Lineage:
+def pulled_version(folder: Storage) -> Version | None:
     with suppress(FedwrightError, ValidationError):
+        return Version.model_validate_json(folder.get(VERSION_FILE) or b"", extra="ignore")
+    return None
+
+
+def _beside(folder: Storage, sha256: str) -> Lineage | None:
+    with suppress(FedwrightError):
         if (result := read_result(folder)) and result.lineage and result.files.get(MODEL_FILE) == sha256:
             return result.lineage
-        if (version := Version.model_validate_json(folder.get(VERSION_FILE) or b"", extra="ignore")).sha256 == sha256:
-            return version.lineage
-    return Lineage(traced=False)
+    version = pulled_version(folder)
+    return version.lineage if version and version.sha256 == sha256 else None
+
+
+def _listed(url: str, sha256: str, credentials: Path | None) -> Lineage | None:
+    """Naming its file is the way to start from a registry's version that is not the current one."""
+    with suppress(FedwrightError):
+        if place := registry_of(url):
+            registry = Registry(open_storage(place, credentials))
+            index = registry.index()
+            return next((registry.version(e.number, index).lineage for e in index.versions if e.sha256 == sha256), None)
+    return None

@@ -7,7 +7,8 @@ compare-and-swap, so a version, its verdict and the pointer arrive together or n
 import datetime
 import hashlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Literal, TypeVar
 
 from pydantic import Field, ValidationError
@@ -21,6 +22,10 @@ POINTER = "current.json"
 _MODELS, _RECORDS = "models/", "versions/"
 _REFUSALS, _PAUSE_SECONDS = 10, 0.1
 _Stored = TypeVar("_Stored", bound=Document)
+
+
+class _DamagedError(FedwrightError):
+    pass
 
 
 class Entry(Document):
@@ -61,6 +66,12 @@ class Index(Document):
         return self.model_copy(update=pointer)
 
 
+def registry_of(file: str) -> str | None:
+    """Where a registry would be that keeps this model file."""
+    folder = file.rpartition("/")[0] + "/"
+    return folder.removesuffix(f"/{_MODELS}") if folder.endswith(f"/{_MODELS}") else None
+
+
 def model_name(sha256: str) -> str:
     return f"{_MODELS}{sha256}.safetensors"
 
@@ -75,6 +86,14 @@ class Registry:
     def version(self, number: int, index: Index | None = None) -> Version:
         name = self._entry(index or self.index(), number).record
         return self._parse(Version, name, self.storage.get(name))
+
+    def readable(self, numbers: Iterable[int], index: Index) -> dict[int, Version]:
+        """Those of the versions that exist and are whole, so that one lost record stops nothing but its own use."""
+        found, wanted = {}, set(numbers)
+        for entry in (entry for entry in index.versions if entry.number in wanted):
+            with suppress(_DamagedError):
+                found[entry.number] = self.version(entry.number, index)
+        return found
 
     def current(self) -> Version:
         if (index := self.index()).current is None:
@@ -162,7 +181,7 @@ class Registry:
 
     def _damaged(self, name: str) -> FedwrightError:
         other = "" if name == POINTER else ", or make another version current with `fedwright promote`"
-        return FedwrightError(
+        return _DamagedError(
             f"{self.url}/{name} is missing, damaged or from a newer release; restore it from a backup{other}",
             reason="RegistryDamaged",
         )

@@ -12,7 +12,7 @@ from fedwright.api.plan import plan
 from fedwright.api.progress import Figure
 from fedwright.api.promotion import Verdict
 from fedwright.checks.across import agreed_head, review, standard_warnings
-from fedwright.errors import FedwrightError
+from fedwright.errors import FedwrightError, InputError
 from fedwright.registry.sources import check_start, resolved
 from fedwright.registry.store import Registry
 from fedwright.results.publish import publish, publish_skip, read_result, read_skip
@@ -67,8 +67,11 @@ def _finished(storage: Storage) -> Result | Verdict | None:
 def _registry(launch: ServerLaunch, tracker: Tracker) -> Registry | None:
     if not (launch.spec.promotion and launch.spec.promotion.registry):
         return None
-    storage = open_storage(resolved(launch.spec.promotion.registry, launch.base), launch.credentials)
-    _probe(storage, launch, tracker)
+    try:
+        storage = open_storage(resolved(launch.spec.promotion.registry, launch.base), launch.credentials)
+        _probe(storage, launch, tracker)
+    except InputError as error:
+        raise InputError(f"spec.promotion.registry: {error}", reason=error.reason) from error
     return Registry(storage)
 
 

@@ -1,10 +1,8 @@
 """The end of a retraining run: testing the current model, judging the new one, and keeping it in the registry."""
 
 import hashlib
-from contextlib import suppress
 
 from fedwright.api.protocol import Evaluate
-from fedwright.errors import FedwrightError
 from fedwright.registry.gate import decide, site_test, verdict
 from fedwright.registry.recipe import spec_digest
 from fedwright.registry.sources import StoredModel
@@ -28,10 +26,8 @@ def promote(session: Session, registry: Registry, result: Result, model: bytes) 
         session.checkpoints.confirm()
         version = registry.add(draft, model)
     index, earlier = registry.index(), version.judged_against or version.number - 1
-    versions = {version.number: version}
-    for number in {earlier, *range(version.number - _TREND + 1, version.number)}:
-        with suppress(FedwrightError):  # an old record that is lost costs only its point in the trend
-            versions |= {number: registry.version(number, index)} if number > 0 else {}
+    before = [earlier, *range(version.number - _TREND + 1, version.number)]
+    versions = registry.readable(before, index) | {version.number: version}
     return Judgement(
         registry=registry.url,
         verdict=verdict(version, registry.url),
@@ -60,6 +56,7 @@ def _judged(session: Session, registry: Registry, result: Result, model: bytes) 
     decision = decide(spec.promotion, tests, current)
     unfit = [f"it cannot be compared with version {rival.number}, because {misfit}"] if rival and misfit else []
     reasons = [*unfit, *decision.reasons]
+    incomplete = any(each.missed for each in run.rounds)  # with every site in every round, it might have passed
     return Version(
         number=0,
         experiment=result.name,
@@ -78,7 +75,7 @@ def _judged(session: Session, registry: Registry, result: Result, model: bytes) 
         outcome="HeldBack" if reasons else "Promoted",
         reasons=reasons,
         notes=[*[_UNTRACED] * (not result.lineage.traced), *decision.notes],
-        conclusive=decision.conclusive,
+        conclusive=decision.conclusive and not (reasons and incomplete),
         current=None,
     )
 

@@ -52,7 +52,9 @@ def lineage_of(session: Session, folds: int | None) -> Lineage:
 def _unchanged(session: Session, registry: Registry, index: Index) -> Verdict | None:
     if not index.versions or index.versions[-1].uid == session.launch.uid:
         return None
-    spec, last = session.launch.spec, registry.version(index.versions[-1].number, index)
+    spec, number = session.launch.spec, index.versions[-1].number
+    if (last := registry.readable([number], index).get(number)) is None:
+        return None
     now = {site: each.fingerprint for site, each in session.federation.descriptions.items()}
     then = {site: each.fingerprint for site, each in last.data.items()}
     if not (last.conclusive and last.spec_digest == spec_digest(spec) and now == then and len(now) == len(spec.sites)):

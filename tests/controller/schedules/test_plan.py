@@ -122,6 +122,16 @@ def test_an_edit_or_a_clock_that_is_set_back_starts_nothing():
     assert due(world) == [MONDAY.replace(day=5, hour=9, minute=0)]
 
 
+def test_a_waiting_run_that_an_edit_drops_is_announced_as_missed():
+    world = World()
+    world.step(hours=1)
+    world.step(hours=1)
+    assert world.status.reason == "Delayed"
+    world.change(schedule="0 9 * * *")
+    assert world.said("Missed") == ["Missed the run due 2027-01-04 02:00 UTC: schedule or timeZone was edited."]
+    assert (world.status.reason, len(world.made)) == ("Running", 1)
+
+
 def test_each_new_value_is_one_request_and_one_run_serves_a_request_and_the_clock():
     world = World(concurrencyPolicy="Allow")
     for request in ("a", "a", "b", "a", "x" * 5000):

@@ -14,6 +14,7 @@ from fedwright.controller.events import Event
 from fedwright.controller.objects import Object, Owner, dig, timestamp
 from fedwright.controller.schedules.clock import Clock
 from fedwright.controller.schedules.template import DUE, run_name
+from fedwright.errors import InputError
 
 _SECOND = timedelta(seconds=1)
 _MOST_COUNTED = 100
@@ -64,7 +65,9 @@ class Ledger:
     def set_clock(self, spec: ScheduleSpec, now: datetime) -> None:
         """A changed expression or zone counts from now, so that an edit starts no run for a time in the past."""
         clock = f"{spec.schedule} {spec.time_zone}"
-        if self.status.clock not in (None, clock):
+        if self.status.clock and self.status.clock != clock:
+            with suppress(InputError):  # the edit may be the fix of an expression that was never due
+                self._miss(Clock(*self.status.clock.rsplit(" ", 1)), now, "schedule or timeZone was edited")
             self._note(due_after=timestamp(max(now, self.due_after)))
         self._note(clock=clock)
 
