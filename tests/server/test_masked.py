@@ -11,11 +11,12 @@ from fedwright.api.protocol import TRAIN, Train
 from fedwright.errors import FedwrightError
 from fedwright.masking import words
 from fedwright.server.builder import first_model
+from fedwright.server.rounds import Rounds
 from fedwright.site.app import SiteApp
 from fedwright.site.holdings import Holding
 from fedwright.site.worker import Worker
 from fedwright.transport import records
-from tests.support.federation import outcome
+from tests.support.federation import Crash, outcome
 
 pytestmark = pytest.mark.slow
 
@@ -124,6 +125,25 @@ def test_a_site_masks_only_with_everyone(make_lab):
     with pytest.raises(FedwrightError, match="site a") as raised:
         make_lab(**MASKED).run(tap)
     assert raised.value.reason == "MessageRefused"
+
+
+def test_with_differential_privacy_a_repeated_round_gives_the_same_sum_at_no_cost(make_lab, monkeypatch):
+    privacy = MASKED["privacy"] | {"differential": {"epsilon": 3}}
+    lab = make_lab(rounds=2, sites=SITES, privacy=privacy, strategy={"name": "scaffold"})
+    models, validate = [], Rounds._validate
+
+    def dying(rounds, number, trained):
+        models.append(rounds._weights)
+        if len(models) == 2:
+            raise Crash
+        return validate(rounds, number, trained)
+
+    monkeypatch.setattr(Rounds, "_validate", dying)
+    with pytest.raises(Crash):
+        lab.run()
+    result = lab.run()
+    assert len(models) == 3 and models[0] != models[1] == models[2]
+    assert [2.98 < result.privacy[site].epsilon <= 3 for site in "abc"] == [True] * 3
 
 
 def test_masks_that_do_not_cancel_give_no_model(make_lab, monkeypatch):

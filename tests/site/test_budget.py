@@ -11,6 +11,9 @@ from fedwright.api.privacy import Cap
 from fedwright.errors import SiteCode, SiteError
 from fedwright.site import accounts
 from fedwright.site.budget import Budget
+from fedwright.site.holdings import Holding
+from fedwright.site.worker import Worker
+from tests.support.federation import Lab
 from tests.support.private import PrivateSite, launch_of, private_spec
 from tests.support.specs import ROOT, tiny_spec
 from tests.support.training import site_data
@@ -51,11 +54,11 @@ def test_a_hub_that_keeps_asking_gets_no_more_than_epsilon(tmp_path):
     for round in (1, 1, 2, 1, 3, 2, 4, 5, 3, 4, 5):
         uploads.add(site.train(round)[1])
     assert len(uploads) == 5
-    assert "no longer stored" in refused(lambda: site.train(1))
+    assert "no longer stored" in refused(lambda: site.train(1), SiteCode.STATE_LOST)
     assert "would pass" in refused(lambda: site.train(6))
     assert 7.95 < site.participant.spent.epsilon <= 8
     site.volume.discard_private()
-    refused(lambda: site.train(5))
+    refused(lambda: site.train(5), SiteCode.STATE_LOST)
 
 
 @pytest.mark.parametrize("moment", ["training", "charging"])
@@ -79,10 +82,7 @@ def test_other_data_after_a_restart_cannot_pass_epsilon(tmp_path):
     site.train(1), site.train(2)
     fewer = dataclasses.replace(data, splits=(data.patients > 1).astype("int8"))
     site = PrivateSite(spec, tmp_path, fewer)
-    try:
-        site.train(3)
-    except SiteError as error:
-        assert error.code == SiteCode.BUDGET_SPENT
+    assert "would pass" in refused(lambda: [site.train(round) for round in (3, 4, 5)])
     assert site.participant.spent.epsilon <= 2
     assert "began with epsilon 2" in refused(lambda: PrivateSite(private_spec({"epsilon": 9}), tmp_path))
 
@@ -100,6 +100,27 @@ def test_the_cap_holds_over_all_experiments_on_a_data_set(tmp_path):
     start("second", 4).train(2)  # resuming is not charged again
     refused(lambda: start("fourth", 0.05, delta=1e-12))
     start("fourth", 10, dataset="other")
+
+
+def test_the_cap_follows_images_that_are_moved_or_offered_twice(tmp_path):
+    def start(uid, dataset, site="north"):
+        spec = private_spec(sites=[{"name": site, "data": {"synthetic": {"images": 40}}}])
+        changes = {"uid": uid, "dataset": dataset, "cap": Cap(epsilon=10), "state": tmp_path}
+        launch = Lab(spec, tmp_path).site_launch(site).model_copy(update=changes)
+        return Worker(launch, [Holding(launch)])
+
+    running = [start("first", "old-claim")]
+    assert "others have taken 8" in refused(lambda: start("second", "new-claim"))
+    running.append(start("third", "other-images", site="south"))
+
+
+def test_a_stored_outcome_with_one_changed_bit_is_not_sent(tmp_path):
+    site = PrivateSite(private_spec(), tmp_path)
+    site.train(1)
+    [file] = site.volume.folder.glob("private/released/*")
+    data = file.read_bytes()
+    file.write_bytes(data[:-4] + bytes([data[-4] ^ 1]) + data[-3:])
+    assert "damaged" in refused(lambda: site.train(1), SiteCode.STATE_LOST)
 
 
 def test_an_experiment_holds_its_share_while_it_runs_and_loses_it_if_it_never_trained(tmp_path):
@@ -120,7 +141,7 @@ def test_a_cap_refuses_a_run_without_differential_privacy(tmp_path):
 
 def test_a_damaged_account_is_not_taken_for_an_empty_one(tmp_path):
     PrivateSite(private_spec(), tmp_path).train(1)
-    [file] = tmp_path.glob("sites/north/datasets/data/budget/*.json")
+    [file] = tmp_path.glob("sites/north/budget/*.json")
     file.write_text(file.read_text()[:-5])
     for changes in ({}, {"uid": "other", "cap": Cap(epsilon=100)}):
         refused(lambda changes=changes: Budget(launch_of(private_spec(), tmp_path, **changes)), SiteCode.STATE_LOST)

@@ -22,6 +22,13 @@ MASKING_RULES = (
         f"size(spec.sites) >= {LEAST_SITES}",
         lambda spec: len(spec.sites) >= LEAST_SITES,
     ),
+    Rule(
+        ("privacy.secureAggregation",),
+        "the hub knows its own sites' updates, and the rest of the sum would be the one member's; add a second member",
+        "!@ || !spec.sites.exists_one(s, has(s.member))",
+        lambda on, spec: not on or len({site.member for site in spec.sites if site.member}) != 1,
+        "cluster",
+    ),
     _rule(
         "the masks cancel only if every site answers; remove minSites",
         "!has(spec.minSites) || spec.minSites >= size(spec.sites)",

@@ -1,8 +1,9 @@
-"""A data set's record of what each experiment may spend, and has. It imports no torch."""
+"""A site's record of what each experiment may spend on a data set, and has. It imports no torch."""
 
 import fcntl
+import heapq
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
@@ -10,17 +11,22 @@ from typing import Literal
 from pydantic import ValidationError
 
 from fedwright.api.base import Document
-from fedwright.api.privacy import Cap, Differential, NoisySteps
+from fedwright.api.launch import SiteLaunch
+from fedwright.api.privacy import Differential, NoisySteps
 from fedwright.data.state import locked
 from fedwright.errors import SiteCode, SiteError
 from fedwright.files import write_atomically
 
 _ROUNDING = 1 + 1e-9  # 0.1 and 0.2 fit under 0.3
+_SAMPLE = 256
 
 
 class Account(Document):
     format: Literal[1] = 1
     experiment: str
+    dataset: str
+    pictures: list[str]
+    """A sample of its images' hashes, by which it is known again in another folder or under another name."""
     epsilon: float
     delta: float
     rounds: dict[str, NoisySteps] = {}
@@ -30,18 +36,25 @@ class Account(Document):
 class Accounts:
     """One experiment's view. It counts in full while its site runs, and for good once it has released a round."""
 
-    def __init__(self, folder: Path, key: str, experiment: str, wanted: Differential, cap: Cap | None) -> None:
-        self._folder, self._file, self._cap = folder, folder / f"{key}.json", cap
-        with locked(folder):
+    def __init__(self, launch: SiteLaunch, wanted: Differential, pictures: Set[str]) -> None:
+        self._folder, self._cap = launch.state / "budget", launch.cap
+        self._file = self._folder / f"{launch.uid}_{launch.site}.json"
+        with locked(self._folder):
             own = _read(self._file) if self._file.exists() else None
             if own is None or not own.rounds:
-                own = Account(experiment=experiment, epsilon=wanted.epsilon, delta=wanted.delta)
+                own = Account(
+                    experiment=launch.name,
+                    dataset=launch.dataset,
+                    pictures=heapq.nsmallest(_SAMPLE, pictures),
+                    epsilon=wanted.epsilon,
+                    delta=wanted.delta,
+                )
             if (own.epsilon, own.delta) != (wanted.epsilon, wanted.delta):
                 raise SiteError(
                     SiteCode.BUDGET_SPENT,
                     f"this experiment began with epsilon {own.epsilon:g} and delta {own.delta:g}; start a new one",
                 )
-            self._require_room(own)
+            self._require_room(own, pictures)
             claim = self._file.with_suffix(".lock").open("a+")
             weakref.finalize(self, claim.close)
             fcntl.flock(claim, fcntl.LOCK_SH)
@@ -57,11 +70,16 @@ class Accounts:
             if len(own.rounds) != before:
                 write_atomically(self._file, own.model_dump_json().encode())
 
-    def _require_room(self, own: Account) -> None:
+    def _require_room(self, own: Account, pictures: Set[str]) -> None:
         if self._cap is None:
             return
         accounts = {file: _read(file) for file in self._folder.glob("*.json") if file != self._file}
-        others = [account for file, account in accounts.items() if account.rounds or _running(file)]
+        others = [
+            account
+            for file, account in accounts.items()
+            if account.dataset == own.dataset or not pictures.isdisjoint(account.pictures)
+            if account.rounds or _running(file)
+        ]
         epsilon, delta = sum(other.epsilon for other in others), sum(other.delta for other in others)
         if epsilon + own.epsilon > self._cap.epsilon * _ROUNDING or delta + own.delta > self._cap.delta * _ROUNDING:
             raise SiteError(

@@ -5,8 +5,7 @@ nothing new, and a round that was cut short was never seen, so it can be trained
 """
 
 from collections import Counter
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Set
 
 from fedwright.api.launch import SiteLaunch
 from fedwright.api.plan import plan
@@ -18,6 +17,7 @@ from fedwright.site import sampling
 from fedwright.site.accounts import Accounts
 from fedwright.site.guard import refuse
 from fedwright.site.images import Images
+from fedwright.site.outcomes import Outcomes
 from fedwright.site.volume import Volume
 
 _KEPT = 3  # a server whose newest checkpoint is damaged goes back to the one before
@@ -26,10 +26,10 @@ _KEPT = 3  # a server whose newest checkpoint is damaged goes back to the one be
 class Budget:
     """Making one refuses an experiment that the data set's cap has no room for."""
 
-    def __init__(self, launch: SiteLaunch) -> None:
+    def __init__(self, launch: SiteLaunch, pictures: Set[str] = frozenset()) -> None:
+        """`pictures` are the hashes of the site's images."""
         self._launch, self._wanted = launch, launch.spec.privacy.differential
-        self._volume = Volume(launch.state, launch.uid)
-        self._outcomes = self._volume.folder / "private" / "released"
+        self._outcomes = Outcomes(Volume(launch.state, launch.uid), "released", _KEPT)
         self._noise: float | None = None
         if self._wanted is None:
             if launch.cap:
@@ -38,8 +38,7 @@ class Budget:
             return
         if broken := [violation for rule in DIFFERENTIAL_RULES for violation in rule.broken(launch.spec)]:
             raise refuse(broken[0])
-        folder = self._volume.dataset(launch.dataset) / "budget"
-        self._accounts = Accounts(folder, f"{launch.uid}_{launch.site}", launch.name, self._wanted, launch.cap)
+        self._accounts = Accounts(launch, self._wanted, pictures)
 
     def noise(self, head: Head, images: Images) -> float:
         """The one noise multiplier at which every round of every run together costs the experiment's epsilon."""
@@ -62,18 +61,15 @@ class Budget:
         name = f"run{run}-round{round}"
         with self._accounts.rounds() as released:
             if name in released:
-                return self._stored(name)
+                return self._outcomes.read((run, round))
             self._require_room([*released.values(), cost])
         outcome = train()
         with self._accounts.rounds() as released:
             if name in released:  # by a second process of this site
-                return self._stored(name)
+                return self._outcomes.read((run, round))
             self._require_room([*released.values(), cost])
-            self._volume.write(self._outcomes / name, outcome)
+            self._outcomes.write((run, round), outcome)
             released[name] = cost
-            for file in set(self._outcomes.iterdir()) - {self._outcomes / each for each in [*released][-_KEPT:]}:
-                with suppress(OSError):
-                    file.unlink()
         return outcome
 
     @property
@@ -97,13 +93,3 @@ class Budget:
                 f"this round would pass the experiment's epsilon of {self._wanted.epsilon:g}, as it can if the "
                 "site's images changed on the way; start a new experiment",
             )
-
-    def _stored(self, name: str) -> bytes:
-        try:
-            return (self._outcomes / name).read_bytes()
-        except OSError:
-            raise SiteError(
-                SiteCode.BUDGET_SPENT,
-                f"the server asks for {name} again, which is no longer stored. Training it twice would pass the "
-                "experiment's epsilon; restore the server's checkpoints, or start a new experiment",
-            ) from None

@@ -1,9 +1,7 @@
 """A site's part in secure aggregation. Its update leaves through here or not at all."""
 
-import re
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from pathlib import Path
 
 import safetensors.numpy
 import xxhash
@@ -11,15 +9,16 @@ import xxhash
 from fedwright.api.launch import SiteLaunch
 from fedwright.api.masking import LEAST_SITES, Advert, Roster
 from fedwright.api.protocol import Train
+from fedwright.data.state import locked
 from fedwright.errors import SiteCode, SiteError
 from fedwright.masking import words
 from fedwright.masking.keys import Occasion, RoundKey
 from fedwright.site.guard import refuse
+from fedwright.site.outcomes import Outcomes, Round
 from fedwright.site.volume import Volume
 from fedwright.transport.certificates import Credentials
 
 _RETAINED = 2  # as many as the server's checkpoints
-_NAME = re.compile(r"run(?P<run>\d+)-round(?P<round>\d+)-(?P<model>\w{32})-(?P<checksum>\w{32})\.safetensors")
 
 
 class Updates:
@@ -30,37 +29,31 @@ class Updates:
     """
 
     def __init__(self, volume: Volume) -> None:
-        self._volume, self._folder = volume, volume.folder / "private" / "masked"
+        self._outcomes = Outcomes(volume, "masked", _RETAINED)
         self._writer = ThreadPoolExecutor(1)
-        self._writing: Future[None] | None = None
+        self._writing: Future[bool] | None = None
 
     def first(self, occasion: Occasion, update: bytes) -> bytes:
-        """`update`, unless this round has had one. It is on disk once `settle` returns."""
+        """`update`, unless this round has had one. It may leave only if `settle` then says so."""
         self.settle()
-        names = filter(None, (_NAME.fullmatch(file.name) for file in self._folder.glob("*")))
-        stored = dict(sorted(((int(name["run"]), int(name["round"])), name) for name in names))
-        this = (occasion.run, occasion.round)
-        if not stored or this > max(stored):
-            name = f"run{this[0]}-round{this[1]}-{occasion.model}-{xxhash.xxh3_128_hexdigest(update)}.safetensors"
-            old = [self._folder / each[0] for each in stored.values()][: 1 - _RETAINED]
-            self._writing = self._writer.submit(self._store, self._folder / name, update, old)
+        this, models = (occasion.run, occasion.round), self._outcomes.labels()
+        if all(this > other for other in models):
+            self._writing = self._writer.submit(self._store, this, update, occasion.model)
             return update
-        if this not in stored or stored[this]["model"] != occasion.model:
-            raise refuse(f"round {occasion.round} is over, and another sum of it could expose a site's update")
-        data = (self._folder / stored[this][0]).read_bytes()
-        if xxhash.xxh3_128_hexdigest(data) != stored[this]["checksum"]:
-            raise SiteError(SiteCode.STATE_LOST, f"{self._folder / stored[this][0]} is damaged")
-        return data
+        if models.get(this, occasion.model) != occasion.model:
+            raise refuse(f"round {occasion.round} began from another model; a second sum could expose an update")
+        return self._outcomes.read(this)
 
-    def settle(self) -> None:
-        if self._writing:
-            writing, self._writing = self._writing, None
-            writing.result()
+    def settle(self) -> bool:
+        """Wait until the update is on disk. False if a second process of this site stored its own first."""
+        writing, self._writing = self._writing, None
+        return writing is None or writing.result()
 
-    def _store(self, file: Path, update: bytes, old: list[Path]) -> None:
-        self._volume.write(file, update)
-        for each in old:
-            each.unlink(missing_ok=True)
+    def _store(self, this: Round, update: bytes, model: str) -> bool:
+        with locked(self._outcomes.folder):
+            if first := all(this > other for other in self._outcomes.labels()):
+                self._outcomes.write(this, update, model)
+            return first
 
 
 @dataclass
@@ -85,7 +78,7 @@ class Masker:
         return key.advert
 
     def mask(self, roster: Roster) -> bytes | None:
-        """The masked update, or None if the roster's key went with an earlier process."""
+        """The masked update, or None if the round must begin again, as when the roster's key went with a process."""
         attempt, self._attempt = self._attempt, None  # an error ends the attempt, since the update may not be stored
         if attempt is None or roster.adverts.get(self._launch.site) != attempt.key.advert:
             return None
@@ -105,6 +98,7 @@ class Masker:
             masked = words.mask(update, model, attempt.key.advert.images, all_images, masks)
         except words.OutOfRange as error:
             raise SiteError(SiteCode.DIVERGED, str(error)) from error
-        self._updates.settle()
+        if not self._updates.settle():
+            return None
         attempt.roster, self._attempt = roster, attempt
         return safetensors.numpy.save(masked)

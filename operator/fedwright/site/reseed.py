@@ -1,38 +1,48 @@
-"""Keeps two masked experiments on one data set from training alike.
+"""Keeps a masked run from training as any other run did.
 
-Training is repeatable. From the same first weights and seed, every site whose data is unchanged would send the same
-update again, and the difference of the server's two sums would be the one changed site's.
+Training is repeatable. From the same first weights and seed, a site whose data is unchanged sends the same update
+again. A server that has seen those updates before, in the clear or in another sum, could subtract them from this sum
+and be left with the update of the one site that is new or has changed.
 """
 
+import hashlib
 from typing import Literal
 
 from pydantic import ValidationError
 
 from fedwright.api.base import Document
 from fedwright.api.launch import SiteLaunch
+from fedwright.api.plan import Run
 from fedwright.data.state import locked
 from fedwright.errors import SiteCode, SiteError
 from fedwright.site.volume import Volume
 
-_SEEDS = 2**32  # more than a spec's seed and its repeats reach
 
-
-class _Masked(Document):
+class _FirstMasked(Document):
     format: Literal[1] = 1
-    experiments: list[str] = []
+    experiment: str
 
 
-def seed_offset(launch: SiteLaunch, volume: Volume) -> int:
-    """Nothing for a data set's first masked experiment, and another amount for each later one."""
-    if not launch.spec.privacy.secure_aggregation:
-        return 0
+class Seeds:
+    """One run keeps the spec's seed, so that whoever holds all the data can check masking against an unmasked run."""
+
+    def __init__(self, launch: SiteLaunch, volume: Volume) -> None:
+        self._uid, self._masked = launch.uid, launch.spec.privacy.secure_aggregation
+        one_owner = not any(site.member for site in launch.spec.sites)
+        self._keeps_first = self._masked and one_owner and _first_masked(launch, volume) == launch.uid
+
+    def of(self, run: Run) -> int:
+        if not self._masked or run.arm != "federated" or (self._keeps_first and run.index == 0):
+            return run.seed
+        return int.from_bytes(hashlib.sha256(f"{self._uid}/{run.index}/{run.seed}".encode()).digest()[:7])
+
+
+def _first_masked(launch: SiteLaunch, volume: Volume) -> str:
     file = volume.dataset(launch.dataset) / "masked.json"
     with locked(file.parent):
+        if not file.exists():
+            volume.write(file, _FirstMasked(experiment=launch.uid).model_dump_json().encode())
         try:
-            known = _Masked.model_validate_json(file.read_bytes() if file.exists() else "{}").experiments
+            return _FirstMasked.model_validate_json(file.read_bytes()).experiment
         except ValidationError as error:
             raise SiteError(SiteCode.STATE_LOST, f"{file} is damaged; restore it") from error
-        if launch.uid not in known:
-            known.append(launch.uid)
-            volume.write(file, _Masked(experiments=known).model_dump_json().encode())
-    return _SEEDS * known.index(launch.uid)

@@ -24,7 +24,7 @@ from fedwright.site.guard import Guard
 from fedwright.site.holdings import Holding
 from fedwright.site.images import Images
 from fedwright.site.participant import Participant
-from fedwright.site.reseed import seed_offset
+from fedwright.site.reseed import Seeds
 from fedwright.site.volume import Volume
 
 
@@ -40,8 +40,8 @@ class Worker:
         if launch.site != POOLED:
             self._ledger.record(folds)
         self._guard = Guard(launch.spec, holdings[0].head, launch.site, self._volume)
-        self._budget = Budget(launch)
-        self._seed_offset = seed_offset(launch, self._volume)
+        self._budget = Budget(launch, {picture for _, picture in data.identities})
+        self._seeds = Seeds(launch, self._volume)
         self._images: dict[Canvas, Images] = {}
         self._current: Participant | None = None
         self._fingerprint = self._summary.fingerprint
@@ -103,7 +103,7 @@ class Worker:
         return Answer(fingerprint=self._fingerprint), participant.local_baseline(order.state)
 
     def _participant(self, run: Run) -> Participant:
-        run = run.model_copy(update={"seed": run.seed + self._seed_offset})
+        run = run.model_copy(update={"seed": self._seeds.of(run)})
         if self._current is None or self._current.run != run:
             if self._current is not None:  # free the last run's model and graph before making the next
                 self._current = None

@@ -1,6 +1,7 @@
 """Specs that the rules for secure aggregation refuse and accept."""
 
 from tests.support.cluster_specs import RATE, Bad, grid
+from tests.support.rule_tables.members import at
 
 AT = "privacy.secureAggregation"
 ON = {AT: True, "sites": [{"name": name, "data": {"claimName": "scans", "path": name}} for name in "abc"]}
@@ -8,6 +9,7 @@ SEARCH = grid(RATE | {"values": [0.1, 0.2]})
 
 BAD = [
     Bad({AT: True}, AT, "at least 3 sites"),
+    Bad(ON | at(0), AT, "add a second member", cluster_only=True),
     Bad(ON | {"minSites": 2}, AT, "remove minSites"),
     Bad(ON | {"strategy.name": "fedmri"}, AT, "reads each site's update"),
     Bad(ON | {"study.strategies": [{}, {"name": "fedmri"}]}, AT, "reads each site's update"),
