@@ -903,6 +903,7 @@ spec:
                       type: object
                       required:
                       - datasets
+                      - namespaces
                       - expires
                       properties:
                         datasets:
@@ -915,9 +916,9 @@ spec:
                             pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                             maxLength: 63
                         namespaces:
-                          description: The hub's namespaces that may ask. By default, all that the hub has granted this member
-                            to.
+                          description: The hub's namespaces that may ask.
                           type: array
+                          minItems: 1
                           maxItems: 200
                           items:
                             type: string
@@ -932,10 +933,25 @@ spec:
                             minLength: 1
                             maxLength: 128
                         maxRounds:
-                          description: The most rounds, added up over all runs of a study.
+                          description: The most rounds of each experiment, added up over all runs of a study.
                           type: integer
                           minimum: 1
                           maximum: 1000000000
+                        maxLocalEpochs:
+                          description: The most passes over the training images in a round.
+                          type: integer
+                          minimum: 1
+                          maximum: 1000
+                        minSites:
+                          description: The fewest sites that a round may have. `1` also covers a model of this hospital's
+                            images alone.
+                          type: integer
+                          minimum: 1
+                          maximum: 100
+                        studies:
+                          description: Whether it also covers a `study`, which tests many models and with `folds` trains on
+                            the test patients.
+                          type: boolean
                         shareLocalModel:
                           description: Whether it also covers sending a model that was trained here alone to the other sites.
                           type: boolean

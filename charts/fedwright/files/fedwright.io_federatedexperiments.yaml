@@ -2669,6 +2669,11 @@ spec:
                 >= 3)))))
               message: it needs at least 3 sites, since of two each could work out the other's update; add a site
               fieldPath: .privacy.secureAggregation
+            - rule: ((!has(self.privacy) || (!has(self.privacy.secureAggregation) || (!self.privacy.secureAggregation || !self.sites.exists_one(s,
+                has(s.member))))))
+              message: the hub knows its own sites' updates, and the rest of the sum would be the one member's; add a second
+                member
+              fieldPath: .privacy.secureAggregation
             - rule: ((!has(self.privacy) || (!has(self.privacy.secureAggregation) || (!self.privacy.secureAggregation || (!has(self.minSites)
                 || self.minSites >= size(self.sites))))))
               message: the masks cancel only if every site answers; remove minSites

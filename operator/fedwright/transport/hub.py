@@ -17,10 +17,11 @@ _SPARE_THREADS = 8
 _OPTIONS = [
     ("grpc.so_reuseport", 0),
     ("grpc.max_receive_message_length", MAX_HEAD),
-    # Left to size its windows, gRPC buffers most of every site's upload at once. 3 MiB fills 250 Mbit/s at 100 ms.
     ("grpc.http2.bdp_probe", 0),
-    ("grpc.http2.lookahead_bytes", 3 << 20),
 ]
+# Left to size its windows, gRPC buffers most of every site's upload at once. At 100 ms, the first of these fills a
+# site's 250 Mbit/s and the second the server's 5 Gbit/s.
+_WINDOW, _ALL_WINDOWS = 3 << 20, 64 << 20
 
 
 class Hub:
@@ -36,11 +37,12 @@ class Hub:
             "Progress": grpc.unary_unary_rpc_method_handler(self._report),
             "Drop": grpc.unary_unary_rpc_method_handler(self._drop),
         }
+        window = min(_WINDOW, _ALL_WINDOWS // len(self._sites))
         # A site that reconnects holds two threads while its old stream ends.
         server = grpc.server(
             ThreadPoolExecutor(2 * len(self._grid.sites) + _SPARE_THREADS),
             [grpc.method_handlers_generic_handler(SERVICE, handlers)],
-            options=[*heartbeat_options(), *_OPTIONS],
+            options=[*heartbeat_options(), *_OPTIONS, ("grpc.http2.lookahead_bytes", window)],
         )
         pair = (credentials.key, credentials.certificate)
         try:

@@ -139,3 +139,15 @@ def test_a_run_has_the_access_of_the_schedules_author(lab, make):
     assert "the volume claim" in refusal(author, manifest("new", light({"name": "a", "data": {"claimName": "mail"}})))
     with pytest.raises(CommandError, match="only the operator writes"):
         author.patch("fsch", "authored", {"status": {"storageSecret": "payroll"}}, "--subresource=status")
+
+
+def test_no_other_experiment_can_pass_for_a_run(lab, make, start):
+    schedule = make("genuine")
+    schedule.annotate("now")
+    run = schedule.active().get()
+    owners = {"ownerReferences": run["metadata"]["ownerReferences"]}
+    copy = {key: run[key] for key in ("apiVersion", "kind", "spec")} | {"metadata": {"name": "copy"} | owners}
+    assert "only the operator makes a schedule's runs" in refusal(lab.cluster, copy)
+    with pytest.raises(CommandError, match="only the operator makes a schedule's runs"):
+        lab.cluster.patch("fexp", start("adopted", PARKED).name, {"metadata": owners})
+    lab.cluster.patch("fexp", run["metadata"]["name"], {"spec": {"suspend": True}})
