@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from flwr.app import Message
 from safetensors.torch import load_file
 
 from fedwright.api.privacy import Cap
@@ -71,3 +72,15 @@ def test_past_its_cap_a_hospital_sends_nothing_but_its_refusal(make_lab):
         make_lab(kind=Capped, privacy=PRIVACY).run(tap)
     assert caught.value.reason == SiteCode.BUDGET_SPENT
     assert replies and all(reply.has_error() for reply in replies)
+
+
+def test_an_update_that_the_server_refused_still_counts(make_lab):
+    def tap(site, message, answer):
+        reply = answer(message)
+        if (site, message.metadata.message_type, message.metadata.group_id) == ("south", TRAIN, "2"):
+            return Message(records.content(records.parts(reply.content)[0].decode()), reply_to=message)
+        return reply
+
+    result = make_lab(rounds=2, privacy=PRIVACY, minSites=1).run(tap)
+    assert result.runs[0].rounds[-1].missed == ["south"]
+    assert 2.98 < result.privacy["south"].epsilon <= 3

@@ -21,11 +21,11 @@ LAYOUT = Layout(shared={"w": ("F32", [4]), "variance": ("F32", [4])}, trainable=
 SITES = ["a", "b", "c", "d", "e"]
 
 
-def two_rounds(name, seed, arrivals, scratch):
+def two_rounds(name, seed, arrivals):
     """The bytes of the model and of the strategy's state."""
     defaults = {key: setting.default for key, setting in STRATEGIES[name].settings.items()}
     aggregator = server_half(name)(defaults, LAYOUT.trainable, 50)
-    strategy = FlowerStrategy(aggregator, LAYOUT, SimpleNamespace(limit_uploads=lambda size: None), scratch)
+    strategy = FlowerStrategy(aggregator, LAYOUT, SimpleNamespace(limit_uploads=lambda size: None))
     random, names = np.random.default_rng(seed), [*LAYOUT.shared, *aggregator.extra_uploads()]
     model = safetensors.numpy.save({key: np.zeros(4, np.float32) for key in LAYOUT.shared})
     for round, order in enumerate(arrivals, 1):
@@ -43,9 +43,8 @@ def two_rounds(name, seed, arrivals, scratch):
 @pytest.mark.parametrize("name", ["fedavg", *(name for name, entry in STRATEGIES.items() if entry.aggregates)])
 @settings(derandomize=True, max_examples=12, deadline=None)
 @given(seed=st.integers(0, 1000), arrivals=st.tuples(st.permutations(SITES), st.permutations(SITES)))
-def test_arrival_order_cannot_matter(tmp_path_factory, name, seed, arrivals):
-    scratch = tmp_path_factory.getbasetemp()
-    assert two_rounds(name, seed, arrivals, scratch) == two_rounds(name, seed, [SITES, SITES], scratch)
+def test_arrival_order_cannot_matter(name, seed, arrivals):
+    assert two_rounds(name, seed, arrivals) == two_rounds(name, seed, [SITES, SITES])
 
 
 def test_no_server_half_imports_torch():

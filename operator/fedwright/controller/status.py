@@ -108,7 +108,7 @@ def with_progress(seen: Observation, progress: Progress | None, spec: Experiment
 
 def _unless_refused(view: SiteView, progress: Progress | None, spec: ExperimentSpec, uid: str) -> SiteView:
     """Under a quorum, a site whose data is unusable stays connected, and would keep its GPU until the end."""
-    code = progress.failed.get(view.name) if progress else None
+    code = progress.failed.get(view.name, "") if progress else ""
     if view.state != "Starting" or code not in [*SiteCode] or not SiteCode(code).is_bad_input:
         return view
     return replace(view, state="Failed", problem=_site_failure(spec.site(view.name), SiteCode(code), uid))

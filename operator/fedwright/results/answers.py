@@ -2,6 +2,7 @@
 
 from pydantic import NonNegativeFloat
 
+from fedwright.api.privacy import Spent
 from fedwright.api.protocol import Answer, Exposure
 from fedwright.results.counts import Evaluation
 
@@ -10,3 +11,5 @@ class Evaluated(Answer):
     evaluation: Evaluation
     seconds: NonNegativeFloat
     exposure: Exposure = "none"
+    privacy: Spent | None = None
+    """It includes an update that the server refused or gave up on, which has left the site all the same."""

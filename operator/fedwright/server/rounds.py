@@ -45,10 +45,10 @@ class Rounds:
         aggregator = server_half(run.strategy)(run.settings, state.layout.trainable, sum(state.enrolled.values()))
         if state.aggregator:
             aggregator.state = safetensors.numpy.load(checkpoints.get(state.aggregator))
-        spec, scratch = session.launch.spec, session.launch.scratch
+        spec = session.launch.spec
         self._masked = spec.privacy.secure_aggregation and run.arm == "federated"
         encoding = Masked() if self._masked else Halved() if spec.training.compression == "float16" else Encoding()
-        self._strategy = FlowerStrategy(aggregator, state.layout, self._federation, scratch, encoding)
+        self._strategy = FlowerStrategy(aggregator, state.layout, self._federation, encoding)
 
     def play(self) -> None:
         """Train until the last round, or until validation stops improving. Each round ends in a checkpoint."""
@@ -112,9 +112,7 @@ class Rounds:
             replies = self._federation.ask(sites, compose, Trained, strategy.check_upload, self._least)
         for site, refusal in self._federation.refusals.items():
             self._session.warn(f"Site {site} missed rounds, because {refusal}.")
-        self._session.state.privacy |= {
-            site: each.answer.privacy for site, each in replies.items() if each.answer.privacy
-        }
+        self._session.note_spent(replies)
         losses = {site: reply.answer.loss or 0.0 for site, reply in replies.items()}
         if replies:
             self._enroll({site: reply.answer.images for site, reply in replies.items()})

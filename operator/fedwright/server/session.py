@@ -8,7 +8,7 @@ from functools import partial
 from flwr.app import Message
 
 from fedwright.api.launch import ServerLaunch
-from fedwright.api.protocol import EVALUATE, Evaluate
+from fedwright.api.protocol import EVALUATE, Evaluate, Trained
 from fedwright.results.answers import Evaluated
 from fedwright.server.checkpoints import Checkpoints
 from fedwright.server.federation import Federation, Reply
@@ -59,7 +59,11 @@ class Session:
         replies = self.federation.ask(sites, compose, Evaluated, self._check_classes, least)
         for site, refusal in self.federation.refusals.items():
             self.warn(f"Site {site} is missing from {what}, because {refusal}.")
+        self.note_spent(replies)
         return {site: reply.answer for site, reply in replies.items()}
+
+    def note_spent(self, replies: Mapping[str, Reply[Trained] | Reply[Evaluated]]) -> None:
+        self.state.privacy |= {site: each.answer.privacy for site, each in replies.items() if each.answer.privacy}
 
     def test(self, orders: Mapping[str, Evaluate], weights: bytes, least: int) -> dict[str, Evaluated]:
         """Every test is on the same patients: those that no earlier model in the experiment has trained on."""

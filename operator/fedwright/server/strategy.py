@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterable
 from functools import cache, partial
-from pathlib import Path
 
 import safetensors.numpy
 from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord
@@ -36,11 +35,10 @@ class FlowerStrategy(Strategy):
         aggregator: Aggregator,
         layout: Layout,
         federation: Federation,
-        scratch: Path,
         encoding: Encoding | None = None,
     ) -> None:
         self._encoding = encoding or Encoding()
-        self.aggregator, self._layout, self._federation, self._scratch = aggregator, layout, federation, scratch
+        self.aggregator, self._layout, self._federation = aggregator, layout, federation
         extras = {name: layout.shared[like] for name, like in aggregator.extra_uploads().items()}
         self._expected = self._encoding.shapes(layout.shared, extras)
         self._current = b""
@@ -105,7 +103,7 @@ class FlowerStrategy(Strategy):
         pooled = summarize(
             {records.sender_of(r.content): records.body_of(r.content, Evaluated).evaluation for r in replies}
         )
-        return MetricRecord({"loss": pooled.loss} | ({} if pooled.accuracy is None else {"accuracy": pooled.accuracy}))
+        return MetricRecord({"loss": pooled.loss})
 
     def summary(self) -> None:
         log.info("%s with %s", type(self.aggregator).__module__, dict(self.aggregator.settings))

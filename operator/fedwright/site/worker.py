@@ -95,7 +95,13 @@ class Worker:
         seconds = time.perf_counter() - started
         if (order.split, order.variant, run.fold) == ("test", "own", 0) and participant.trainer.learner.personal:
             self._keep_own_model(participant, order.angle_error)
-        return Evaluated(fingerprint=self._fingerprint, evaluation=evaluation, seconds=seconds, exposure=exposure)
+        return Evaluated(
+            fingerprint=self._fingerprint,
+            evaluation=evaluation,
+            seconds=seconds,
+            exposure=exposure,
+            privacy=participant.spent,
+        )
 
     def share(self, order: Instruction) -> tuple[Answer, bytes]:
         participant = self._participant(self._guard.share(order))

@@ -48,7 +48,9 @@ def listen(address: str, authority: Credentials, handlers: Mapping[str, Handler]
         own = issue(authority, Identity("hub", "hub")) if is_due(own.certificate) else own
         return grpc.ssl_server_certificate_configuration([(own.key, own.certificate)], own.ca)
 
-    methods = {name: grpc.unary_unary_rpc_method_handler(_serving(handler)) for name, handler in handlers.items()}
+    methods: dict[str, grpc.RpcMethodHandler[bytes, bytes]] = {
+        name: grpc.unary_unary_rpc_method_handler(_serving(handler)) for name, handler in handlers.items()
+    }
     server = grpc.server(
         ThreadPoolExecutor(_THREADS),
         [grpc.method_handlers_generic_handler(_SERVICE, methods)],

@@ -27,8 +27,8 @@ def section(view: View) -> Section | None:
         "Privacy spent",
         ["Site", "ε per image", "ε per patient", "δ", "Noise multiplier", "Steps"],
         [[site.name, *_cells(result.privacy.get(site.name))] for site in result.spec.sites],
-        "Bounds are rounded up, and are as of each site’s last accepted update. With any later one that was refused, a "
-        "site is still within the experiment’s ε. result.json also has the sample rates, for any accountant to check.",
+        "Bounds are rounded up, and are as of each site’s last answer. A site that was lost after that "
+        "is still within the experiment’s ε. result.json also has the sample rates, for any accountant to check.",
     )
     landmarks = any(run.head == "landmarks" for run in result.runs)
     return Section(privacy.secure_aggregation, privacy.differential, spent, bool(result.spec.start_from), landmarks)
