@@ -10,7 +10,7 @@ from tests.support.cluster_lab import NOWHERE, light, parked
 from tests.support.prometheus import dashboard_queries, prometheus
 from tests.support.rule_tables.placement import OVERRIDES
 
-pytestmark = pytest.mark.e2e
+pytestmark = [pytest.mark.e2e, pytest.mark.usefixtures("quickstart_started")]
 
 QUEUE = "kueue.x-k8s.io/queue-name"
 LABELS = {"team": "retina", QUEUE: "gpus", "app.kubernetes.io/instance": "argo"}
@@ -95,7 +95,8 @@ def test_prometheus_scrapes_the_operator_and_the_server(lab, release, queued, qu
     assert value(f'fedwright_experiments{{namespace="{lab.cluster.namespace}", phase="Waiting"}}') == 1
     assert value('fedwright_reconciles_total{kind="FederatedExperiment", outcome="done"}') > 0
     assert value("fedwright_watch_stalled") == 0 and release.fetch("/healthz") == "ok\n"
-    assert sum(bool(query(expression)) for expression in dashboard_queries()) >= 8
+    # A rate takes two scrapes, and the other panels need rounds, schedules or members.
+    eventually(lambda: sum(bool(query(expression)) for expression in dashboard_queries()) >= 10)
 
 
 def test_it_logs_json_is_watched_to_its_end_and_then_expires(lab, release, nodes, queued, watching):
