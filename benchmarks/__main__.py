@@ -20,6 +20,7 @@ BENCHMARKS = {
     "experiment": "benchmarks.experiment:experiment",
     "privacy": "benchmarks.privacy:privacy",
     "sites": "benchmarks.sites:sites",
+    "scale": "benchmarks.scale:scale",
     "link": "benchmarks.link:link",
     "commands": "benchmarks.commands:commands",
     "training": "benchmarks.training",

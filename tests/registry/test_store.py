@@ -50,7 +50,7 @@ def test_a_writer_between_the_comparison_and_the_write_wins(connect, monkeypatch
             other.put("file", theirs)
         else:
             put = type(storage)._put.__get__(storage)
-            monkeypatch.setattr(storage, "_put", lambda *a, put=put, data=theirs: other.put("file", data) and put(*a))
+            monkeypatch.setattr(storage, "_put", lambda *a, put=put, data=theirs: other.put("file", data) or put(*a))
         assert not storage.swap("file", expected, b"ours")
         assert other.get("file") == theirs
     assert other.swap("file", b"theirs 1", b"ours") and storage.get("file") == b"ours"

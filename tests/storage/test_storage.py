@@ -24,7 +24,8 @@ def storage(place):
 @pytest.mark.parametrize("size", [0, 1, 9 * 2**20 + 1])
 def test_what_is_put_comes_back(storage, size):
     data = random.Random(0).randbytes(size)
-    assert storage.put("a/b/c", data) == storage.put_verified("d", data) == hashlib.sha256(data).hexdigest()
+    storage.put("a/b/c", data)
+    assert storage.put_verified("d", data) == hashlib.sha256(data).hexdigest()
     assert storage.get("a/b/c") == storage.get("d") == data
 
 

@@ -14,6 +14,7 @@ from fedwright.api.kinds import KINDS
 from fedwright.api.rules import RULES
 from fedwright.api.status import ExperimentStatus
 
+_AS_IN_A_POD = ("affinity", "topologySpreadConstraints")
 _WHERE = {"anywhere": "", "cluster": "in a cluster", "local": "in `fedwright run`"}
 
 
@@ -52,7 +53,8 @@ def _fields(schema: Schema, prefix: str) -> Iterator[tuple[str, str, str, str]]:
         shown = "" if default is None or isinstance(default, dict | list) else _code([json.dumps(default).strip('"')])
         required = name in schema.get("required", ())
         yield f"`{prefix}{name}`", _type(child), "required" if required else shown, child.get("description", "")
-        yield from _fields(child.get("items", child), f"{prefix}{name}{'[]' if 'items' in child else ''}.")
+        if name not in _AS_IN_A_POD:
+            yield from _fields(child.get("items", child), f"{prefix}{name}{'[]' if 'items' in child else ''}.")
 
 
 def _spec() -> Iterator[str]:

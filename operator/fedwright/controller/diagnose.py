@@ -89,6 +89,8 @@ def blocked(subject: Subject, pod: Object, events: list[Object], now: datetime) 
     if not events or events[-1].get("type") != "Warning":
         return None
     said = events[-1].get("message", "")
+    if "failed to sync secret cache" in said:  # a busy kubelet, which tries again at once
+        return None
     if missing := re.search(r'volume "storage".*secret "([^"]+)" not found', said):
         text = f"the Secret {missing[1]} does not exist; create it in this namespace, or correct storage.secretName"
         return subject.problem(Reason.SECRET_MISSING, text)

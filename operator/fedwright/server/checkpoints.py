@@ -13,6 +13,7 @@ import secrets
 from typing import NamedTuple
 
 from pydantic import ValidationError
+from xxhash import xxh3_128_hexdigest
 
 from fedwright.api.protocol import Stamp
 from fedwright.errors import FedwrightError
@@ -70,11 +71,12 @@ class Checkpoints:
     def put(self, data: bytes, suffix: str) -> Blob:
         name = f"{_FILES}{self.epoch}-{next(self._counter)}-{suffix}"
         self._unreferenced.add(name)
-        return Blob(name=name, sha256=self._storage.put(name, data))
+        self._storage.put(name, data)
+        return Blob(name=name, checksum=xxh3_128_hexdigest(data))
 
     def get(self, blob: Blob) -> bytes:
         data = self._storage.get(blob.name)
-        if data is None or hashlib.sha256(data).hexdigest() != blob.sha256:
+        if data is None or xxh3_128_hexdigest(data) != blob.checksum:
             self.confirm()
             raise FedwrightError(
                 f"{self._storage.url}/{blob.name} is missing or damaged; check the storage's health, and run again to "
@@ -129,7 +131,7 @@ class Checkpoints:
                 reason="CheckpointTooNew",
             ) from error
         for blob in blobs(state) - self._sound:
-            if hashlib.sha256(self._storage.get(blob.name) or b"").hexdigest() != blob.sha256:
+            if xxh3_128_hexdigest(self._storage.get(blob.name) or b"") != blob.checksum:
                 log.warning("%s is damaged", blob.name)
                 return None
             self._sound.add(blob)

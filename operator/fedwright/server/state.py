@@ -24,7 +24,8 @@ class Blob(Document):
     """A stored file that the state refers to."""
 
     name: str
-    sha256: str
+    checksum: str
+    """XXH3-128, which finds damage as surely as SHA-256 in a twentieth of the time."""
 
 
 class Layout(Document):

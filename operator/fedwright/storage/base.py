@@ -4,7 +4,6 @@ import hashlib
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from enum import StrEnum
 
 from fedwright.errors import FedwrightError
@@ -33,16 +32,14 @@ class Storage(ABC):
 
     url: str
 
-    def put(self, name: str, data: bytes) -> str:
-        """Store `data` whole or not at all, and return its SHA-256."""
-        with ThreadPoolExecutor(1) as hasher:  # hashing a checkpoint takes about as long as writing it
-            digest = hasher.submit(hashlib.sha256, data)
-            self._write(_checked(name), data)
-        return digest.result().hexdigest()
+    def put(self, name: str, data: bytes) -> None:
+        """Store `data` whole or not at all."""
+        self._write(_checked(name), data)
 
     def put_verified(self, name: str, data: bytes) -> str:
-        """Like `put`, and then prove it by reading the file back. A file that differs is removed."""
-        digest = self.put(name, data)
+        """Like `put`, and then prove it by reading the file back. Returns its SHA-256; one that differs is removed."""
+        self.put(name, data)
+        digest = hashlib.sha256(data).hexdigest()
         if self._digest(name) != digest:
             self.delete([name])
             raise FedwrightError(
