@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 ONLY ?=
+WORKERS ?= 2
+PARALLEL := --numprocesses=$(WORKERS) --dist=loadfile
 
 .PHONY: install demo lint test test-fast e2e gpu bench generate
 
@@ -29,10 +31,11 @@ lint: $(VENV)/.dev
 
 # Every tier. pytest ends with the tests that it skipped, and the tool or data that each lacks.
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest $(PARALLEL) -m 'not e2e'
+	$(BIN)/pytest -m e2e tests/e2e
 
 test-fast: $(VENV)/.dev
-	$(BIN)/pytest -m 'not slow and not e2e'
+	$(BIN)/pytest $(PARALLEL) -m 'not slow and not e2e'
 
 e2e: $(VENV)/.dev
 	$(BIN)/pytest -m e2e tests/e2e/$(ONLY)

@@ -19,23 +19,28 @@ def call(*command, **options):
     return done.stdout
 
 
-def wheel(folder):
-    call(sys.executable, "-m", "build", "--outdir", folder, ROOT)  # through the source archive
-    return next(folder.glob("*.whl"))
-
-
-def git_url(folder):
-    if not (ROOT / ".git").exists():
-        pytest.skip("install from git: this is not a git checkout")
-    return f"git+{ROOT.as_uri()}"
+def install(source, venv):
+    """Returns the package's files, by name."""
+    call(sys.executable, "-m", "venv", "--without-pip", venv)
+    call(sys.executable, "-m", "pip", "--python", venv, "install", "--no-deps", "--no-compile", source)
+    package = next(venv.glob("lib/*/site-packages/fedwright"))
+    return {file.relative_to(package).as_posix() for file in package.rglob("*") if file.is_file()}
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("source", [wheel, git_url])
-def test_the_demo_runs_from_an_installed_package(source, tmp_path):
+def test_a_git_url_installs_every_file_and_the_command(tmp_path):
+    if not (ROOT / ".git").exists():
+        pytest.skip("install from git: this is not a git checkout")
+    committed = call("git", "ls-tree", "-r", "--name-only", "HEAD", cwd=ROOT / "operator/fedwright").splitlines()
+    assert install(f"git+{ROOT.as_uri()}", tmp_path) == set(committed)
+    assert (tmp_path / "bin/fedwright").is_file()
+
+
+@pytest.mark.slow
+def test_the_demo_runs_from_an_installed_package(tmp_path):
     venv, home = tmp_path / "venv", tmp_path / "elsewhere"
-    call(sys.executable, "-m", "venv", "--without-pip", venv)
-    call(sys.executable, "-m", "pip", "--python", venv, "install", "--no-deps", source(tmp_path))
+    call(sys.executable, "-m", "build", "--outdir", tmp_path, ROOT)  # through the source archive
+    install(next(tmp_path.glob("*.whl")), venv)
     # The dependencies are borrowed from this environment, which spares installing torch again.
     (next(venv.glob("lib/*/site-packages")) / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     home.mkdir()

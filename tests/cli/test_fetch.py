@@ -16,7 +16,6 @@ from fedwright.results.publish import publish
 from fedwright.storage import open_storage
 from tests.support.commands import command
 from tests.support.results import make_result
-from tests.support.s3 import s3_server
 
 EXPERIMENT = "/apis/fedwright.io/v1alpha1/namespaces/research/federatedexperiments/amd"
 SECRET = "/api/v1/namespaces/research/secrets/s3"
@@ -96,11 +95,9 @@ def test_the_cluster_is_chosen_as_kubectl_chooses_it(cluster, monkeypatch, tmp_p
     assert "cannot use the kubeconfig" in command("fetch", "amd", status=2).stderr
 
 
-@pytest.fixture(scope="module")
-def s3(tmp_path_factory):
-    with s3_server(tmp_path_factory.mktemp("s3")) as server:
-        server.bucket("models")
-        yield server
+@pytest.fixture
+def s3(shared_s3):
+    return shared_s3
 
 
 def secret(s3, endpoint):

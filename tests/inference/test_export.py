@@ -75,4 +75,4 @@ def test_only_an_onnx_file_can_be_replaced(model):
 def test_missing_packages_are_named(model, tmp_path, monkeypatch):
     monkeypatch.setattr(export, "find_spec", lambda name: None if name == "onnxscript" else name)
     error = command("export", model, "--out", tmp_path / "model.onnx", status=2).stderr
-    assert "needs onnxscript; run: pip install 'fedwright[export]'" in error
+    assert "needs onnxscript; in fedwright's clone, run: pip install '.[export]'" in error

@@ -18,7 +18,6 @@ from fedwright.models.pretrained import fetch
 from fedwright.transport import records
 from tests.support import networks
 from tests.support.federation import Lab
-from tests.support.s3 import s3_server
 from tests.support.specs import fedwright, tiny, tiny_spec, write_experiment
 from tests.support.training import first_run
 
@@ -99,14 +98,12 @@ def test_half_precision_and_tied_weights_load(plugins, tmp_path):
 
 
 @pytest.mark.slow
-def test_weights_come_from_a_bucket(tmp_path):
-    start = {"0.weight": torch.arange(3.0)}
-    with s3_server(tmp_path / "s3") as server:
-        bucket, credentials = server.bucket("models"), server.credentials(tmp_path / "secret")
-        server.client().put_object(Bucket=bucket, Key="imagenet/start.safetensors", Body=save(start))
-        fetched = fetch(Model(weights="s3://models/imagenet/start.safetensors"), credentials, tmp_path)
-        with pytest.raises(InputError, match=r"s3://models/other\.safetensors does not exist"):
-            fetch(Model(weights="s3://models/other.safetensors"), credentials, tmp_path)
+def test_weights_come_from_a_bucket(shared_s3, tmp_path):
+    start, credentials = {"0.weight": torch.arange(3.0)}, shared_s3.credentials(tmp_path / "secret")
+    shared_s3.client().put_object(Bucket="models", Key="imagenet/start.safetensors", Body=save(start))
+    fetched = fetch(Model(weights="s3://models/imagenet/start.safetensors"), credentials, tmp_path)
+    with pytest.raises(InputError, match=r"s3://models/other\.safetensors does not exist"):
+        fetch(Model(weights="s3://models/other.safetensors"), credentials, tmp_path)
     torch.testing.assert_close(fetched, start)
 
 

@@ -45,7 +45,7 @@ class Exported:
 
 def export(model: Path, out: Path) -> Exported:
     if missing := [name for name in _PACKAGES if find_spec(name) is None]:
-        raise InputError(f"exporting needs {', '.join(missing)}; run: pip install 'fedwright[export]'")
+        raise InputError(f"exporting needs {', '.join(missing)}; in fedwright's clone, run: pip install '.[export]'")
     card = read_card(model)
     if out.suffix.lower() != ".onnx" or os.path.isdir(out):  # noqa: PTH112 - so no model or scan can be overwritten
         raise InputError(f"--out: {out} is not the name of an .onnx file; give one such as model.onnx")
