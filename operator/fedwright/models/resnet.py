@@ -32,7 +32,8 @@ class ResNet18(nn.Module):
                 nn.init.kaiming_normal_(layer.weight, mode="fan_out", nonlinearity="relu")
 
     def forward(self, images: Tensor) -> Tensor:
-        maps = self.layer1(self.maxpool(self.relu(self.bn1(self.conv1(images)))))
+        # Pooling before the ReLU gives the same values and gradients, for a quarter of the ReLU's work.
+        maps = self.layer1(self.relu(self.maxpool(self.bn1(self.conv1(images)))))
         maps = self.layer4(self.layer3(self.layer2(maps)))
         logits: Tensor = self.fc(F.adaptive_avg_pool2d(maps, 1).flatten(1))
         return logits
@@ -43,5 +44,5 @@ def resnet18(classes: int, image_size: int) -> nn.Module:
 
 
 def stages(model: ResNet18) -> list[nn.Module]:
-    stem = nn.Sequential(model.conv1, model.bn1, model.relu, model.maxpool, model.layer1)
+    stem = nn.Sequential(model.conv1, model.bn1, model.maxpool, model.relu, model.layer1)
     return [stem, model.layer2, model.layer3, model.layer4]
