@@ -35,8 +35,8 @@ class Kubectl:
     def get(self, kind: str, name: str) -> Object:
         return self._call("get", "GET", kind, name)
 
-    def find(self, kind: str, *, everywhere: bool = False, labels: str = "") -> list[Object]:
-        return list(self._call("list", "GET", kind, None, everywhere=everywhere, labels=labels)["items"])
+    def find(self, kind: str) -> list[Object]:
+        return list(self._call("list", "GET", kind, None)["items"])
 
     def create(self, obj: Object) -> Object:
         return self._call("create", "POST", obj["kind"], None, obj)
@@ -52,12 +52,10 @@ class Kubectl:
         name: str | None,
         body: Object | None = None,
         media: str = _JSON,
-        everywhere: bool = False,
-        labels: str = "",
     ) -> Object:
         if name is not None:
             _require_name(name, kind)
-        scoped = not everywhere and (kind not in KINDS or KINDS[kind].namespaced)
+        scoped = kind not in KINDS or KINDS[kind].namespaced
         what = (f"{kind} {name}" if name else f"{kind}s") + f" in the namespace {self.namespace}" * scoped
         plural = f"{kind.lower()}s"
         root = f"/apis/{API_VERSION}" if kind in KINDS else "/api/v1"
@@ -65,7 +63,6 @@ class Kubectl:
         request = self._client.param_serialize(
             method,
             path,
-            query_params=[("labelSelector", labels)] if labels else [],
             header_params={"Accept": _JSON, "Content-Type": media},
             body=body,
             auth_settings=["BearerToken"],

@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import getpass
 import os
 import platform
 import threading
@@ -26,6 +27,14 @@ def usable_cpus(cgroup: Path = Path("/sys/fs/cgroup"), membership: Path = Path("
             if quota > 0:
                 cores = max(1, min(cores, quota // period))
     return cores
+
+
+def login() -> str | None:
+    """A container's user need not have a name."""
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return None
 
 
 def end_with(parent: int | None) -> None:

@@ -1,20 +1,14 @@
 """The resources of a consortium of clusters."""
 
 from fedwright.api.hospital import HOSPITAL, HospitalSpec, HospitalStatus
-from fedwright.api.kind import Kind, Schema
+from fedwright.api.kind import AGE, Kind, Schema, column, validate
 from fedwright.api.member import MEMBER, MemberSpec, MemberStatus
 from fedwright.api.request import REQUEST, RequestSpec, RequestStatus
 from fedwright.api.rules_data import DATA_RULES
 
-_AGE: Schema = {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}
-
-
-def _column(name: str, path: str, *, wide: bool = False, kind: str = "string") -> Schema:
-    return {"name": name, "type": kind, "jsonPath": path} | ({"priority": 1} if wide else {})
-
 
 def _require(schema: Schema, rule: str, message: str) -> None:
-    schema.setdefault("x-kubernetes-validations", []).append({"rule": rule, "message": message})
+    validate(schema, rule=rule, message=message)
 
 
 def _refine_hospital(spec: Schema) -> Schema:
@@ -49,13 +43,13 @@ KINDS = (
         MemberSpec,
         MemberStatus,
         [
-            _column("Phase", ".status.phase"),
-            _column("Contact", ".status.lastContact", kind="date"),
-            _column("Datasets", ".status.datasets"),
-            _column("Namespaces", ".spec.namespaces"),
-            _AGE,
-            _column("Release", ".status.release", wide=True),
-            _column("Message", ".status.message", wide=True),
+            column("Phase", ".status.phase"),
+            column("Contact", ".status.lastContact", kind="date"),
+            column("Datasets", ".status.datasets"),
+            column("Namespaces", ".spec.namespaces"),
+            AGE,
+            column("Release", ".status.release", wide=True),
+            column("Message", ".status.message", wide=True),
         ],
         namespaced=False,
     ),
@@ -66,11 +60,11 @@ KINDS = (
         HospitalSpec,
         HospitalStatus,
         [
-            _column("Phase", ".status.phase"),
-            _column("Hub", ".status.hub"),
-            _column("Reason", ".status.reason"),
-            _AGE,
-            _column("Message", ".status.message", wide=True),
+            column("Phase", ".status.phase"),
+            column("Hub", ".status.hub"),
+            column("Reason", ".status.reason"),
+            AGE,
+            column("Message", ".status.message", wide=True),
         ],
         refine=_refine_hospital,
         embedded=("datasets[].data",),
@@ -82,14 +76,14 @@ KINDS = (
         RequestSpec,
         RequestStatus,
         [
-            _column("Experiment", ".status.requester"),
-            _column("Dataset", ".status.dataset"),
-            _column("Phase", ".status.phase"),
-            _column("Reason", ".status.reason"),
-            _column("Expires", ".status.approval.expires"),
-            _AGE,
-            _column("Digest", ".status.digest", wide=True),
-            _column("Message", ".status.message", wide=True),
+            column("Experiment", ".status.requester"),
+            column("Dataset", ".status.dataset"),
+            column("Phase", ".status.phase"),
+            column("Reason", ".status.reason"),
+            column("Expires", ".status.approval.expires"),
+            AGE,
+            column("Digest", ".status.digest", wide=True),
+            column("Message", ".status.message", wide=True),
         ],
         refine=_refine_request,
     ),

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from fedwright.api.base import GROUP, VERSION
 from fedwright.api.experiment import KIND, ExperimentSpec
-from fedwright.api.kind import Kind, Schema
+from fedwright.api.kind import AGE, Kind, Schema, column, validate
 from fedwright.api.placement import Placement
 from fedwright.api.rule import Rule, every
 from fedwright.api.rules import RULES
@@ -36,19 +36,19 @@ _QUANTITY: Schema = {
     "maxItems": 0,
     "not": {"enum": [True, False, {}, []]},
 }
-_COLUMNS: list[Schema] = [
-    {"name": "Phase", "type": "string", "jsonPath": ".status.phase"},
-    {"name": "Run", "type": "string", "jsonPath": ".status.columns.run"},
-    {"name": "Round", "type": "string", "jsonPath": ".status.columns.round"},
-    {"name": "Sites", "type": "string", "jsonPath": ".status.columns.sites"},
-    {"name": "Best", "type": "string", "jsonPath": ".status.columns.best"},
-    {"name": "Left", "type": "string", "jsonPath": ".status.columns.left"},
-    {"name": "Warnings", "type": "string", "jsonPath": ".status.columns.warnings"},
-    {"name": "Reason", "type": "string", "jsonPath": ".status.reason"},
-    {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
-    {"name": "Title", "type": "string", "jsonPath": ".status.title", "priority": 1},
-    {"name": "Results", "type": "string", "jsonPath": ".status.results", "priority": 1},
-    {"name": "Message", "type": "string", "jsonPath": ".status.message", "priority": 1},
+_COLUMNS = [
+    column("Phase", ".status.phase"),
+    column("Run", ".status.columns.run"),
+    column("Round", ".status.columns.round"),
+    column("Sites", ".status.columns.sites"),
+    column("Best", ".status.columns.best"),
+    column("Left", ".status.columns.left"),
+    column("Warnings", ".status.columns.warnings"),
+    column("Reason", ".status.reason"),
+    AGE,
+    column("Title", ".status.title", wide=True),
+    column("Results", ".status.results", wide=True),
+    column("Message", ".status.message", wide=True),
 ]
 
 
@@ -92,17 +92,13 @@ def structural(model: type[BaseModel], *, defaults: bool = False) -> Schema:
     return convert(root)
 
 
-def _validate(schema: Schema, **validation: str) -> None:
-    schema.setdefault("x-kubernetes-validations", []).append(validation)
-
-
 def _add_rule(spec: Schema, rule: Rule, cel: str, path: str) -> None:
     if not re.search(r"\bspec\.", cel):
         node = spec
         for step in filter(None, path.split(".")):
             node = node["properties"][step.removesuffix("[]")]
             node = node["items"] if step.endswith("[]") else node
-        _validate(node, rule=cel.replace("@", "self"), message=rule.message)
+        validate(node, rule=cel.replace("@", "self"), message=rule.message)
         return
     # CEL cannot look upwards, so a rule that reads other parts of the spec is checked from the top.
     cel = re.sub(r"\bspec\.", "self.", cel)
@@ -113,7 +109,7 @@ def _add_rule(spec: Schema, rule: Rule, cel: str, path: str) -> None:
         below = path.removeprefix("sites[].")
         culprit = f"self.sites.filter(site, !{every((below,), cel, root='site')})[0].name"
         validation["messageExpression"] = f"{json.dumps(f'site %s, {below}: {rule.message}')}.format([{culprit}])"
-    _validate(spec, **validation)
+    validate(spec, **validation)
 
 
 def _freeze(schema: Schema, prefix: str = "") -> None:
@@ -132,7 +128,7 @@ def _freeze(schema: Schema, prefix: str = "") -> None:
                 same = f"{new}.map(each, each.name) == {old}.map(each, each.name)"
             _freeze(child.get("items", child), f"{path}.")
         rule = f"has({new}) ? has({old}) && {same} : !has({old})"
-        _validate(schema, rule=rule, message=message, fieldPath=f".{name}")
+        validate(schema, rule=rule, message=message, fieldPath=f".{name}")
 
 
 def experiment_spec_schema() -> Schema:

@@ -9,6 +9,18 @@ from pydantic import BaseModel
 Schema = dict[str, Any]
 
 
+def column(name: str, path: str, *, wide: bool = False, kind: str = "string") -> Schema:
+    """What `kubectl get` shows, or with `wide` only `-o wide`."""
+    return {"name": name, "type": kind, "jsonPath": path} | ({"priority": 1} if wide else {})
+
+
+AGE = column("Age", ".metadata.creationTimestamp", kind="date")
+
+
+def validate(schema: Schema, **validation: str) -> None:
+    schema.setdefault("x-kubernetes-validations", []).append(validation)
+
+
 @dataclass(frozen=True)
 class Kind:
     name: str

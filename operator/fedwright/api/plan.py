@@ -155,6 +155,11 @@ def strategies(spec: ExperimentSpec) -> list[Strategy]:
     ]
 
 
+def is_masked(spec: ExperimentSpec, run: Run) -> bool:
+    """A local baseline uploads nothing, and a centralised one is pooled."""
+    return spec.privacy.secure_aggregation and run.arm == "federated"
+
+
 def needs_pooling(spec: ExperimentSpec) -> bool:
     return spec.study is not None and "centralized" in spec.study.baselines
 

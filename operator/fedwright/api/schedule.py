@@ -9,7 +9,7 @@ from fedwright.api.base import GROUP, Document
 from fedwright.api.crd import experiment_spec_schema
 from fedwright.api.cron import CRON_RULES, ZONE_RULES
 from fedwright.api.experiment import ExperimentSpec
-from fedwright.api.kind import Kind, Schema
+from fedwright.api.kind import AGE, Kind, Schema, column
 from fedwright.api.placement import LabelValue
 from fedwright.api.schedule_status import ScheduleStatus
 
@@ -81,17 +81,17 @@ _TEMPLATE_RULES: list[Schema] = [
         "fieldPath": ".ttlSecondsAfterFinished",
     },
 ]
-_COLUMNS: list[Schema] = [
-    {"name": "Schedule", "type": "string", "jsonPath": ".spec.schedule"},
-    {"name": "Timezone", "type": "string", "jsonPath": ".spec.timeZone", "priority": 1},
-    {"name": "State", "type": "string", "jsonPath": ".status.reason"},
-    {"name": "Last run", "type": "date", "jsonPath": ".status.lastStartTime"},
-    {"name": "Outcome", "type": "string", "jsonPath": ".status.lastRun.outcome"},
-    {"name": "Version", "type": "integer", "jsonPath": ".status.lastRun.version"},
-    {"name": "Next run", "type": "string", "jsonPath": ".status.nextScheduleTime"},
-    {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
-    {"name": "Registry", "type": "string", "jsonPath": ".status.registry", "priority": 1},
-    {"name": "Message", "type": "string", "jsonPath": ".status.message", "priority": 1},
+_COLUMNS = [
+    column("Schedule", ".spec.schedule"),
+    column("Timezone", ".spec.timeZone", wide=True),
+    column("State", ".status.reason"),
+    column("Last run", ".status.lastStartTime", kind="date"),
+    column("Outcome", ".status.lastRun.outcome"),
+    column("Version", ".status.lastRun.version", kind="integer"),
+    column("Next run", ".status.nextScheduleTime"),
+    AGE,
+    column("Registry", ".status.registry", wide=True),
+    column("Message", ".status.message", wide=True),
 ]
 
 

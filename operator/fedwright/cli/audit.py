@@ -11,6 +11,7 @@ import typer
 
 from fedwright.cli.options import AsJson
 from fedwright.errors import EXIT_FAILED, InputError
+from fedwright.text import inert
 
 if TYPE_CHECKING:
     from fedwright.audit import Head
@@ -32,11 +33,11 @@ def audit(
     if as_json:
         print(json.dumps({"format": 1, "ok": all(log.ok for log in logs), "logs": [log.model_dump() for log in logs]}))
     else:
-        print("\n\n".join("\n".join(map(_inert, _describe(log))) for log in logs), flush=True)
+        print("\n\n".join("\n".join(map(inert, _describe(log))) for log in logs), flush=True)
     for log in logs:
         if log.problem:
             advice = "Keep this file as it is, and compare it with a backup"
-            print(_inert(f"error: {log.log}: {log.problem.message}. {advice}."), file=sys.stderr)
+            print(inert(f"error: {log.log}: {log.problem.message}. {advice}."), file=sys.stderr)
     if not all(log.ok for log in logs):
         raise typer.Exit(EXIT_FAILED)
 
@@ -106,8 +107,3 @@ def _activity(activity: "Activity") -> Iterator[str]:
         for kind, traffic in kinds.items():
             yield f"{verb}: {kind} × {traffic.messages:,}, {traffic.bytes:,} bytes"
     yield from (f"Other: {kind} × {count:,}" for kind, count in activity.other.items())
-
-
-def _inert(line: str) -> str:
-    """The hub chose some of this text, so it must not steer the terminal or start a line of its own."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line)

@@ -1,6 +1,5 @@
 """`fedwright approve`, `deny` and `stop`. Each writes a FederatedRequest's spec, as kubectl could."""
 
-import getpass
 import math
 import sys
 from datetime import UTC, datetime, timedelta
@@ -10,13 +9,14 @@ from fedwright.api.request import REQUEST, WITH_JOB, Ground, RequestStatus
 from fedwright.controller.objects import timestamp
 from fedwright.errors import InputError
 from fedwright.kubectl import Kubectl
+from fedwright.machine import login
 
 _OVER, _REFUSED = ("Succeeded", "Ended"), ("Denied", "Stopped", "Failed")
 
 
 class Decision:
     def __init__(self, request: str, by: str | None, namespace: str | None, context: str | None) -> None:
-        self._wanted, self._kubectl, self._by = request, Kubectl(namespace, context), by or _login()
+        self._wanted, self._kubectl, self._by = request, Kubectl(namespace, context), by or login()
 
     def approve(self, days: float, whole_schedule: bool, digest: str | None) -> None:
         name, status = self._find()
@@ -75,10 +75,3 @@ def _confirm(question: str) -> None:
     print(question, end="", file=sys.stderr, flush=True)
     if sys.stdin.readline().strip().lower() not in ("y", "yes"):
         raise InputError("nothing was approved; answer y, or in a script pass --digest")
-
-
-def _login() -> str | None:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):
-        return None

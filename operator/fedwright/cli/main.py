@@ -12,7 +12,7 @@ import typer
 
 from fedwright import __version__, commands
 from fedwright.cli import audit, consortium, promote, schedule, watch
-from fedwright.cli.options import AsJson, KubeContext, Namespace
+from fedwright.cli.options import AsJson, Endpoint, KubeContext, Namespace
 from fedwright.errors import EXIT_BAD_INPUT, EXIT_FAILED, FedwrightError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -123,9 +123,7 @@ def fetch(
     namespace: Namespace = None,
     context: KubeContext = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="By default, a folder named NAME.")] = None,
-    endpoint: Annotated[
-        str | None, typer.Option(metavar="URL", help="The store's address from here, if the cluster uses another.")
-    ] = None,
+    endpoint: Endpoint = None,
 ) -> None:
     """Download a cluster experiment's results from its bucket."""
     folder = commands.fetch(name, out=out, namespace=namespace, context=context, endpoint=endpoint)

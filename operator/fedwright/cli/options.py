@@ -7,3 +7,6 @@ import typer
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Namespace = Annotated[str | None, typer.Option("--namespace", "-n", metavar="NAME", help="By default, the context's.")]
 KubeContext = Annotated[str | None, typer.Option("--context", metavar="NAME", help="A context of your kubeconfig.")]
+Endpoint = Annotated[
+    str | None, typer.Option(metavar="URL", help="The store's address from here, if the cluster uses another.")
+]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fedwright.cli.options import AsJson, KubeContext, Namespace
+from fedwright.cli.options import AsJson, Endpoint, KubeContext, Namespace
 
 if TYPE_CHECKING:
     from fedwright.results.lineage import Version
@@ -16,9 +16,6 @@ app = typer.Typer()
 
 RegistryName = Annotated[
     str, typer.Argument(metavar="REGISTRY", help="A registry's folder or s3:// URL, or a FederatedSchedule's name.")
-]
-Endpoint = Annotated[
-    str | None, typer.Option(metavar="URL", help="The store's address from here, if the cluster uses another.")
 ]
 
 

@@ -9,6 +9,7 @@ import yaml
 
 from fedwright.errors import InputError
 from fedwright.filenames import printable
+from fedwright.text import inert
 
 _PLAIN = re.compile(r"[A-Za-z/][A-Za-z0-9_./-]*")
 _KEYWORDS = {"y", "n", "yes", "no", "on", "off", "true", "false", "null"}
@@ -58,4 +59,4 @@ class Writer:
 
 def _one_line(text: str) -> str:
     """A line break in a file's name must not end the comment that quotes it."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in printable(text))
+    return inert(printable(text))

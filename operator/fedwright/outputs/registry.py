@@ -1,12 +1,12 @@
 """A registry as its users reach it: by its folder, its URL, or the name of its schedule."""
 
-import getpass
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from fedwright.errors import InputError
+from fedwright.machine import login
 from fedwright.outputs.download import Location, opened
 from fedwright.registry.sources import VERSION_FILE
 from fedwright.registry.store import POINTER, Index, Registry
@@ -42,7 +42,7 @@ def promote(address: Address, version: int, reason: str = "") -> tuple[int | Non
         raise InputError(f"--reason is longer than {_MAX_REASON:,} characters; shorten it")
     with _opened(address) as registry:
         before = registry.index().current
-        index = registry.promote(version, by=_user(), reason=reason.encode(errors="replace").decode())
+        index = registry.promote(version, by=login() or "unknown", reason=reason.encode(errors="replace").decode())
         return before, registry.version(version, index)
 
 
@@ -81,10 +81,3 @@ def _locate(address: Address) -> Location:
     except InputError as error:
         what = f"the folder {name} is no registry" if Path(name).is_dir() else f"{name} is no folder"
         raise InputError(f"{what}, so it was taken for a schedule: {error}", reason=error.reason) from None
-
-
-def _user() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # a container's user need not have a name
-        return "unknown"

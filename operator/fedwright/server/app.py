@@ -54,7 +54,7 @@ def server_app(launch: ServerLaunch, tracker: Tracker) -> ServerApp:
             log.info("%s", outcome.message)
             tracker.update(phase="Succeeded", promotion=outcome)
         else:
-            _announce(outcome, deliver(launch, grid, storage), tracker)
+            _announce(outcome, deliver(launch, grid, storage, outcome), tracker)
 
     return app
 

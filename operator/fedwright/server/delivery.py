@@ -5,17 +5,16 @@ from flwr.serverapp import Grid
 
 from fedwright.api.launch import ServerLaunch
 from fedwright.api.protocol import DELIVER, Answer
-from fedwright.results.publish import read_result
-from fedwright.results.schema import MODEL_FILE, RESULT_FILE
+from fedwright.results.schema import MODEL_FILE, RESULT_FILE, Result
 from fedwright.server.federation import Federation
 from fedwright.storage import Storage
 from fedwright.transport import records
 
 
-def deliver(launch: ServerLaunch, grid: Grid, storage: Storage) -> list[str]:
+def deliver(launch: ServerLaunch, grid: Grid, storage: Storage, result: Result) -> list[str]:
     """Returns a warning for each member that took part and did not get them. The results are safe by now."""
     members = [site.name for site in launch.spec.sites if site.member]
-    if not members or not (result := read_result(storage)):
+    if not members:
         return []
     content = records.content(None, weights=storage.get(MODEL_FILE), result=storage.get(RESULT_FILE))
     deadlines = launch.spec.deadlines.model_copy(update={"experiment_seconds": None})

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import safetensors.numpy
 from flwr.app import ConfigRecord, Message
 
-from fedwright.api.plan import Run
+from fedwright.api.plan import Run, is_masked
 from fedwright.api.progress import Figure
 from fedwright.api.protocol import Evaluate, Stamp, Train, Trained
 from fedwright.results.answers import Evaluated
@@ -46,7 +46,7 @@ class Rounds:
         if state.aggregator:
             aggregator.state = safetensors.numpy.load(checkpoints.get(state.aggregator))
         spec = session.launch.spec
-        self._masked = spec.privacy.secure_aggregation and run.arm == "federated"
+        self._masked = is_masked(spec, run)
         encoding = Masked() if self._masked else Halved() if spec.training.compression == "float16" else Encoding()
         self._strategy = FlowerStrategy(aggregator, state.layout, self._federation, encoding)
 

@@ -69,7 +69,7 @@ class TensorFile(Mapping[str, Array]):
             raise Refusal.malformed("it lists more tensors than the model has")
 
     def require_finite(self) -> None:
-        floating = (name for name, (kind, _) in self._expected.items() if kind.startswith("F"))
+        floating = (name for name, (kind, _) in self._expected.items() if kind.startswith(("F", "C")))
         if not all(np.isfinite(self[name]).all() for name in floating):
             raise Refusal.diverged()
 

@@ -15,7 +15,6 @@ from flwr.clientapp import ClientApp
 
 from fedwright.api.launch import SiteLaunch
 from fedwright.api.masking import Advertised, Roster
-from fedwright.api.plan import plan
 from fedwright.api.protocol import Answer, Evaluate, Instruction, Train
 from fedwright.compression import halve
 from fedwright.errors import SiteCode, SiteError
@@ -82,19 +81,12 @@ class SiteApp:
         order, model = _order(content, Train), _tensors(content)
         answer, upload = self._worker.train(order, model, records.bytes_of(content, "broadcast"))
         log.info("trained on %d images in %.1f s", answer.images, answer.seconds)
-        if order.run in self._masked_runs:
+        if self._worker.must_mask(order):
             advert = self._masker.advertise(order, answer.images, model, upload)
             return records.content(Advertised(**dict(answer), advert=advert))
         if self._launch.spec.training.compression == "float16":
             upload = safetensors.numpy.save(halve(safetensors.numpy.load(upload), safetensors.numpy.load(model)))
         return records.content(answer, weights=upload)
-
-    @cached_property
-    def _masked_runs(self) -> set[int]:
-        """By this site's own copy of the spec. A local baseline uploads nothing, and a centralised one is pooled."""
-        cells = plan(self._launch.spec, self._worker.describe().head)
-        runs = [run for cell in cells for run in cell.runs if self._launch.spec.privacy.secure_aggregation]
-        return {run.index for run in runs if run.arm == "federated"}
 
     def _mask(self, content: RecordDict) -> RecordDict:
         return records.content(self._answer(), weights=self._masker.mask(_order(content, Roster)))

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from fedwright.api.base import Document
 from fedwright.api.launch import SiteLaunch
-from fedwright.api.plan import Run
+from fedwright.api.plan import Run, is_masked
 from fedwright.data.state import locked
 from fedwright.errors import SiteCode, SiteError
 from fedwright.site.volume import Volume
@@ -27,12 +27,13 @@ class Seeds:
     """One run keeps the spec's seed, so that whoever holds all the data can check masking against an unmasked run."""
 
     def __init__(self, launch: SiteLaunch, volume: Volume) -> None:
-        self._uid, self._masked = launch.uid, launch.spec.privacy.secure_aggregation
+        self._uid, self._spec = launch.uid, launch.spec
+        masked = launch.spec.privacy.secure_aggregation
         one_owner = not any(site.member for site in launch.spec.sites)
-        self._keeps_first = self._masked and one_owner and _first_masked(launch, volume) == launch.uid
+        self._keeps_first = masked and one_owner and _first_masked(launch, volume) == launch.uid
 
     def of(self, run: Run) -> int:
-        if not self._masked or run.arm != "federated" or (self._keeps_first and run.index == 0):
+        if not is_masked(self._spec, run) or (self._keeps_first and run.index == 0):
             return run.seed
         return int.from_bytes(hashlib.sha256(f"{self._uid}/{run.index}/{run.seed}".encode()).digest()[:7])
 

@@ -11,7 +11,7 @@ from fedwright import __version__
 from fedwright.api.card import ModelCard
 from fedwright.api.images import Canvas
 from fedwright.api.launch import SiteLaunch
-from fedwright.api.plan import POOLED, Run, participants
+from fedwright.api.plan import POOLED, Run, is_masked, participants
 from fedwright.api.protocol import Answer, Description, Evaluate, Instruction, Train, Trained
 from fedwright.data.withhold import summary_to_send
 from fedwright.machine import usable_cpus
@@ -73,6 +73,10 @@ class Worker:
             privacy=participant.spent,
         )
         return answer, upload
+
+    def must_mask(self, order: Train) -> bool:
+        """By this site's own copy of the spec."""
+        return is_masked(self._launch.spec, self._guard.train(order))
 
     def evaluate(self, order: Evaluate, received: bytes) -> Evaluated:
         run = self._guard.evaluate(order)
