@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable
 from datetime import datetime
-from http import HTTPStatus
 
 from fedwright.api.sites import Site
 from fedwright.api.status import Reason
@@ -19,8 +18,6 @@ from fedwright.controller.site_manifests import site_job, state_claim
 
 Files = Callable[[], dict[str, str]]
 """A pod's launch file and certificate. It is called only when their Secret must be made."""
-
-_REFUSALS = (HTTPStatus.BAD_REQUEST, HTTPStatus.FORBIDDEN, HTTPStatus.UNPROCESSABLE_ENTITY)
 
 
 class Family:
@@ -90,7 +87,7 @@ class Family:
         self.unsettled = True
         if isinstance(error, NameTakenError):
             return subject.problem(Reason.NAME_TAKEN, f"{error}; delete it, or create the experiment again")
-        if error.status not in _REFUSALS:
+        if not error.is_refusal:
             raise error
         return diagnose.refused(subject, str(error))
 

@@ -20,6 +20,11 @@ class ApiError(Exception):
         super().__init__(message)
         self.status = status
 
+    @property
+    def is_refusal(self) -> bool:
+        """Whether the object itself was refused, as by a quota or a policy."""
+        return self.status in (HTTPStatus.BAD_REQUEST, HTTPStatus.FORBIDDEN, HTTPStatus.UNPROCESSABLE_ENTITY)
+
 
 def _collection(obj: Object) -> str:
     root = "apis" if "/" in obj["apiVersion"] else "api"

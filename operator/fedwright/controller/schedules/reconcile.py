@@ -1,7 +1,6 @@
 """One schedule's reconcile: start what is due, then one status write, then events, then the history."""
 
 from datetime import UTC, datetime
-from http import HTTPStatus
 
 from fedwright.api.base import API_VERSION
 from fedwright.api.experiment import KIND
@@ -12,7 +11,6 @@ from fedwright.controller.objects import SCHEDULE, Object, Owner, is_leaving, is
 from fedwright.controller.schedules.plan import Plan, plan, stored
 from fedwright.controller.schedules.template import label
 
-_REFUSALS = (HTTPStatus.BAD_REQUEST, HTTPStatus.FORBIDDEN, HTTPStatus.UNPROCESSABLE_ENTITY)
 _LONGEST_SLEEP_SECONDS = 60.0
 """Timers do not follow the wall clock when it is set, or while the machine is paused."""
 
@@ -69,7 +67,7 @@ class Reconciler:
         try:
             run = self._kube.get_or_create(manifest)
         except ApiError as error:
-            if error.status not in _REFUSALS:
+            if not error.is_refusal:
                 raise
             return str(error)
         if not is_owned_by(run, self._owner.uid):
