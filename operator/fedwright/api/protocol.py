@@ -9,7 +9,7 @@ from fedwright.api.images import DataSummary
 from fedwright.api.privacy import Spent
 from fedwright.api.task import Head
 
-PROTOCOL = 1
+PROTOCOL = 2
 """Raised whenever a message, or the run list that a spec gives, changes. Releases that share it work together."""
 
 DESCRIBE, SHARE, TRAIN, EVALUATE = "query.describe", "query.share", "train", "evaluate"
