@@ -30,6 +30,7 @@ class SiteCode(StrEnum):
     """All that the hub learns about a failure at a site."""
 
     DATA_MISSING = "DataMissing"
+    DATA_DENIED = "DataDenied"
     TABLE_INVALID = "TableInvalid"
     UNKNOWN_LABEL = "UnknownLabel"
     EMPTY_CLASS = "EmptyClass"
@@ -60,7 +61,11 @@ class SiteCode(StrEnum):
 
 
 _INPUT_ADVICE = {
-    SiteCode.DATA_MISSING: "its data folder or table is missing, unreadable or empty; check data.path and data.table",
+    SiteCode.DATA_MISSING: "its data folder or table is missing or empty; check data.path and data.table",
+    SiteCode.DATA_DENIED: (
+        "its user has no permission to read its data; open the files to that user, or add their group to "
+        "supplementalGroups in the chart's runtime.podSecurityContext"
+    ),
     SiteCode.TABLE_INVALID: "its label table cannot be read; check data.table and the table's columns",
     SiteCode.UNKNOWN_LABEL: "it has a label that is not in task.classes; map it in data.labelMap",
     SiteCode.EMPTY_CLASS: "one of its class folders holds no usable image; add images or remove the folder",
