@@ -7,12 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
 from scipy import stats
-from scipy.special import log_softmax
+from scipy.special import log_softmax, softmax
 from sklearn import metrics as reference
+from sklearn.calibration import calibration_curve
 
-from fedwright.results import intervals, roc
+from fedwright.results import intervals, reliability, roc
 from fedwright.results.counts import count
-from fedwright.results.metrics import score
+from fedwright.results.metrics import any_disease, score
 from fedwright.results.validation import summarize
 from tests.support.results import evaluation
 
@@ -138,6 +139,64 @@ def test_a_site_with_one_class_has_no_auc_but_counts_in_the_pool():
     assert alone.balanced_accuracy == alone.accuracy
     assert scores.pooled.count == 240
     assert scores.pooled.auc > 0.9
+
+
+def test_a_class_that_a_site_lacks_is_in_no_mean():
+    metrics = score({"a": from_confusion([[9, 0, 1], [1, 8, 1], [0, 0, 0]])}).pooled
+    truth, predicted = [0] * 10 + [1] * 10, [*[0] * 9, 2, 0, *[1] * 8, 2]
+    expected = reference.precision_recall_fscore_support(truth, predicted, labels=[0, 1], average="macro")[:3]
+    assert (metrics.macro.precision, metrics.macro.sensitivity, metrics.macro.f1) == approx(expected)
+    assert (metrics.classes[2].f1, metrics.intervals.classes[2].f1) == (None, None)
+    assert metrics.intervals.macro_f1[0] < metrics.macro.f1 < metrics.intervals.macro_f1[1]
+
+
+@quick
+@given(predictions())
+def test_the_brier_score_agrees_with_scikit_learn(drawn):
+    logits, labels, sites = drawn
+    expected = reference.brier_score_loss(labels, softmax(logits, axis=1))
+    assert score(sites).pooled.brier == approx(expected, abs=0.01)
+
+
+def test_reliability_agrees_with_scikit_learn():
+    generator = np.random.default_rng(0)
+    labels = generator.integers(2, size=5000)
+    logits = 2 * (generator.normal(size=(5000, 2)) + np.eye(2)[labels])
+    found = reliability.groups(count(logits, labels, range(5000), loss=0).patients, 5)
+    observed, predicted = calibration_curve(labels, softmax(logits, axis=1)[:, 1], n_bins=5)
+    assert [each.observed for each in found] == approx(observed, abs=0.01)
+    assert [each.predicted for each in found] == approx(predicted, abs=0.01)
+    assert sum(each.count for each in found) == 5000
+
+
+@quick
+@given(*[st.lists(st.integers(0, 40), min_size=1, max_size=40)] * 2, st.sampled_from([90, 95]))
+def test_sensitivity_at_a_specificity_agrees_with_scikit_learn(positives, negatives, percent):
+    histograms = [{value: side.count(value) for value in side} for side in (positives, negatives)]
+    labels = [1] * len(positives) + [0] * len(negatives)
+    across, up, _ = reference.roc_curve(labels, positives + negatives, drop_intermediate=False)
+    allowed = 100 * np.rint(across * len(negatives)) <= (100 - percent) * len(negatives)
+    assert roc.sensitivity_at(percent / 100, *histograms) == approx(up[allowed].max())
+
+
+@quick
+@given(predictions(), st.integers(0, 1))
+def test_any_disease_against_normal_agrees_with_scikit_learn(drawn, normal):
+    logits, labels, sites = drawn
+    found, _, _ = any_disease(score(sites).pooled.counts, normal)
+    ill, flagged = labels != normal, logits.argmax(axis=1) != normal
+    assert found.sensitivity == approx(reference.recall_score(ill, flagged))
+    assert found.specificity == approx(reference.recall_score(~ill, ~flagged))
+    odds = np.logaddexp.reduce(np.delete(logits, normal, axis=1), axis=1) - logits[:, normal]
+    assert abs(found.auc - reference.roc_auc_score(ill, odds)) <= found.auc_bound + 1e-12
+
+
+def test_the_interval_of_several_classes_auc_covers_the_true_one():
+    truth = roc.auc(evaluation(999, 30_000, 3, 1.0).patients)
+    found = [intervals.delong(*roc.areas(evaluation(seed, 60, 3, 1.0).patients)) for seed in range(200)]
+    assert np.mean([low < truth < high for low, high in found]) >= 0.95
+    assert np.mean([high - low for low, high in found]) < 0.25
+    assert score({"a": evaluation(0, 60, 3, 1.0)}).pooled.intervals.auc == found[0]
 
 
 def test_undefined_figures_are_null_and_an_unpredicted_class_has_precision_zero():

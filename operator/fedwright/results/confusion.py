@@ -66,7 +66,8 @@ class Margins:
 
     @property
     def f1(self) -> Floats:
-        return _ratio(2 * self.correct, self.true + self.predicted)
+        """Undefined for a class that nobody has, however often it is predicted."""
+        return _ratio(2 * self.correct, np.where(self.true > 0, self.true + self.predicted, 0))
 
     @property
     def kappa(self) -> Floats:
@@ -74,12 +75,16 @@ class Margins:
         return _ratio(self.accuracy - chance, 1 - chance)
 
     def macro(self, values: Floats) -> Floats:
-        """The plain mean over the classes for which the figure is defined."""
-        return _ratio(np.nansum(values, axis=-1), np.isfinite(values).sum(axis=-1))
+        """The plain mean over the classes that somebody has, and for which the figure is defined."""
+        return _mean(values, np.sign(self.true))
 
     def weighted(self, values: Floats) -> Floats:
         """The same mean, weighted by each class's true cases."""
-        return _ratio(np.nansum(values * self.true, axis=-1), (np.isfinite(values) * self.true).sum(axis=-1))
+        return _mean(values, self.true)
+
+
+def _mean(values: Floats, weights: Floats) -> Floats:
+    return _ratio(np.nansum(values * weights, axis=-1), (np.isfinite(values) * weights).sum(axis=-1))
 
 
 def _ratio(numerator: Floats, denominator: Floats) -> Floats:

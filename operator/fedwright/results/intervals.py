@@ -1,6 +1,7 @@
 """95% confidence intervals from counts."""
 
 import math
+from statistics import fmean
 
 import numpy as np
 
@@ -19,12 +20,19 @@ def wilson(successes: float, trials: float) -> Interval | None:
     return max(0.0, (centre - reach) / (trials + Z**2)), min(1.0, (centre + reach) / (trials + Z**2))
 
 
-def delong(area: Area | None) -> Interval | None:
-    """Symmetric in log-odds, so that it stays within 0 and 1."""
-    if area is None or not area.variance or not 0 < area.value < 1:
+def delong(*areas: Area | None) -> Interval | None:
+    """Of the mean of the areas. It is symmetric in log-odds, so that it stays within 0 and 1.
+
+    Histograms do not say how one patient's scores for several classes go together, so the classes' errors are taken to
+    move as one. That is their worst case, and can only widen the interval.
+    """
+    known = [(area.value, math.sqrt(area.variance)) for area in areas if area and area.variance is not None]
+    if len(known) < len(areas):
         return None
-    centre = math.log(area.value / (1 - area.value))
-    reach = Z * math.sqrt(area.variance) / (area.value * (1 - area.value))
+    value, error = map(fmean, zip(*known, strict=True))
+    if not error or not 0 < value < 1:
+        return None
+    centre, reach = math.log(value / (1 - value)), Z * error / (value * (1 - value))
     return _sigmoid(centre - reach), _sigmoid(centre + reach)
 
 

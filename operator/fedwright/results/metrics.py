@@ -7,9 +7,9 @@ from operator import add
 import numpy as np
 
 from fedwright.api.base import Document
-from fedwright.results import roc
+from fedwright.results import reliability, roc
 from fedwright.results.confusion import Margins
-from fedwright.results.counts import Counts, Evaluation, Floats, pool
+from fedwright.results.counts import BINS, Counts, Evaluation, Floats, Histogram, pool
 from fedwright.results.intervals import Interval, delong, percentile, wilson
 
 
@@ -27,6 +27,9 @@ class ClassFigures(Rates):
     support: int
     auc: float | None
     auc_bound: float | None
+    sensitivity_at_90: float | None = None
+    """The best sensitivity of any threshold whose specificity is at least 90%."""
+    sensitivity_at_95: float | None = None
 
 
 class Figures(Document):
@@ -41,6 +44,8 @@ class Figures(Document):
     """The most that `auc`, which comes from binned scores, can differ from the exact AUC."""
     balanced_accuracy: float
     kappa: float | None
+    brier: float | None = None
+    """The mean squared error of the second of two classes' probability, or else its sum over the classes."""
     macro: Rates
     weighted: Rates
     classes: list[ClassFigures]
@@ -61,7 +66,6 @@ class Intervals(Document):
 
     accuracy: Interval | None
     auc: Interval | None
-    """With more than two classes, only the classes have one."""
     balanced_accuracy: Interval | None
     kappa: Interval | None
     macro_f1: Interval | None
@@ -88,6 +92,8 @@ class Scores(Document):
     """Those that gave counts."""
     withheld: list[str] = []
     """The sites that were tested, and withheld the counts of some classes or of all."""
+    withheld_losses: dict[str, float] = {}
+    """Those sites' test losses, which cover all of their patients."""
 
     @property
     def tested(self) -> list[str]:
@@ -97,17 +103,41 @@ class Scores(Document):
 def score(evaluations: Mapping[str, Evaluation]) -> Scores:
     """The figures of each site and of all together. The order of the sites does not matter."""
     withheld = sorted(name for name, each in evaluations.items() if each.withheld_images)
+    losses = {name: evaluations[name].loss for name in withheld}
     evaluations = {name: each for name, each in evaluations.items() if each.has_counts}
-    if withheld and not evaluations:
-        return Scores(pooled=None, sites={}, withheld=withheld)
     names = sorted(evaluations)
-    pooled = pool([evaluations[name] for name in names])
     generator = np.random.default_rng(0)
     resamples = {name: Margins.resampled(evaluations[name].patients.confusion, generator) for name in names}
     sites = {name: _metrics(evaluation, resamples[name]) for name, evaluation in evaluations.items()}
-    if len(names) == 1:
-        return Scores(pooled=sites[names[0]], sites=sites, withheld=withheld)
-    return Scores(pooled=_metrics(pooled, reduce(add, resamples.values())), sites=sites, withheld=withheld)
+    if withheld and not names:
+        pooled = None
+    elif len(names) == 1:
+        pooled = sites[names[0]]
+    else:
+        pooled = _metrics(pool([evaluations[name] for name in names]), reduce(add, resamples.values()))
+    return Scores(pooled=pooled, sites=sites, withheld=withheld, withheld_losses=losses)
+
+
+def any_disease(evaluation: Evaluation, normal: int) -> tuple[ClassFigures, ClassFigures, ClassIntervals]:
+    """All other classes together against `normal`: per image, per patient, and the latter's intervals."""
+    images, patients = (_against(counts, normal) for counts in (evaluation.images, evaluation.patients))
+    intervals = _intervals(patients, Margins.resampled(patients.confusion, np.random.default_rng(0)))
+    return _figures(images).classes[1], _figures(patients).classes[1], intervals.classes[1]
+
+
+def _against(counts: Counts, normal: int) -> Counts:
+    """Two classes. The log-odds of any disease are minus those of `normal`, and the bins are symmetric."""
+
+    def mirrored(histogram: Histogram) -> Histogram:
+        return {BINS - 1 - index: count for index, count in histogram.items()}
+
+    merge = np.eye(2, dtype=np.int64)[[int(index != normal) for index in range(len(counts.confusion))]]
+    healthy, diseased = counts.positives[normal], counts.negatives[normal]
+    return Counts(
+        confusion=(merge.T @ counts.confusion @ merge).tolist(),
+        positives=[healthy, mirrored(diseased)],
+        negatives=[diseased, mirrored(healthy)],
+    )
 
 
 def _metrics(evaluation: Evaluation, resamples: Margins) -> Metrics:
@@ -134,6 +164,8 @@ def _figures(counts: Counts) -> Figures:
             support=int(margins.true[index]),
             auc=area.value if area else None,
             auc_bound=area.bound if area else None,
+            sensitivity_at_90=roc.sensitivity_at(0.9, counts.positives[index], counts.negatives[index]),
+            sensitivity_at_95=roc.sensitivity_at(0.95, counts.positives[index], counts.negatives[index]),
         )
         for index, area in enumerate(roc.areas(counts))
     ]
@@ -144,6 +176,7 @@ def _figures(counts: Counts) -> Figures:
         auc_bound=roc.mean_over_classes([each.auc_bound for each in classes]),
         balanced_accuracy=float(margins.macro(rates["sensitivity"])),
         kappa=_defined(margins.kappa),
+        brier=reliability.brier(counts),
         macro=reduced(margins.macro),
         weighted=reduced(margins.weighted),
         classes=classes,
@@ -152,7 +185,7 @@ def _figures(counts: Counts) -> Figures:
 
 
 def _intervals(counts: Counts, resamples: Margins) -> Intervals:
-    margins, f1 = Margins.of(counts.confusion), resamples.f1
+    margins, f1, areas = Margins.of(counts.confusion), resamples.f1, roc.areas(counts)
     classes = [
         ClassIntervals(
             sensitivity=wilson(margins.correct[index], margins.true[index]),
@@ -161,11 +194,11 @@ def _intervals(counts: Counts, resamples: Margins) -> Intervals:
             f1=percentile(f1[:, index]),
             auc=delong(area),
         )
-        for index, area in enumerate(roc.areas(counts))
+        for index, area in enumerate(areas)
     ]
     return Intervals(
         accuracy=wilson(margins.correct.sum(), counts.total),
-        auc=classes[1].auc if len(classes) == 2 else None,
+        auc=delong(*(areas[index] for index in roc.judged_classes(len(areas)))),
         balanced_accuracy=percentile(resamples.macro(resamples.sensitivity)),
         kappa=percentile(resamples.kappa),
         macro_f1=percentile(resamples.macro(f1)),

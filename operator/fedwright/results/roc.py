@@ -24,7 +24,7 @@ def area(positives: Histogram, negatives: Histogram) -> Area | None:
     """The chance that a positive outscores a negative, ties counting half. None if either side is empty."""
     if not positives or not negatives:
         return None
-    a, q = _dense(positives), _dense(negatives)
+    a, q = dense(positives), dense(negatives)
     total_a, total_q = a.sum(), q.sum()
     beaten = (q.cumsum() - q / 2) / total_q
     beating = (total_a - a.cumsum() + a / 2) / total_a
@@ -62,13 +62,18 @@ def curve(positives: Histogram, negatives: Histogram) -> list[tuple[float, float
     """(1 − specificity, sensitivity) from the strictest threshold to the laxest. Empty if either side is."""
     if not positives or not negatives:
         return []
-    a, q = _dense(positives)[::-1], _dense(negatives)[::-1]
+    a, q = dense(positives)[::-1], dense(negatives)[::-1]
     filled = a + q > 0
     xs, ys = q.cumsum()[filled] / q.sum(), a.cumsum()[filled] / a.sum()
     return [(0.0, 0.0), *zip(xs.tolist(), ys.tolist(), strict=True)]
 
 
-def _dense(histogram: Histogram) -> Floats:
-    dense = np.zeros(BINS)
-    dense[list(histogram)] = list(histogram.values())
-    return dense
+def sensitivity_at(specificity: float, positives: Histogram, negatives: Histogram) -> float | None:
+    """The best of any threshold that has at least this specificity. None if either side is empty."""
+    return max((up for across, up in curve(positives, negatives) if across <= 1 - specificity + 1e-12), default=None)
+
+
+def dense(histogram: Histogram) -> Floats:
+    bins = np.zeros(BINS)
+    bins[list(histogram)] = list(histogram.values())
+    return bins

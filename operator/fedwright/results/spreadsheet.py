@@ -25,6 +25,9 @@ _COLUMNS = [
     *(f"{name}_{end}" for name in _RANGED for end in ("low", "high")),
     "scans",
     "withheld",
+    "brier",
+    "sensitivity_at_90",
+    "sensitivity_at_95",
 ]
 
 _Row = dict[str, object]
