@@ -4,10 +4,10 @@ import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Literal
 
 import torch
 
+from fedwright.devices import DeviceChoice, NoGpuError, choose_device
 from fedwright.errors import SiteCode, SiteError
 
 
@@ -23,20 +23,18 @@ class Device:
         return self.torch.type == "cuda"
 
 
-def open_device(wanted: Literal["cpu", "cuda", "auto"], threads: int, index: int = 0) -> Device:
+def open_device(wanted: DeviceChoice, threads: int, index: int = 0) -> Device:
     torch.set_num_threads(threads)
-    if wanted == "cpu" or (wanted == "auto" and not torch.cuda.is_available()):
-        native = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
-        return Device(torch.device("cpu"), f"{platform.machine()} CPU, {threads} thread{'s' * (threads > 1)}", native)
     try:
-        gpu = torch.device("cuda", index % max(1, torch.cuda.device_count()))
-        torch.cuda.set_device(gpu)
-        torch.ones(1, device=gpu).item()
-    except (RuntimeError, AssertionError, AttributeError) as error:  # the last two come from builds without CUDA
-        raise SiteError(SiteCode.GPU_MISSING, f"no usable GPU: {error}") from error
+        device = choose_device(wanted, index)
+    except NoGpuError as error:
+        raise SiteError(SiteCode.GPU_MISSING, f"no usable GPU: {error.cause}") from error
+    if device.type == "cpu":
+        native = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+        return Device(device, f"{platform.machine()} CPU, {threads} {'thread' if threads == 1 else 'threads'}", native)
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = False  # what is not bfloat16 is true float32, as in `fedwright predict`
-    return Device(gpu, torch.cuda.get_device_name(gpu), torch.cuda.is_bf16_supported(including_emulation=False))
+    return Device(device, torch.cuda.get_device_name(device), torch.cuda.is_bf16_supported(including_emulation=False))
 
 
 @contextmanager
