@@ -1,5 +1,6 @@
 """The device that a site computes on."""
 
+import logging
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +10,8 @@ import torch
 
 from fedwright.devices import DeviceChoice, NoGpuError, choose_device
 from fedwright.errors import SiteCode, SiteError
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ def open_device(wanted: DeviceChoice, threads: int, index: int = 0) -> Device:
     try:
         device = choose_device(wanted, index)
     except NoGpuError as error:
+        log.error("no usable GPU: %s", error.cause)
         raise SiteError(SiteCode.GPU_MISSING, f"no usable GPU: {error.cause}") from error
     if device.type == "cpu":
         native = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
