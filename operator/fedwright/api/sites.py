@@ -10,6 +10,8 @@ from fedwright.api.task import AnbStandard, ClassName
 from fedwright.api.training import SiteTraining
 
 Path = Annotated[str, Field(min_length=1, max_length=1024)]
+Label = Annotated[str, Field(max_length=64)]
+ColumnName = Annotated[str, Field(max_length=256)]
 
 
 class Synthetic(Document):
@@ -37,6 +39,19 @@ class Slices(Document):
     """The last frame to use. By default, the file's last."""
 
 
+class Columns(Document):
+    """The table's own names for its columns. `""` says that it has no such column."""
+
+    image: ColumnName | None = None
+    """The column that names each image's file."""
+    label: ColumnName | None = None
+    """The column of labels."""
+    patient: ColumnName | None = None
+    """The column of patient ids."""
+    split: ColumnName | None = None
+    """The column that says `train`, `validation` or `test`."""
+
+
 class Data(Document):
     """A site's images: class folders, a label table, or synthetic scans."""
 
@@ -48,12 +63,16 @@ class Data(Document):
     """The data folder: in a cluster below the claim's root (the default), locally absolute or relative to the YAML
     file. Without `table`, it holds one folder per class."""
     table: Path | None = None
-    """A label table below `path`, with the columns `image`, `label` or landmarks, and optionally `patient` and
-    `split`."""
-    label_map: dict[ClassName, ClassName] = Field({}, max_length=200)
-    """This site's own labels, and the class in `task.classes` that each means."""
-    ignore_labels: list[ClassName] = Field([], max_length=200)
-    """Labels whose images are left out. Any other label that is not a class is an error."""
+    """A label table below `path`, with a row for each image: its file, its label or landmarks, and optionally its
+    patient and split."""
+    columns: Columns = Columns()
+    """Which column of `table` is which. Usual names, such as `filename`, `diagnosis` and `Patient ID`, need none."""
+    image_folder: Path | None = None
+    """The folder below `path` that holds the table's images. Needed only where several folders hold their names."""
+    label_map: dict[Label, ClassName] = Field({}, max_length=200)
+    """This site's own labels, and the class in `task.classes` that each means. `""` is an empty label."""
+    ignore_labels: list[Label] = Field([], max_length=200)
+    """Labels whose images are left out, with `""` for an empty one. Any other label that is not a class is an error."""
     patient_pattern: Annotated[str, Field(min_length=1, max_length=256)] | None = None
     """A regular expression, searched in each image's path below `path`. Its first group is the patient."""
     one_image_per_patient: bool = False

@@ -1,5 +1,6 @@
 """What an experiment learns."""
 
+import unicodedata
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -16,8 +17,8 @@ CLASS_I_DEGREES: dict[AnbStandard, tuple[float, float]] = {"isbi": (3.2, 5.7), "
 
 
 def class_key(name: str) -> str:
-    """Class names match without regard to case or surrounding spaces."""
-    return name.strip().casefold()
+    """Class names match without regard to case, surrounding spaces, or how accents are coded, which macOS changes."""
+    return unicodedata.normalize("NFC", name.strip().casefold())
 
 
 class Crop(Document):

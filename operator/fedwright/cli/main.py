@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+import typer.core
 
 from fedwright import __version__, commands
 from fedwright.cli import audit, consortium, promote, schedule, watch
 from fedwright.cli.options import AsJson, Endpoint, KubeContext, Namespace
 from fedwright.errors import EXIT_BAD_INPUT, EXIT_FAILED, FedwrightError
 
+typer.core.HAS_RICH = False  # or else typer escapes "[required]" for rich, even in plain help
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 SpecFile = Annotated[Path, typer.Argument(metavar="FILE", help="A FederatedExperiment, as YAML.")]
@@ -146,7 +148,14 @@ for group in (watch, schedule, promote, consortium, audit):
     app.add_typer(group.app)
 
 
+def _use_utf8() -> None:
+    """Names of files are UTF-8 whatever the locale. Python can be told so only as it starts."""
+    if sys.getfilesystemencoding() != "utf-8" and os.environ.get("PYTHONUTF8") != "1":
+        os.execve(sys.executable, sys.orig_argv, os.environ | {"PYTHONUTF8": "1"})
+
+
 def main() -> None:
+    _use_utf8()
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):  # CSV, YAML and JSON are UTF-8 whatever the locale
