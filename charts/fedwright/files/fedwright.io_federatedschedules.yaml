@@ -980,8 +980,8 @@ spec:
                                     message: the path must stay inside the claim; write it relative to the claim's root, without
                                       '..'
                                 table:
-                                  description: A label table below `path`, with the columns `image`, `label` or landmarks,
-                                    and optionally `patient` and `split`.
+                                  description: 'A label table below `path`, with a row for each image: its file, its label
+                                    or landmarks, and optionally its patient and split.'
                                   type: string
                                   minLength: 1
                                   maxLength: 1024
@@ -989,8 +989,36 @@ spec:
                                   - rule: '!self.matches(r''^[/\\]|^[A-Za-z]:[/\\]|(^|[/\\])\.\.([/\\]|$)'')'
                                     message: the table must lie inside the data folder; write it relative to data.path, without
                                       '..'
+                                columns:
+                                  description: Which column of `table` is which. Usual names, such as `filename`, `diagnosis`
+                                    and `Patient ID`, need none.
+                                  type: object
+                                  properties:
+                                    image:
+                                      description: The column that names each image's file.
+                                      type: string
+                                      maxLength: 256
+                                    label:
+                                      description: The column of labels.
+                                      type: string
+                                      maxLength: 256
+                                    patient:
+                                      description: The column of patient ids.
+                                      type: string
+                                      maxLength: 256
+                                    split:
+                                      description: The column that says `train`, `validation` or `test`.
+                                      type: string
+                                      maxLength: 256
+                                imageFolder:
+                                  description: The folder below `path` that holds the table's images. Needed only where several
+                                    folders hold their names.
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 1024
                                 labelMap:
-                                  description: This site's own labels, and the class in `task.classes` that each means.
+                                  description: This site's own labels, and the class in `task.classes` that each means. `""`
+                                    is an empty label.
                                   type: object
                                   maxProperties: 200
                                   additionalProperties:
@@ -998,13 +1026,12 @@ spec:
                                     minLength: 1
                                     maxLength: 64
                                 ignoreLabels:
-                                  description: Labels whose images are left out. Any other label that is not a class is an
-                                    error.
+                                  description: Labels whose images are left out, with `""` for an empty one. Any other label
+                                    that is not a class is an error.
                                   type: array
                                   maxItems: 200
                                   items:
                                     type: string
-                                    minLength: 1
                                     maxLength: 64
                                 patientPattern:
                                   description: A regular expression, searched in each image's path below `path`. Its first
@@ -1198,10 +1225,11 @@ spec:
                               || has(self.resources) || has(self.labels) || has(self.annotations) || has(self.affinity) ||
                               has(self.topologySpreadConstraints) || has(self.priorityClassName) || has(self.runtimeClassName)
                               || has(self.schedulerName) || has(self.imagePullSecrets) || has(self.gpus) || has(self.state)
-                              || has(self.data.claimName) || has(self.data.path) || has(self.data.table) || has(self.data.labelMap)
-                              || has(self.data.ignoreLabels) || has(self.data.patientPattern) || has(self.data.oneImagePerPatient)
-                              || has(self.data.split) || has(self.data.splitSeed) || has(self.data.anbStandard) || has(self.data.facing)
-                              || has(self.data.slices) || has(self.data.optOut) || has(self.data.minCount) || has(self.data.synthetic))'
+                              || has(self.data.claimName) || has(self.data.path) || has(self.data.table) || has(self.data.columns)
+                              || has(self.data.imageFolder) || has(self.data.labelMap) || has(self.data.ignoreLabels) || has(self.data.patientPattern)
+                              || has(self.data.oneImagePerPatient) || has(self.data.split) || has(self.data.splitSeed) ||
+                              has(self.data.anbStandard) || has(self.data.facing) || has(self.data.slices) || has(self.data.optOut)
+                              || has(self.data.minCount) || has(self.data.synthetic))'
                             message: 'a member''s hospital chooses its own images, volumes, nodes and GPUs; give it only name,
                               member, data: {dataset: NAME}, training and shareLocalModel'
                           - rule: '!has(self.data.dataset) || has(self.member)'
