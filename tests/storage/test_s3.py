@@ -220,3 +220,48 @@ def test_a_crash_and_restart_of_the_store_loses_nothing(server, secret, url, cap
         waiting[0].result()
     assert storage.get("during") == b"during"
     assert "Trying again" in caplog.text
+
+
+def refusing(header, status, code, when=lambda value: True):
+    return lambda request: (status, code) if header in request.headers and when(request.headers[header]) else None
+
+
+QUOTES_REFUSED = refusing("If-Match", 412, "PreconditionFailed", lambda tag: '"' in tag)
+
+
+@pytest.mark.parametrize(
+    "habit",
+    [QUOTES_REFUSED, refusing("If-Match", 412, "PreconditionFailed"), refusing("If-None-Match", 501, "NotImplemented")],
+)
+def test_a_swap_works_whatever_a_store_makes_of_its_condition(server, through, url, habit):
+    with gateway(server, habit) as port:
+        storage = open_storage(url, through(port))
+        storage.probe(swaps=True)
+        assert storage.swap("pointer", None, b"1") and storage.swap("pointer", b"1", b"2")
+        assert not storage.swap("pointer", b"1", b"3")
+        assert (storage.list(), storage.get("pointer")) == (["pointer"], b"2")
+
+
+def test_without_quotes_a_swap_still_loses_to_a_writer_in_between(server, through, url, tmp_path):
+    other = open_storage(url, server.credentials(tmp_path / "other"))
+    other.put("pointer", b"1")
+
+    def overtaken(request):
+        if '"' not in request.headers.get("If-Match", '"'):
+            other.put("pointer", b"theirs")
+        return QUOTES_REFUSED(request)
+
+    with gateway(server, overtaken) as port:
+        assert not open_storage(url, through(port)).swap("pointer", b"1", b"mine")
+    assert other.get("pointer") == b"theirs"
+
+
+@pytest.mark.parametrize(("status", "code"), [(409, "Conflict"), (400, "InvalidRequest")])
+def test_a_store_that_cannot_swap_fails_a_registrys_probe_only(server, through, url, status, code):
+    with gateway(server, refusing("If-Match", status, code)) as port:
+        with pytest.raises(FedwrightError) as caught:
+            open_storage(url, through(port)).probe(swaps=True)
+        assert caught.value.reason == "StorageFailed"
+        storage = open_storage(url, through(port))
+        storage.probe()
+        assert storage.list() == []

@@ -35,14 +35,18 @@ def gateway(server, meddle=lambda request: None, tls=None):
             request = Request(self.command, self.path, self.headers, body)
             if refusal := meddle(request):
                 status, content = refusal[0], f"<Error><Code>{refusal[1]}</Code></Error>".encode()
+                tag = None
             else:
                 upstream = http.client.HTTPConnection(server.host, server.port)
                 upstream.request(request.method, request.path, request.body, dict(request.headers))
                 answer = upstream.getresponse()
                 status, content = answer.status, answer.read()
+                tag = answer.getheader("ETag")
                 upstream.close()
             self.send_response(status)
             self.send_header("Content-Length", str(len(content)))
+            if tag:
+                self.send_header("ETag", tag)
             self.send_header("Connection", "close")
             self.end_headers()
             self.wfile.write(content[: len(content) // 2] if request.cut_answer else content)

@@ -69,19 +69,19 @@ def _registry(launch: ServerLaunch, tracker: Tracker) -> Registry | None:
         return None
     try:
         storage = open_storage(resolved(launch.spec.promotion.registry, launch.base), launch.credentials)
-        _probe(storage, launch, tracker)
+        _probe(storage, launch, tracker, swaps=True)
     except InputError as error:
         raise InputError(f"spec.promotion.registry: {error}", reason=error.reason) from error
     return Registry(storage)
 
 
-def _probe(storage: Storage, launch: ServerLaunch, tracker: Tracker) -> None:
+def _probe(storage: Storage, launch: ServerLaunch, tracker: Tracker, *, swaps: bool = False) -> None:
     """A refusal fails at once. An outage is waited out, since this server may be resuming in the middle of one."""
     patience = min(_OUTAGE_SECONDS, launch.spec.deadlines.join_seconds)
     started, last_outage = time.monotonic(), float("-inf")
     while True:
         try:
-            storage.probe()
+            storage.probe(swaps=swaps)
             return tracker.update(warnings=[])
         except FedwrightError as error:
             now = time.monotonic()

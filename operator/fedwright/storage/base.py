@@ -67,14 +67,31 @@ class Storage(ABC):
         for name in names:
             self._remove(_checked(name))
 
-    def probe(self) -> None:
-        """Try everything that an experiment will need, so that a wrong setting fails within seconds."""
+    def probe(self, *, swaps: bool = False) -> None:
+        """Try everything that an experiment will need, so that a wrong setting fails within seconds.
+
+        A registry also needs `swaps`.
+        """
         name = f".probe-{uuid.uuid4().hex}"
         self.put_verified(name, b"fedwright can write here\n")
         try:
             self.list(name)
         finally:
             self.delete([name])
+        if swaps:
+            self._probe_swaps(f"{name}-swap")
+
+    def _probe_swaps(self, name: str) -> None:
+        try:
+            works = self.swap(name, None, b"1") and self.swap(name, b"1", b"2") and self.get(name) == b"2"
+        finally:
+            self.delete([name])
+        if not works:
+            raise FedwrightError(
+                f"{self.url} refuses to replace a file on the condition that it is unchanged, which a registry needs; "
+                "upgrade the store, or keep the registry in another",
+                reason=Reason.FAILED,
+            )
 
     @abstractmethod
     def _write(self, name: str, data: bytes) -> None: ...

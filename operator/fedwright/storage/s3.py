@@ -52,10 +52,10 @@ class S3Storage(Storage):
         self._connection: tuple[tuple[Secret | None, Patience], S3Client] | None = None
         self.url = f"s3://{bucket}/{self._prefix}".removesuffix("/")
 
-    def probe(self) -> None:
+    def probe(self, *, swaps: bool = False) -> None:
         # Listing comes first because some stores create a misspelt bucket on the first write.
         self.list(".probe")
-        super().probe()
+        super().probe(swaps=swaps)
         self._patience = AFTER_PROBE
 
     def _write(self, name: str, data: bytes) -> None:
@@ -67,23 +67,29 @@ class S3Storage(Storage):
         s3.put_object(Bucket=self._bucket, Key=self._prefix + name, Body=data, ContentMD5=md5, **condition)
 
     def _swap(self, name: str, expected: bytes | None, data: bytes) -> bool:
-        def swap(s3: "S3Client") -> bool:
+        def current(s3: "S3Client") -> tuple[bytes | None, str | None]:
             try:
                 found = s3.get_object(Bucket=self._bucket, Key=self._prefix + name)
-                held, condition = found["Body"].read(), {"IfMatch": found["ETag"]}
             except s3.exceptions.NoSuchKey:
-                held, condition = None, {"IfNoneMatch": "*"}
+                return None, None
+            return found["Body"].read(), found["ETag"]
+
+        def swap(s3: "S3Client") -> bool:
+            held, tag = seen = current(s3)
             if held != expected:
                 return held == data  # an earlier try got through, and only its answer was lost
-            try:
-                self._put(s3, name, data, condition)
-            except ClientError as error:
-                status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode")
-                if status in (409, 412):
-                    return False
-                if status != 501:
-                    raise
-                self._put(s3, name, data, {})  # a store without conditional writes has only the comparison above
+            # Some releases of Ceph, and DigitalOcean Spaces, match an ETag only without its quotes.
+            for condition in [{"IfMatch": tag}, {"IfMatch": tag.strip('"')}] if tag else [{"IfNoneMatch": "*"}]:
+                try:
+                    self._put(s3, name, data, condition)
+                    return True
+                except ClientError as error:
+                    status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode")
+                    if status not in (409, 412, 501):
+                        raise
+                    if status == 409 or current(s3) != seen:
+                        return False
+            self._put(s3, name, data, {})  # a store that meets no condition has only the comparisons above
             return True
 
         return self._call("write", name, swap)
