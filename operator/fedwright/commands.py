@@ -80,12 +80,17 @@ def fetch(
     namespace: str | None = None,
     context: str | None = None,
     endpoint: str | None = None,
+    secret: str | None = None,
 ) -> Path:
-    """Download the results of a cluster's experiment into `out`, by default a folder of its name, and return that."""
+    """Download the results of a cluster's experiment, or those at an `s3://` URL, into `out`, and return that.
+
+    By default it is a folder named as the experiment, or as the URL's last part.
+    """
     from fedwright.outputs.cluster import locate
     from fedwright.outputs.download import download
 
-    return download(locate(name, namespace, context), Path(out or name), endpoint)
+    location = locate(name, namespace, context, secret)
+    return download(location, Path(out or (location.url if "/" in name else name).rpartition("/")[2]), endpoint)
 
 
 def _paths(given: StrPath | Iterable[StrPath]) -> list[Path]:

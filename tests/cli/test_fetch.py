@@ -147,6 +147,16 @@ class TestDownload:
         assert is_copy(fedwright.fetch("amd", endpoint=s3.endpoint), bucket)
         assert "AWS_ENDPOINT_URL_S3" not in os.environ
 
+    def test_by_its_url_once_the_experiment_is_gone(self, bucket, cluster, s3, monkeypatch, tmp_path):
+        cluster[EXPERIMENT] = 404
+        assert "--secret names no storage Secret" in command("fetch", bucket.url, status=2).stderr
+        command("fetch", f"{bucket.url}/", "--secret", "s3")
+        assert is_copy(tmp_path / bucket.url.rpartition("/")[2], bucket)
+        (tmp_path / "kubeconfig").unlink()
+        monkeypatch.setenv("AWS_ACCESS_KEY_ID", s3.reader[0])
+        monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", s3.reader[1])
+        assert is_copy(fedwright.fetch(f"{bucket.url}/result.json", out="own", endpoint=s3.endpoint), bucket)
+
     def test_a_damaged_or_missing_file_leaves_no_result(self, bucket, tmp_path):
         bucket.put("model.safetensors", b"other weights")
         assert "model.safetensors does not have the hash" in command("fetch", "amd", status=1).stderr

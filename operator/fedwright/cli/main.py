@@ -121,14 +121,17 @@ def report(
 
 @app.command()
 def fetch(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="A FederatedExperiment that has succeeded.")],
+    name: Annotated[
+        str, typer.Argument(metavar="NAME", help="A FederatedExperiment that has succeeded, or its results' s3:// URL.")
+    ],
     namespace: Namespace = None,
     context: KubeContext = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="By default, a folder named NAME.")] = None,
     endpoint: Endpoint = None,
+    secret: Annotated[str | None, typer.Option(metavar="NAME", help="The Secret with the bucket's keys.")] = None,
 ) -> None:
     """Download a cluster experiment's results from its bucket."""
-    folder = commands.fetch(name, out=out, namespace=namespace, context=context, endpoint=endpoint)
+    folder = commands.fetch(name, out=out, namespace=namespace, context=context, endpoint=endpoint, secret=secret)
     print(f"Model: {folder / 'model.safetensors'}")
     print(f"Report: {folder / 'report.html'}")
 

@@ -1,6 +1,7 @@
 """Asking a cluster, as the user, where an experiment's results are."""
 
 import base64
+import re
 
 from fedwright.api.experiment import KIND, PLURAL
 from fedwright.api.status import ExperimentStatus
@@ -9,10 +10,16 @@ from fedwright.kubectl import Kubectl
 from fedwright.outputs.download import Location
 
 
-def locate(name: str, namespace: str | None, context: str | None) -> Location:
+def locate(name: str, namespace: str | None, context: str | None, secret: str | None = None) -> Location:
+    """`name` may be the results' URL, which outlives the experiment. `secret` replaces the experiment's own."""
+    if name.startswith("s3://"):
+        url = re.sub(r"/(result\.json|model\.safetensors|report\.html)$", "", name).rstrip("/")
+        if secret:
+            return with_secret(Kubectl(namespace, context), url, secret)
+        return Location(url, None, "--secret names no storage Secret")
     cluster = Kubectl(namespace, context)
     status = ExperimentStatus.model_validate(cluster.get(KIND, name).get("status") or {})
-    return with_secret(cluster, results_url(name, status), status.storage_secret)
+    return with_secret(cluster, results_url(name, status), secret or status.storage_secret)
 
 
 def locate_registry(schedule: str, namespace: str | None, context: str | None) -> Location:

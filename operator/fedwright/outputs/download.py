@@ -55,7 +55,7 @@ def _copy(storage: Storage, out: Path) -> None:
     result, stored = read_result(storage), storage.get(RESULT_FILE)
     if result is None or stored is None:
         raise InputError(
-            f"{storage.url} has no {RESULT_FILE}; it was deleted, or this is another store than the cluster's",
+            f"{storage.url} has no {RESULT_FILE}; check the folder's name, and that this is the cluster's store",
             reason=Reason.FILE_MISSING,
         )
     folder = ResultFolder(out, result)
