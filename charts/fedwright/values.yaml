@@ -100,6 +100,9 @@ operator:
   # Added to what Pod Security `restricted` needs.
   podSecurityContext: {}
 
+# Whether admission gives each pod its user and group, so that the chart must fix none. `auto` is true on OpenShift.
+platformAssignsIds: auto
+
 # The server's and the sites' pods.
 runtime:
   # Replaces <image.registry>/fedwright-runtime:<image.tag>.
@@ -107,7 +110,7 @@ runtime:
   # Secrets in each experiment's own namespace.
   pullSecrets: []
   # Added to what Pod Security `restricted` needs. Any runAsUser works; supplementalGroups opens data that only a
-  # group may read. Where the platform assigns IDs, as OpenShift does, set fsGroup to null.
+  # group may read.
   podSecurityContext:
     fsGroup: 10001
     fsGroupChangePolicy: OnRootMismatch

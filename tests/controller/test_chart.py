@@ -41,6 +41,22 @@ def test_the_operator_understands_its_values(template):
     assert runtime.pod_security_context.get("fsGroup") is None
 
 
+@pytest.mark.usefixtures("template")
+@pytest.mark.parametrize(
+    ("flags", "fixed"),
+    [
+        ([], True),
+        (["--api-versions=security.openshift.io/v1"], False),
+        (["--set=platformAssignsIds=true"], False),
+        (["--api-versions=security.openshift.io/v1", "--set=platformAssignsIds=false"], True),
+    ],
+)
+def test_on_openshift_no_pod_has_a_fixed_user_or_group(flags, fixed):
+    text = run("helm", "template", "fedwright", CHART, "--set=role=hub,hub.address=hub.example.org:443", *flags)
+    deployments = json.dumps(of_kind(text, "Deployment"))
+    assert ("runAsUser" in deployments, 'fsGroup\\"' in deployments) == (fixed, fixed)
+
+
 @pytest.mark.parametrize("value", ["storage.bucket=a", "storage.url=models", "image.registry=https://example.com"])
 def test_a_wrong_value_is_refused(template, value):
     with pytest.raises(CommandError, match="schema"):

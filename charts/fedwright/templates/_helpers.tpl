@@ -36,6 +36,12 @@ imagePullSecrets:
 {{- end }}
 {{- end }}
 
+{{/* Not empty where admission gives each pod its user and group, and refuses fixed ones. */}}
+{{- define "fedwright.platformAssignsIds" -}}
+{{- $setting := toString .Values.platformAssignsIds }}
+{{- if or (eq $setting "true") (and (ne $setting "false") (.Capabilities.APIVersions.Has "security.openshift.io/v1")) }}yes{{ end }}
+{{- end }}
+
 {{/* Takes the root and "operator" or "runtime". */}}
 {{- define "fedwright.image" -}}
 {{- $root := first . -}}

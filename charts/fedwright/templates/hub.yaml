@@ -4,7 +4,11 @@
 {{- end }}
 {{- $name := include "fedwright.name" . }}
 {{- $proxy := .Values.hub.proxy }}
-{{- $security := dict "runAsNonRoot" true "runAsUser" 10001 "seccompProfile" (dict "type" "RuntimeDefault") }}
+{{- $security := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
+{{- if not (include "fedwright.platformAssignsIds" .) }}
+{{- /* The image names its user, and Kubernetes can tell only from a number that it is not root. */}}
+{{- $_ := set $security "runAsUser" 10001 }}
+{{- end }}
 apiVersion: v1
 kind: Service
 metadata:

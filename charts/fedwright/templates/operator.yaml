@@ -1,6 +1,9 @@
 {{- $runtime := deepCopy .Values.runtime }}
 {{- $_ := set $runtime "image" ($runtime.image | default (include "fedwright.image" (list . "runtime"))) }}
 {{- $_ := set $runtime "pullPolicy" .Values.image.pullPolicy }}
+{{- if and (include "fedwright.platformAssignsIds" .) (eq (toString $runtime.podSecurityContext.fsGroup) "10001") }}
+{{- $_ := unset $runtime.podSecurityContext "fsGroup" }}
+{{- end }}
 {{- $config := dict
   "namespace" .Release.Namespace
   "watchNamespace" (include "fedwright.served" .)
