@@ -1118,28 +1118,6 @@ spec:
                       data: {dataset: NAME}, training and shareLocalModel'
                   - rule: '!has(self.data.dataset) || has(self.member)'
                     message: data.dataset names what a member offers; set member, or name the images with data.claimName
-                  - rule: 'has(self.name) ? has(oldSelf.name) && self.name == oldSelf.name : !has(oldSelf.name)'
-                    message: it cannot change once the experiment exists; apply the new spec under another metadata.name
-                    fieldPath: .name
-                  - rule: 'has(self.member) ? has(oldSelf.member) && self.member == oldSelf.member : !has(oldSelf.member)'
-                    message: it cannot change once the experiment exists; apply the new spec under another metadata.name
-                    fieldPath: .member
-                  - rule: 'has(self.data) ? has(oldSelf.data) && self.data == oldSelf.data : !has(oldSelf.data)'
-                    message: it cannot change once the experiment exists; apply the new spec under another metadata.name
-                    fieldPath: .data
-                  - rule: 'has(self.gpus) ? has(oldSelf.gpus) && self.gpus == oldSelf.gpus : !has(oldSelf.gpus)'
-                    message: it cannot change once the experiment exists; apply the new spec under another metadata.name
-                    fieldPath: .gpus
-                  - rule: 'has(self.state) ? has(oldSelf.state) && self.state == oldSelf.state : !has(oldSelf.state)'
-                    message: it cannot change once the experiment exists; apply the new spec under another metadata.name
-                    fieldPath: .state
-                  - rule: 'has(self.training) ? has(oldSelf.training) && self.training == oldSelf.training : !has(oldSelf.training)'
-                    message: it cannot change once the experiment exists; apply the new spec under another metadata.name
-                    fieldPath: .training
-                  - rule: 'has(self.shareLocalModel) ? has(oldSelf.shareLocalModel) && self.shareLocalModel == oldSelf.shareLocalModel
-                      : !has(oldSelf.shareLocalModel)'
-                    message: it cannot change once the experiment exists; apply the new spec under another metadata.name
-                    fieldPath: .shareLocalModel
                 x-kubernetes-validations:
                 - rule: self.all(a, self.exists_one(b, a.name == b.name))
                   message: two sites have the same name; give each its own
@@ -1836,10 +1814,6 @@ spec:
                     type: string
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     maxLength: 253
-                x-kubernetes-validations:
-                - rule: 'has(self.url) ? has(oldSelf.url) && self.url == oldSelf.url : !has(oldSelf.url)'
-                  message: it cannot change once the experiment exists; apply the new spec under another metadata.name
-                  fieldPath: .url
               server:
                 description: Where the server's pod runs.
                 type: object
@@ -2759,37 +2733,6 @@ spec:
               message: fedbn, fedmri, fedmri-exact keep part of the model at each site, so there is no one model to promote;
                 choose another strategy
               fieldPath: .promotion
-            - rule: 'has(self.task) ? has(oldSelf.task) && self.task == oldSelf.task : !has(oldSelf.task)'
-              message: it cannot change once the experiment exists; apply the new spec under another metadata.name
-              fieldPath: .task
-            - rule: 'has(self.sites) ? has(oldSelf.sites) && self.sites.map(each, each.name) == oldSelf.sites.map(each, each.name)
-                : !has(oldSelf.sites)'
-              message: it cannot change once the experiment exists; apply the new spec under another metadata.name
-              fieldPath: .sites
-            - rule: 'has(self.model) ? has(oldSelf.model) && self.model == oldSelf.model : !has(oldSelf.model)'
-              message: it cannot change once the experiment exists; apply the new spec under another metadata.name
-              fieldPath: .model
-            - rule: 'has(self.strategy) ? has(oldSelf.strategy) && self.strategy == oldSelf.strategy : !has(oldSelf.strategy)'
-              message: it cannot change once the experiment exists; apply the new spec under another metadata.name
-              fieldPath: .strategy
-            - rule: 'has(self.training) ? has(oldSelf.training) && self.training == oldSelf.training : !has(oldSelf.training)'
-              message: it cannot change once the experiment exists; apply the new spec under another metadata.name
-              fieldPath: .training
-            - rule: 'has(self.study) ? has(oldSelf.study) && self.study == oldSelf.study : !has(oldSelf.study)'
-              message: it cannot change once the experiment exists; apply the new spec under another metadata.name
-              fieldPath: .study
-            - rule: 'has(self.privacy) ? has(oldSelf.privacy) && self.privacy == oldSelf.privacy : !has(oldSelf.privacy)'
-              message: it cannot change once the experiment exists; apply the new spec under another metadata.name
-              fieldPath: .privacy
-            - rule: 'has(self.startFrom) ? has(oldSelf.startFrom) && self.startFrom == oldSelf.startFrom : !has(oldSelf.startFrom)'
-              message: it cannot change once the experiment exists; apply the new spec under another metadata.name
-              fieldPath: .startFrom
-            - rule: 'has(self.promotion) ? has(oldSelf.promotion) && self.promotion == oldSelf.promotion : !has(oldSelf.promotion)'
-              message: it cannot change once the experiment exists; apply the new spec under another metadata.name
-              fieldPath: .promotion
-            - rule: 'has(self.storage) ? has(oldSelf.storage) && true : !has(oldSelf.storage)'
-              message: it cannot change once the experiment exists; apply the new spec under another metadata.name
-              fieldPath: .storage
           status:
             description: Written by the operator alone.
             type: object
@@ -2817,6 +2760,14 @@ spec:
               observedGeneration:
                 description: The generation of the spec that this status describes.
                 type: integer
+              specDigest:
+                description: Set until a round has been stored. Until then the whole spec can be corrected, which starts it
+                  again.
+                type: string
+              correctedUid:
+                description: After a correction, what stands for `metadata.uid` in the results' folder, at the sites and at
+                  the hospitals.
+                type: string
               attempt:
                 description: How often it has been resumed or retried.
                 type: integer
@@ -3005,3 +2956,59 @@ spec:
                 x-kubernetes-list-type: map
                 x-kubernetes-list-map-keys:
                 - type
+        x-kubernetes-validations:
+        - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || self.spec.?task == oldSelf.spec.?task'
+          message: task cannot change once a round has been stored; apply the new spec under another name
+          fieldPath: .spec.task
+        - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || self.spec.sites.map(each, each.?name) == oldSelf.spec.sites.map(each,
+            each.?name)'
+          message: sites[].name cannot change once a round has been stored; apply the new spec under another name
+          fieldPath: .spec.sites
+        - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || self.spec.sites.map(each, each.?member) == oldSelf.spec.sites.map(each,
+            each.?member)'
+          message: sites[].member cannot change once a round has been stored; apply the new spec under another name
+          fieldPath: .spec.sites
+        - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || self.spec.sites.map(each, each.?data) == oldSelf.spec.sites.map(each,
+            each.?data)'
+          message: sites[].data cannot change once a round has been stored; apply the new spec under another name
+          fieldPath: .spec.sites
+        - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || self.spec.sites.map(each, each.?gpus) == oldSelf.spec.sites.map(each,
+            each.?gpus)'
+          message: sites[].gpus cannot change once a round has been stored; apply the new spec under another name
+          fieldPath: .spec.sites
+        - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || self.spec.sites.map(each, each.?state) == oldSelf.spec.sites.map(each,
+            each.?state)'
+          message: sites[].state cannot change once a round has been stored; apply the new spec under another name
+          fieldPath: .spec.sites
+        - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || self.spec.sites.map(each, each.?training) == oldSelf.spec.sites.map(each,
+            each.?training)'
+          message: sites[].training cannot change once a round has been stored; apply the new spec under another name
+          fieldPath: .spec.sites
+        - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || self.spec.sites.map(each, each.?shareLocalModel)
+            == oldSelf.spec.sites.map(each, each.?shareLocalModel)'
+          message: sites[].shareLocalModel cannot change once a round has been stored; apply the new spec under another name
+          fieldPath: .spec.sites
+        - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || self.spec.?model == oldSelf.spec.?model'
+          message: model cannot change once a round has been stored; apply the new spec under another name
+          fieldPath: .spec.model
+        - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || self.spec.?strategy == oldSelf.spec.?strategy'
+          message: strategy cannot change once a round has been stored; apply the new spec under another name
+          fieldPath: .spec.strategy
+        - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || self.spec.?training == oldSelf.spec.?training'
+          message: training cannot change once a round has been stored; apply the new spec under another name
+          fieldPath: .spec.training
+        - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || self.spec.?study == oldSelf.spec.?study'
+          message: study cannot change once a round has been stored; apply the new spec under another name
+          fieldPath: .spec.study
+        - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || self.spec.?privacy == oldSelf.spec.?privacy'
+          message: privacy cannot change once a round has been stored; apply the new spec under another name
+          fieldPath: .spec.privacy
+        - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || self.spec.?startFrom == oldSelf.spec.?startFrom'
+          message: startFrom cannot change once a round has been stored; apply the new spec under another name
+          fieldPath: .spec.startFrom
+        - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || self.spec.?promotion == oldSelf.spec.?promotion'
+          message: promotion cannot change once a round has been stored; apply the new spec under another name
+          fieldPath: .spec.promotion
+        - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || self.spec.?storage.?url == oldSelf.spec.?storage.?url'
+          message: storage.url cannot change once a round has been stored; apply the new spec under another name
+          fieldPath: .spec.storage.url

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from pydantic import Field
 
@@ -7,8 +9,12 @@ from fedwright.api.experiment import ExperimentSpec
 from tests.support.cluster import ROOT
 
 
+def resource_schema():
+    return crd.definition(crd.EXPERIMENT)["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+
+
 def spec_schema():
-    return crd.definition(crd.EXPERIMENT)["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]["spec"]
+    return resource_schema()["properties"]["spec"]
 
 
 def fields(schema, path="spec"):
@@ -17,8 +23,9 @@ def fields(schema, path="spec"):
         yield from fields(child.get("items", child), f"{path}.{name}")
 
 
-def frozen(schema):
-    return {each["fieldPath"][1:] for each in schema["x-kubernetes-validations"] if "oldSelf" in each["rule"]}
+def frozen(below=""):
+    paths = (each["message"].split()[0] for each in resource_schema()["x-kubernetes-validations"])
+    return {re.match(r"\w+", path.removeprefix(below))[0] for path in paths if path.startswith(below)}
 
 
 def test_generated_files_are_up_to_date():
@@ -41,18 +48,18 @@ def test_every_field_is_described_and_none_is_defaulted():
 def test_only_where_and_when_it_trains_can_change():
     spec = spec_schema()
     site, storage = spec["properties"]["sites"]["items"], spec["properties"]["storage"]
-    assert spec["properties"].keys() - frozen(spec) == {
+    assert spec["properties"].keys() - frozen() == {
         "server",
         "suspend",
         "deadlines",
         "minSites",
         "ttlSecondsAfterFinished",
     }
-    assert site["properties"].keys() - frozen(site) == {
+    assert site["properties"].keys() - frozen("sites[].") == {
         *("nodeSelector", "tolerations", "resources", "affinity", "topologySpreadConstraints", "labels", "annotations"),
         *("priorityClassName", "runtimeClassName", "schedulerName", "imagePullSecrets"),
     }
-    assert storage["properties"].keys() - frozen(storage) == {"secretName"}
+    assert storage["properties"].keys() - frozen("storage.") == {"secretName"}
 
 
 def test_a_new_field_is_in_the_schema_and_immutable(monkeypatch):
@@ -62,7 +69,7 @@ def test_a_new_field_is_in_the_schema_and_immutable(monkeypatch):
     monkeypatch.setattr(crd, "ExperimentSpec", Extended)
     spec = spec_schema()
     assert spec["properties"]["noiseScale"] == {"type": "number", "minimum": 0, "exclusiveMinimum": True}
-    assert "noiseScale" in frozen(spec)
+    assert "noiseScale" in frozen()
 
 
 def test_a_union_that_a_crd_cannot_hold_is_an_error():

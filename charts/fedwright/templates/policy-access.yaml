@@ -40,6 +40,7 @@ spec:
         variables.spec.?storage.?secretName.hasValue() ? string(variables.spec.storage.secretName)
         : variables.namedAccount != '' ? ''
         : !variables.isSchedule && oldObject != null && dyn(oldObject).?status.?results.hasValue()
+        && !has(dyn(oldObject).status.specDigest)
         ? string(dyn(oldObject).status.?storageSecret.orValue('')) : '{{ .Values.storage.secretName }}'
     - name: account
       expression: "variables.namedAccount == '' && variables.secret == '' ? 'default' : variables.namedAccount"

@@ -2,29 +2,17 @@
 
 import json
 import re
+from collections.abc import Iterator
 
 from pydantic import BaseModel
 
 from fedwright.api.base import GROUP, VERSION
-from fedwright.api.experiment import KIND, ExperimentSpec
+from fedwright.api.experiment import KIND, MUTABLE, ExperimentSpec
 from fedwright.api.kind import AGE, Kind, Schema, column, validate
-from fedwright.api.placement import Placement
 from fedwright.api.rule import Rule, every
 from fedwright.api.rules import RULES
 from fedwright.api.rules_data import QUANTITY_PATTERN
 from fedwright.api.status import ExperimentStatus
-
-_PLACEMENT = [*Placement.model_json_schema()["properties"]]
-MUTABLE = (
-    "suspend",
-    "deadlines",
-    "minSites",
-    "server",
-    "storage.secretName",
-    "ttlSecondsAfterFinished",
-    *(f"sites[].{f}" for f in _PLACEMENT),
-)
-"""The only parts of a spec that may change once it exists. They say where and when it trains, and not what."""
 
 _KEPT = ("type", "enum", "pattern", "required", "minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems")
 # `x-kubernetes-int-or-string` would refuse `cpu: 0.5`, so this takes any type and then rules out the wrong ones.
@@ -112,23 +100,27 @@ def _add_rule(spec: Schema, rule: Rule, cel: str, path: str) -> None:
     validate(spec, **validation)
 
 
-def _freeze(schema: Schema, prefix: str = "") -> None:
-    """Refuse changes to every field that is not in `MUTABLE`, so that a new field is immutable until it is listed."""
-    message = "it cannot change once the experiment exists; apply the new spec under another metadata.name"
+def _fixed_fields(schema: Schema, prefix: str = "") -> Iterator[str]:
+    """Every field that is not in `MUTABLE`, so that a new field is fixed until it is listed."""
     for name, child in schema["properties"].items():
         path = prefix + name + ("[]" if child.get("type") == "array" else "")
-        if prefix + name in MUTABLE:
-            continue
-        new, old = f"self.{name}", f"oldSelf.{name}"
-        same = f"{new} == {old}"
         if any(mutable.startswith(f"{path}.") for mutable in MUTABLE):
-            same = "true"
-            if "items" in child:
-                child |= {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]}
-                same = f"{new}.map(each, each.name) == {old}.map(each, each.name)"
-            _freeze(child.get("items", child), f"{path}.")
-        rule = f"has({new}) ? has({old}) && {same} : !has({old})"
-        validate(schema, rule=rule, message=message, fieldPath=f".{name}")
+            yield from _fixed_fields(child.get("items", child), f"{path}.")
+        elif prefix + name not in MUTABLE:
+            yield prefix + name
+
+
+def _freeze(resource: Schema) -> None:
+    """The rules are the whole resource's, since only there can CEL read the status."""
+    for path in _fixed_fields(resource["properties"]["spec"]):
+        outer, _, inner = path.partition("[].")
+        value = f"spec.{outer}.map(each, each.?{inner})" if inner else "spec.?" + path.replace(".", ".?")
+        validate(
+            resource,
+            rule=f"!has(oldSelf.status) || has(oldSelf.status.specDigest) || self.{value} == oldSelf.{value}",
+            message=f"{path} cannot change once a round has been stored; apply the new spec under another name",
+            fieldPath=f".spec.{outer}",
+        )
 
 
 def experiment_spec_schema() -> Schema:
@@ -143,7 +135,7 @@ def experiment_spec_schema() -> Schema:
 
 def _refine_experiment(spec: Schema) -> Schema:
     spec = experiment_spec_schema()
-    _freeze(spec)
+    spec["properties"]["sites"] |= {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]}
     return spec
 
 
@@ -168,6 +160,8 @@ def definition(kind: Kind) -> Schema:
         "required": ["spec"],
         "properties": {"spec": spec, "status": status},
     }
+    if kind is EXPERIMENT:
+        _freeze(schema)
     version = {
         "name": VERSION,
         "served": True,

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from fedwright.api.base import Document, ObjectName
-from fedwright.api.placement import ServerPlacement
+from fedwright.api.placement import Placement, ServerPlacement
 from fedwright.api.privacy import Privacy
 from fedwright.api.promotion import Promotion
 from fedwright.api.sites import Site
@@ -15,6 +15,16 @@ from fedwright.api.training import Model, Strategy, Training
 
 KIND = "FederatedExperiment"
 PLURAL = "federatedexperiments"
+MUTABLE = (
+    "suspend",
+    "deadlines",
+    "minSites",
+    "server",
+    "storage.secretName",
+    "ttlSecondsAfterFinished",
+    *(f"sites[].{field.alias}" for field in Placement.model_fields.values()),
+)
+"""The only parts of a spec that may change once a round is stored. They say where and when it trains, and not what."""
 
 
 class Storage(Document):

@@ -7,8 +7,8 @@ from pydantic import BaseModel
 
 from fedwright.api.base import API_VERSION
 from fedwright.api.catalog import MODELS, STRATEGIES
-from fedwright.api.crd import MUTABLE, structural
-from fedwright.api.experiment import KIND, ExperimentSpec
+from fedwright.api.crd import structural
+from fedwright.api.experiment import KIND, MUTABLE, ExperimentSpec
 from fedwright.api.kind import Schema
 from fedwright.api.kinds import KINDS
 from fedwright.api.rules import RULES
@@ -109,7 +109,7 @@ def reference_page() -> str:
     parts = [
         f"# {KIND} reference",
         f"`apiVersion: {API_VERSION}`, `kind: {KIND}`. Unknown fields are errors."
-        f" Once an experiment exists in a cluster, only these can change: {_code(MUTABLE)}.",
+        f" Once an experiment in a cluster has stored a round, only these can change: {_code(MUTABLE)}.",
         *_spec(),
         "## Strategies",
         _table(("Name", "What it does", "Settings (default)"), _strategies()),

@@ -132,6 +132,10 @@ class ExperimentStatus(Stored):
     """What is wrong, and the fix."""
     observed_generation: int = 0
     """The generation of the spec that this status describes."""
+    spec_digest: str | None = None
+    """Set until a round has been stored. Until then the whole spec can be corrected, which starts it again."""
+    corrected_uid: str | None = None
+    """After a correction, what stands for `metadata.uid` in the results' folder, at the sites and at the hospitals."""
     attempt: int = 0
     """How often it has been resumed or retried."""
     approved: bool | None = None

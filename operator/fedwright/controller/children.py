@@ -30,7 +30,7 @@ from fedwright.transport.certificates import Credentials, Identity, issue, renew
 def route(owner: Owner) -> Object:
     """The Service by which the hub's proxy finds a server. Its configuration in the chart has the same name."""
     service = server_service(owner)
-    return service | {"metadata": service["metadata"] | {"name": f"fedwright-{owner.uid}"}}
+    return service | {"metadata": service["metadata"] | {"name": f"fedwright-{owner.training_uid}"}}
 
 
 @dataclass
@@ -51,7 +51,7 @@ class Children:
         family, owner, spec, storage = self.family, self.owner, self.spec, status.storage_secret
         launch = server_launch(owner, spec, status.results, storage)
         launch = launch.model_copy(update={"members": members}) if members else launch
-        identity = Identity(owner.uid, "server", namespace=owner.namespace if members else None)
+        identity = Identity(owner.training_uid, "server", namespace=owner.namespace if members else None)
         settings = bool(storage), spec.min_sites, spec.deadlines.model_dump(exclude_defaults=True), members
         try:
             secret = family.secret(None, self._variant(*settings), lambda: self._files(launch, identity))
@@ -69,10 +69,10 @@ class Children:
         owner = self.owner
 
         def files() -> dict[str, str]:
-            launch = site_launch(owner.name, owner.uid, self.spec, site, server_address(owner))
-            return self._files(launch, Identity(owner.uid, "site", site.name))
+            launch = site_launch(owner.name, owner.training_uid, self.spec, site, server_address(owner))
+            return self._files(launch, Identity(owner.training_uid, "site", site.name))
 
-        return self.family.run(site, self.runtime, owner.uid, self._variant(), files)
+        return self.family.run(site, self.runtime, owner.training_uid, self._variant(), files)
 
     def _variant(self, *settings: object) -> str:
         """It changes twice in a certificate's lifetime, which gives each pod a new one."""

@@ -48,6 +48,11 @@ def is_leaving(obj: Object) -> bool:
     return bool(dig(obj, "metadata", "deletionTimestamp"))
 
 
+def training_uid(experiment: Object) -> str:
+    """The UID by which the server, the sites and the hospitals know an experiment. Correcting its spec changes it."""
+    return str(dig(experiment, "status", "correctedUid") or experiment["metadata"]["uid"])
+
+
 def version(obj: Object) -> int:
     return int(obj["metadata"]["resourceVersion"])
 
@@ -75,12 +80,16 @@ class Owner:
     uid: str
     own_labels: dict[str, str] = field(default_factory=dict, compare=False)
     own_annotations: dict[str, str] = field(default_factory=dict, compare=False)
+    training_uid: str = ""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "training_uid", self.training_uid or self.uid)
 
     @classmethod
     def of(cls, obj: Object) -> Self:
         metadata = obj["metadata"]
         identity = obj["apiVersion"], obj["kind"], metadata.get("namespace", ""), metadata["name"], metadata["uid"]
-        return cls(*identity, metadata.get("labels") or {}, metadata.get("annotations") or {})
+        return cls(*identity, metadata.get("labels") or {}, metadata.get("annotations") or {}, training_uid(obj))
 
     @property
     def reference(self) -> Object:

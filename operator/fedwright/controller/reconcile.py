@@ -13,6 +13,7 @@ from fedwright.api.status import ExperimentStatus, Reason
 from fedwright.controller.children import Children
 from fedwright.controller.config import Config
 from fedwright.controller.converge import Converger
+from fedwright.controller.correction import is_corrected, restarted, spec_digest
 from fedwright.controller.diagnose import SERVER, container
 from fedwright.controller.events import Event, emit
 from fedwright.controller.family import Family
@@ -68,18 +69,23 @@ class Reconciler:
             return None
         old = ExperimentStatus.model_validate(self._experiment.get("status", {}))
         now = datetime.now(UTC)
+        corrected = is_corrected(self._experiment)
         if old.phase == "Succeeded" or (old.phase == "Failed" and old.observed_generation == self._generation):
             self._write(old, old.model_copy(update={"observed_generation": self._generation}), [])
             return self._clear(old, cached, now)
         suspend = bool(self._experiment["spec"].get("suspend"))
         # Any change retries a failed experiment, so `suspend` works however briefly it was set.
-        if old.phase == "Failed" or (old.phase == "Suspended" and not suspend):
+        if corrected or old.phase == "Failed" or (old.phase == "Suspended" and not suspend):
             if any(not is_leaving(child) for child in cached if child["kind"] == "Pod" or self._owns(child)):
                 return self._clear(old, cached, now)  # a failed server or Job would fail it again
-            pinned = old.model_copy(update={"attempt": old.attempt + (not suspend)})
-            seen, delay = self._rest([site.name for site in old.sites], suspend, cached), None
+            retried = old.model_copy(update={"attempt": old.attempt + (not suspend)})
+            pinned = restarted(self._experiment, old) if corrected else retried
+            sites = [site["name"] for site in self._experiment["spec"]["sites"]]
+            seen, delay = self._rest(sites, suspend, cached), None
         else:
             pinned, seen, delay = self._advance(old, cached, now)
+        if not old.observed_generation:
+            pinned = pinned.model_copy(update={"spec_digest": spec_digest(self._experiment)})
         new = next_status(pinned, seen, self._generation, now)
         self._write(old, new, [*announce(old, new)])
         return delay
@@ -147,7 +153,7 @@ class Reconciler:
             self._silent_since = self._progress = None
             waiting = [views.get(site.name) or SiteView(site.name) for site in spec.sites]
             seen = Observation(sites=waiting, phase="AwaitingApproval", approved=False)
-            return with_progress(seen, None, spec, owner.uid), _RECHECK_SECONDS
+            return with_progress(seen, None, spec, owner.training_uid), _RECHECK_SECONDS
         runtime = self._config.runtime.model_copy(update={"image": status.image})
         created = datetime.fromisoformat(self._experiment["metadata"]["creationTimestamp"])
         children = Children(family, self._authority, runtime, owner, spec, created, now)
@@ -169,12 +175,12 @@ class Reconciler:
         elif self._silent_since:  # a busy server may miss a call, and its sites are no less connected for that
             progress = self._progress
         self._progress = progress
-        seen = with_progress(Observation(problem, sites, approved=approved), progress, spec, self._owner.uid)
+        seen = with_progress(Observation(problem, sites, approved=approved), progress, spec, owner.training_uid)
         return seen, _POLL_SECONDS if children.address else _RECHECK_SECONDS if family.unsettled or remote else None
 
     def _ask(self, address: str, gone: Iterable[str]) -> Progress | None:
-        credentials = issue(self._authority, Identity(self._owner.uid, "operator"))
-        with closing(Control(address, self._owner.uid, credentials)) as control:
+        uid = self._owner.training_uid
+        with closing(Control(address, uid, issue(self._authority, Identity(uid, "operator")))) as control:
             progress = control.progress(timeout=4.0)
             for site in gone if progress else ():  # each time, since the server may be a new one
                 control.drop(site)

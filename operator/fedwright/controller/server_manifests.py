@@ -25,7 +25,7 @@ def server_address(owner: Owner) -> str:
 def server_launch(owner: Owner, spec: ExperimentSpec, results: str, storage_secret: str | None) -> ServerLaunch:
     return ServerLaunch(
         name=owner.name,
-        uid=owner.uid,
+        uid=owner.training_uid,
         spec=spec,
         address=f"[::]:{PORT}",
         certificates=LAUNCH_FOLDER,

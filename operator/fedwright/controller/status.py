@@ -28,7 +28,8 @@ _MESSAGES: dict[Phase, str] = {
     "Storing": "The server is storing the results.",
     "Suspended": "It goes on from its last finished round once spec.suspend is false.",
 }
-_RETRY = "To retry from the last finished round once that is fixed, set spec.suspend to true and then to false."
+_RETRY = "To retry once the cause is fixed, set spec.suspend to true and then to false."
+_CORRECT = "A corrected spec starts it again by itself."
 _NEED_A_NEW_SPEC = (
     Reason.INVALID_SPEC,
     SiteCode.DIVERGED,
@@ -62,7 +63,7 @@ def pin(status: ExperimentStatus, owner: Owner, spec: ExperimentSpec, config: Co
     url = spec.storage.url if spec.storage else config.storage.url
     default = status.storage_secret if status.results else config.storage.secret_name or None
     update = {
-        "results": status.results or (f"{url.rstrip('/')}/{owner.name}-{owner.uid}" if url else None),
+        "results": status.results or (f"{url.rstrip('/')}/{owner.name}-{owner.training_uid}" if url else None),
         "storage_secret": (spec.storage and spec.storage.secret_name)
         or (None if spec.server.service_account_name else default),
         "image": status.image if status.start_time else config.runtime.image,
@@ -137,13 +138,19 @@ def next_status(old: ExperimentStatus, seen: Observation, generation: int, now: 
     message = problem.message if problem else None
     if problem and not problem.final and len(problems) > 1:
         message = f"{message} ({len(problems) - 1} more in status.sites)"
-    if problem and problem.final and problem.reason not in _NEED_A_NEW_SPEC:
-        message = f"{problem.message.rstrip('.')}. {_RETRY}"
+    is_stored = bool(progress and (progress.round or progress.run > 1)) or phase == "Succeeded"
+    digest = None if is_stored else old.spec_digest
+    if problem and problem.final:
+        steps = [_CORRECT] if digest else []
+        if problem.reason not in _NEED_A_NEW_SPEC:
+            steps.append(_RETRY)
+        message = " ".join([f"{problem.message.rstrip('.')}.", *steps]) if steps else message
     update: dict[str, object] = {
         "phase": phase,
         "reason": problem and problem.reason,
         "message": message,
         "observed_generation": generation,
+        "spec_digest": digest,
         "sites": [_site(site, phase) for site in seen.sites] or old.sites,
     }
     if seen.approved is not None or (seen.phase and old.approved):

@@ -66,9 +66,10 @@ def test_the_schema_refuses(lab, changes, says):
     assert says in refusal(lab.cluster, changed(changes))
 
 
-def test_only_where_and_when_it_trains_can_change(lab, start):
-    start("fixed", PARKED)
-    for changes in [
+def test_once_a_round_is_stored_only_where_and_when_it_trains_can_change(lab, release, start):
+    experiment = start("fixed", PARKED)
+    experiment.until(lambda: experiment.status().get("specDigest"))
+    corrections = [
         {"training.rounds": 3},
         {"task.classes": ["amd", "normal"]},
         {"model.name": "vit"},
@@ -79,7 +80,13 @@ def test_only_where_and_when_it_trains_can_change(lab, start):
         {"sites.1.state.claimName": "other"},
         {"storage.url": "s3://other"},
         {"storage": None},
-    ]:
+    ]
+    for changes in corrections:
+        assert refusal(lab.cluster, changed(changes, PARKED), "fixed") == "", changes
+    operator = lab.cluster.acting_as(f"system:serviceaccount:{release.cluster.namespace}:fedwright")
+    stored = json.dumps({"status": {"specDigest": None}})  # as the first round leaves it
+    operator.kubectl("patch", "fexp", "fixed", "--subresource=status", "--type=merge", "-p", stored)
+    for changes in corrections:
         assert "cannot change" in refusal(lab.cluster, changed(changes, PARKED), "fixed"), changes
     moved = {
         "server": None,

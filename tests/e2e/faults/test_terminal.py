@@ -4,6 +4,7 @@ import socket
 
 import pytest
 
+from tests.support.cluster import CommandError
 from tests.support.cluster_lab import NOWHERE, light
 
 pytestmark = pytest.mark.e2e
@@ -79,3 +80,16 @@ def test_a_site_that_cannot_write_is_retried_from_the_last_round_once_it_can(lab
     status = experiment.status()
     assert min(rounds) == failed["round"]
     assert (status["phase"], status.get("reason"), status.get("completionTime")) == ("Training", None, None)
+
+
+def test_a_wrong_bucket_and_then_a_wrong_path_are_corrected_in_place(lab, start):
+    lost = {"name": "north", "data": lab.claim("empty") | {"path": "typo", "oneImagePerPatient": True}}
+    experiment = start("corrected", light(lost, storage={"url": "s3://modles/x", "secretName": "s3"}))
+    assert "A corrected spec starts it again" in experiment.problem("BucketMissing", seconds=240)
+    experiment.change(storage={"url": "s3://models/x"})
+    assert experiment.outcome(240)["reason"] == "DataMissing"
+    experiment.change(sites=light("north")["sites"])
+    status = experiment.succeeds(240)
+    assert status["results"] == f"s3://models/x/corrected-{status['correctedUid']}" and "specDigest" not in status
+    with pytest.raises(CommandError, match="cannot change"):
+        experiment.change(training={"rounds": 2})

@@ -15,7 +15,7 @@ from fedwright.controller.controllers import Context
 from fedwright.controller.kube import ApiError
 from fedwright.controller.members.offers import offer_to, offers_to
 from fedwright.controller.members.roster import Contact, Roster, key_of
-from fedwright.controller.objects import Object, dig, digest, timestamp
+from fedwright.controller.objects import Object, dig, digest, timestamp, training_uid
 from fedwright.errors import FedwrightError
 from fedwright.transport import desk
 from fedwright.transport.certificates import (
@@ -92,11 +92,13 @@ class Desk:
             self._roster.record(member, Contact(now, caller.release, caller.mismatch))
             raise FedwrightError(caller.mismatch, reason=MISMATCH)
         poll = Poll.model_validate_json(body)
-        offers = offers_to(member, self._cache.resources(KIND), now)
+        experiments = {training_uid(obj): obj for obj in self._cache.resources(KIND)}
+        offers = offers_to(member, experiments.values(), now)
         asked = {offer.ask.uid for offer in offers}
         reports = None if poll.reports is None else {each.uid: each for each in poll.reports if each.uid in asked}
         for uid in self._roster.record(member, Contact(now, caller.release, None, sorted({*poll.datasets}), reports)):
-            self._cache.wake(uid)
+            if uid in experiments:
+                self._cache.wake(experiments[uid]["metadata"]["uid"])
         version = digest([offer.model_dump() for offer in offers], length=32)
         is_old = is_due(caller.certificate)
         return Offers(
@@ -109,7 +111,7 @@ class Desk:
 
     def _sign(self, body: bytes, caller: Caller) -> Signed:
         member, request = self._member(caller), Sign.model_validate_json(body)
-        experiment = next((obj for obj in self._cache.resources(KIND) if obj["metadata"]["uid"] == request.uid), None)
+        experiment = next((obj for obj in self._cache.resources(KIND) if training_uid(obj) == request.uid), None)
         offer = offer_to(member, experiment, datetime.now(UTC)) if experiment else None
         if not offer or offer.stage != "Running":
             raise _refusal("no running experiment of that UID names this member")

@@ -7,8 +7,9 @@ from datetime import datetime, timedelta
 from fedwright.api.desk import MAX_OFFERS, Offer
 from fedwright.api.request import ELSEWHERE, HUB_FIELDS, Ask
 from fedwright.api.rules_members import SHARED_FIELDS
+from fedwright.controller.correction import is_corrected
 from fedwright.controller.members.roster import is_granted
-from fedwright.controller.objects import Object, dig, is_leaving, timestamp
+from fedwright.controller.objects import Object, dig, is_leaving, timestamp, training_uid
 
 _NEWS = timedelta(hours=1)
 """How long an outcome is offered, for a member that was away."""
@@ -28,7 +29,7 @@ def ask_of(experiment: Object, site: str) -> Ask:
     return Ask(
         namespace=metadata["namespace"],
         experiment=metadata["name"],
-        uid=metadata["uid"],
+        uid=training_uid(experiment),
         schedule=schedule.get("name"),
         schedule_uid=schedule.get("uid"),
         site=site,
@@ -42,7 +43,9 @@ def offer_to(member: Object, experiment: Object, now: datetime) -> Offer | None:
     if not site or not is_granted(member, experiment["metadata"]["namespace"]) or is_leaving(experiment):
         return None
     # `results` is set once the spec has passed every rule.
-    if not status.get("results") or status.get("completionTime", timestamp(now)) < timestamp(now - _NEWS):
+    if not status.get("results") or is_corrected(experiment):
+        return None
+    if status.get("completionTime", timestamp(now)) < timestamp(now - _NEWS):
         return None
     is_dropped = any((each["name"], each["state"]) == (site, "Dropped") for each in status.get("sites", []))
     if is_dropped or status["phase"] == "Failed":

@@ -11,7 +11,7 @@ from fedwright.api.status import ExperimentStatus, Reason, SiteState
 from fedwright.controller.diagnose import Problem, site_failure, site_subject
 from fedwright.controller.members.offers import ask_of
 from fedwright.controller.members.roster import Roster, is_granted, key_of
-from fedwright.controller.objects import Object
+from fedwright.controller.objects import Object, training_uid
 from fedwright.controller.observe import SiteView
 from fedwright.errors import SiteCode
 
@@ -58,7 +58,7 @@ def enrolment_of(site: Site, namespace: str, roster: Roster) -> str:
 
 def member_view(site: Site, experiment: Object, status: ExperimentStatus, roster: Roster, now: datetime) -> SiteView:
     subject, member = site_subject(site.name), roster.member(site.member or "")
-    namespace, uid = experiment["metadata"]["namespace"], experiment["metadata"]["uid"]
+    namespace, uid = experiment["metadata"]["namespace"], training_uid(experiment)
     old = next((each for each in status.sites if each.name == site.name), None)
     if not member or not enrolment_of(site, namespace, roster):
         # One message for all causes, so that a namespace learns nothing of members that it has not been granted.

@@ -1,0 +1,41 @@
+"""Correcting a spec before any round is stored. Pure functions.
+
+A corrected experiment starts again under a new UID. So nothing that was trained, stored or approved under the old spec
+is taken for its own.
+"""
+
+import uuid
+from typing import Any
+
+from fedwright.api.experiment import MUTABLE
+from fedwright.api.status import ExperimentStatus
+from fedwright.controller.objects import Object, dig, digest
+
+
+def spec_digest(experiment: Object) -> str:
+    """Of what is trained, as its author wrote it."""
+    return digest(_without_mutable(experiment["spec"], ""))
+
+
+def is_corrected(experiment: Object) -> bool:
+    """Whether its status is still that of an earlier spec."""
+    return dig(experiment, "status", "specDigest") not in (None, spec_digest(experiment))
+
+
+def restarted(experiment: Object, old: ExperimentStatus) -> ExperimentStatus:
+    metadata = experiment["metadata"]
+    return ExperimentStatus(
+        spec_digest=spec_digest(experiment),
+        corrected_uid=str(uuid.uuid5(uuid.NAMESPACE_URL, f"{metadata['uid']}/{metadata['generation']}")),
+        attempt=old.attempt + 1,
+        conditions=old.conditions,
+    )
+
+
+def _without_mutable(node: Any, prefix: str) -> Any:
+    if isinstance(node, list):
+        return [_without_mutable(item, prefix.removesuffix(".") + "[].") for item in node]
+    if isinstance(node, dict):
+        kept = (key for key in node if prefix + key not in MUTABLE)
+        return {key: _without_mutable(node[key], f"{prefix}{key}.") for key in kept}
+    return node
