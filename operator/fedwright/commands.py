@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
     from fedwright.api.progress import Progress
+    from fedwright.devices import DeviceChoice
     from fedwright.draft.spec import Draft
     from fedwright.inference.export import Exported
     from fedwright.inference.predict import Prediction, Predictor
@@ -37,11 +38,17 @@ def check(
     return check(Path(file), _optional(out), site, on_site)
 
 
-def run(file: StrPath, out: StrPath, *, on_progress: Callable[["Progress"], None] = lambda _: None) -> "Finished":
+def run(
+    file: StrPath,
+    out: StrPath,
+    *,
+    on_progress: Callable[["Progress"], None] = lambda _: None,
+    device: "DeviceChoice" = "auto",
+) -> "Finished":
     """Run an experiment on this machine, or resume it if `out` holds part of it."""
     from fedwright.local.launcher import run
 
-    return run(Path(file), Path(out), on_progress)
+    return run(Path(file), Path(out), on_progress, device)
 
 
 def load(model: StrPath) -> "Predictor":

@@ -3,9 +3,9 @@
 import gc
 import logging
 import warnings
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, get_args
 
-from fedwright.errors import FedwrightError, SiteCode
+from fedwright.errors import FedwrightError, InputError, SiteCode
 
 if TYPE_CHECKING:
     import torch
@@ -25,10 +25,16 @@ class NoGpuError(FedwrightError):
         self.cause = cause
 
 
+def require_choice(wanted: str) -> None:
+    if wanted not in get_args(DeviceChoice):
+        raise InputError(f"device: {wanted!r} is not auto, cpu or cuda; CUDA_VISIBLE_DEVICES chooses among GPUs")
+
+
 def choose_device(wanted: DeviceChoice, index: int = 0) -> "torch.device":
     """The device to compute on. Under `auto`, a GPU that torch cannot use gives the CPU and a logged warning."""
     import torch
 
+    require_choice(wanted)
     if wanted == "cpu":
         return torch.device("cpu")
     try:

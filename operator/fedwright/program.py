@@ -22,6 +22,7 @@ def start(kind: type[_Launch]) -> _Launch:
     # Libraries size their thread pools on import, from the machine's cores rather than the container's quota.
     os.environ.setdefault("OMP_NUM_THREADS", str(machine.usable_cpus()))
     os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
+    os.environ.setdefault("TORCH_DISABLE_NATIVE_JIT", "1")  # those kernels need a C compiler
     launch = kind.model_validate_json(Path(sys.argv[1]).read_bytes())
     _start_log(launch)
     machine.end_with(launch.parent)

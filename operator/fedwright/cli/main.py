@@ -1,6 +1,7 @@
 """The commands and their options. Each imports its work only when it runs, so that `--help` is instant."""
 
 import io
+import logging
 import os
 import shlex
 import signal
@@ -13,7 +14,7 @@ import typer.core
 
 from fedwright import __version__, commands
 from fedwright.cli import audit, consortium, promote, schedule, watch
-from fedwright.cli.options import AsJson, Endpoint, KubeContext, Namespace
+from fedwright.cli.options import AsJson, Device, Endpoint, KubeContext, Namespace
 from fedwright.errors import EXIT_BAD_INPUT, EXIT_FAILED, FedwrightError
 
 typer.core.HAS_RICH = False  # or else typer escapes "[required]" for rich, even in plain help
@@ -37,9 +38,12 @@ def _root(
 
 
 @app.command()
-def demo(out: Annotated[Path, typer.Option(metavar="DIR", help="The output folder.")] = Path("fedwright-demo")) -> None:
+def demo(
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The output folder.")] = Path("fedwright-demo"),
+    device: Device = "auto",
+) -> None:
     """Train on synthetic scans, and write a report."""
-    run(Path(__file__).with_name("quickstart.yaml"), out)
+    run(Path(__file__).with_name("quickstart.yaml"), out, device)
 
 
 @app.command()
@@ -77,12 +81,14 @@ def check(
 
 @app.command()
 def run(
-    file: SpecFile, out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for results and state.")]
+    file: SpecFile,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for results and state.")],
+    device: Device = "auto",
 ) -> None:
     """Run an experiment on this machine, or resume it."""
     from fedwright.cli.run import run_command
 
-    run_command(file, out)
+    run_command(file, out, device)
 
 
 @app.command()
@@ -160,6 +166,9 @@ def _use_utf8() -> None:
 def main() -> None:
     _use_utf8()
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    device_warnings = logging.StreamHandler()
+    device_warnings.setFormatter(logging.Formatter("warning: %(message)s"))
+    logging.getLogger("fedwright.devices").addHandler(device_warnings)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):  # CSV, YAML and JSON are UTF-8 whatever the locale
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")

@@ -7,11 +7,12 @@ from pathlib import Path
 import typer
 
 from fedwright.api.load import load_experiment
+from fedwright.devices import DeviceChoice
 
 _EXIT_INTERRUPTED = 130
 
 
-def run_command(file: Path, out: Path) -> None:
+def run_command(file: Path, out: Path, device: DeviceChoice) -> None:
     load_experiment(file)  # a wrong spec is refused before the slower imports
 
     from fedwright.cli.progress import LiveProgress
@@ -19,9 +20,10 @@ def run_command(file: Path, out: Path) -> None:
 
     try:
         with LiveProgress() as live:
-            finished = run(file, out, live.show)
+            finished = run(file, out, live.show, device)
     except KeyboardInterrupt:
-        again = shlex.join(["fedwright", "run", str(file), "--out", str(out)])
+        chosen = [] if device == "auto" else ["--device", device]
+        again = shlex.join(["fedwright", "run", str(file), "--out", str(out), *chosen])
         print(f"Stopped. To go on from the last finished round, run: {again}", file=sys.stderr)
         raise typer.Exit(_EXIT_INTERRUPTED) from None
 

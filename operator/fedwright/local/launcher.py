@@ -15,6 +15,7 @@ from fedwright.api.load import Experiment, load_experiment
 from fedwright.api.plan import POOLED, needs_pooling
 from fedwright.api.progress import Failure, Progress
 from fedwright.api.promotion import Verdict
+from fedwright.devices import DeviceChoice, require_choice
 from fedwright.errors import FedwrightError, InputError, SiteCode, SiteError
 from fedwright.local.folder import OutputFolder, claim
 from fedwright.local.process import Process
@@ -44,11 +45,17 @@ class Finished:
     """The sites' lists of files that were left out."""
 
 
-def run(file: Path, out: Path, on_progress: Callable[[Progress], None] = lambda progress: None) -> Finished:
+def run(
+    file: Path,
+    out: Path,
+    on_progress: Callable[[Progress], None] = lambda progress: None,
+    device: DeviceChoice = "auto",
+) -> Finished:
     """Run the experiment in `file`, or resume it if `out` holds part of it."""
+    require_choice(device)
     experiment, base = load_experiment(file), file.resolve().parent
     with claim(out, experiment.spec, base) as folder:
-        launcher = _Launcher(experiment, base, folder)
+        launcher = _Launcher(experiment, base, folder, device)
         storage = open_storage(str(folder.path))
         if result := read_result(storage):
             launcher.require_same_data(result)
@@ -78,7 +85,8 @@ def free_address() -> str:
 
 
 class _Launcher:
-    def __init__(self, experiment: Experiment, base: Path, folder: OutputFolder) -> None:
+    def __init__(self, experiment: Experiment, base: Path, folder: OutputFolder, device: DeviceChoice) -> None:
+        self._device = device
         self._name, self._spec, self._base, self._folder = experiment.metadata.name, experiment.spec, base, folder
         self._authority = create_authority()
         self._address = free_address()
@@ -123,6 +131,8 @@ class _Launcher:
         while last.phase != "Succeeded":
             time.sleep(_POLL_SECONDS)
             progress = control.progress() or last
+            noted = [f"site {site}: {text}" for site, process in sites.items() for text in process.warnings()]
+            progress = progress.model_copy(update={"warnings": [*dict.fromkeys(progress.warnings + noted)]})
             if progress.failure:
                 raise self._error(progress.failure, sites)
             if (place := (progress.run, progress.title, progress.round)) not in reached:
@@ -148,6 +158,8 @@ class _Launcher:
                     details.append(f"site {site} ended with status {process.ended()}; see {process.log}")
         # The details of bad data say all that the advice does, and nobody asked to drop a site that ended.
         advice = [] if details and (failure.bad_input or failure.reason == DROPPED) else [failure.message]
+        if details and failure.reason == SiteCode.GPU_MISSING:  # the advice is for a cluster
+            advice, details = details, ["Use --device cpu, or mend the GPU."]
         message = "\n".join(advice + details)
         return (InputError if failure.bad_input else FedwrightError)(message, reason=failure.reason)
 
@@ -180,7 +192,7 @@ class _Launcher:
             data=None if site == POOLED else data_folder(self._spec, site, self._base),
             dataset="data",
             state=self._folder.state(site),
-            device="auto",
+            device=self._device,
             index=index,
             threads=threads,
         )

@@ -1,6 +1,7 @@
 """A server or site process that is started again when it is killed, as Kubernetes would."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 from fedwright.api.launch import Launch
 
 _RESTARTS = 5
+_WARNING = re.compile(r"^[\d-]+ [\d:,]+ WARNING (.*)", re.MULTILINE)
 
 
 class Process:
@@ -17,6 +19,8 @@ class Process:
         self._command = [sys.executable, "-P", "-m", module, str(launch_file)]
         self._environment = os.environ | {"OMP_NUM_THREADS": str(threads)}
         self.log = log
+        self._read = log.stat().st_size if log.exists() else 0
+        self._warnings: list[str] = []
         self.restarts = 0
         """Since the experiment last made progress."""
         self._process = self._start()
@@ -29,6 +33,15 @@ class Process:
             self._process = self._start()
             return None
         return status
+
+    def warnings(self) -> list[str]:
+        """What it has logged as warnings, since this launch."""
+        with self.log.open("rb") as log:
+            log.seek(self._read)
+            lines, end, _ = log.read().rpartition(b"\n")
+        self._read += len(lines + end)
+        self._warnings += _WARNING.findall(lines.decode(errors="replace"))
+        return self._warnings
 
     def stop(self) -> None:
         self._process.kill()

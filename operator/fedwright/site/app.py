@@ -17,6 +17,7 @@ from fedwright.api.launch import SiteLaunch
 from fedwright.api.masking import Advertised, Roster
 from fedwright.api.protocol import Answer, Evaluate, Instruction, Train
 from fedwright.compression import halve
+from fedwright.devices import is_out_of_memory
 from fedwright.errors import SiteCode, SiteError
 from fedwright.machine import importing
 from fedwright.site.guard import refuse
@@ -127,10 +128,7 @@ class SiteApp:
         if isinstance(error, SiteError):
             self.failure, detail = error.code, str(error)
         else:
-            exhausted = isinstance(error, MemoryError) or any(
-                words in str(error) for words in ("out of memory", "can't allocate memory")
-            )
-            self.failure = SiteCode.OUT_OF_MEMORY if exhausted else SiteCode.INTERNAL
+            self.failure = SiteCode.OUT_OF_MEMORY if is_out_of_memory(error) else SiteCode.INTERNAL
             detail = "".join(traceback.format_exception(error))
         self.volume.record_error(detail)
         log.error("%s: %s. Details: %s", self.failure.value, self.failure.advice, self.volume.error_file)

@@ -124,7 +124,7 @@ class Worker:
                 pooled = self._launch.site == POOLED
                 standard = self._launch.spec.task.anb_standard if pooled else self._holdings[0].standard
                 # A pod has a GPU to itself, but the sites of a local run may all be on one.
-                share = 1 / len(participants(self._launch.spec)) if self._launch.device == "auto" else 1
+                share = 1 if self._launch.parent is None else 1 / len(participants(self._launch.spec))
                 self._images[canvas] = Images(parts, standard, self._device.torch, share=share)
             self._current = Participant(
                 run, self._launch.site, self._images[canvas], self._device, self._volume, self._budget

@@ -45,11 +45,10 @@ class Site(Learner):
         self.state["alpha"].fill_(self.settings["alpha"])
 
     def loss(self, batch: Batch) -> Tensor:
-        self.predictor.alpha.grad = None
         logits = self.network(batch.images)
         return self.task.loss(logits, batch) + self.task.loss(self.predictor.mix(batch.images, logits.detach()), batch)
 
     def after_step(self, rate: Tensor) -> None:
-        gradient = self.predictor.alpha.grad
+        gradient, self.predictor.alpha.grad = self.predictor.alpha.grad, None
         assert gradient is not None
         self.state["alpha"].sub_((self.settings["alphaRate"] or rate) * gradient).clamp_(0, 1)
