@@ -61,12 +61,13 @@ def prepare(folder: Path, count: int) -> float:
     """Write the images and both model files, and return fedwright's largest error against untuned float32."""
     import numpy as np
     import torch
-    from safetensors.torch import save_file
+    from safetensors.torch import save
 
     import fedwright
     from benchmarks.fixtures import write_jpegs
     from fedwright.api import presets
     from fedwright.api.card import ModelCard
+    from fedwright.api.model_file import with_hash
     from fedwright.api.task import Task
     from fedwright.data.decode import read_image
     from fedwright.inference.model import Classifier
@@ -74,7 +75,7 @@ def prepare(folder: Path, count: int) -> float:
 
     task = Task(preset="oct", classes=CLASSES)
     preprocessing = presets.preprocessing(task, presets.recipe(task, "class"), "resnet18")
-    unset = {"synthetic": False, "anb_standard": None, "angle_error": None}
+    unset = {"synthetic": False, "anb_standard": None}
     kind = {"model": "resnet18", "head": "class", "strategy": "fedavg", "complete": True}
     card = ModelCard(**kind, **unset, classes=CLASSES, preprocessing=preprocessing)
     files = sorted(write_jpegs(folder / "scans", count, (768, 496)).rglob("*.jpg"))[:32]
@@ -88,9 +89,9 @@ def prepare(folder: Path, count: int) -> float:
         model.train()(pixels)
         expected = model.eval()(pixels)["probabilities"][:, 1].numpy()
     state = model.network.state_dict()
-    save_file(state, folder / "model.safetensors", card.metadata())
+    (folder / "model.safetensors").write_bytes(with_hash(save(state, card.metadata())))
     plain = {name.replace("body.", "").replace("head.", "fc."): tensor for name, tensor in state.items()}
-    save_file(plain, folder / "plain.safetensors")
+    (folder / "plain.safetensors").write_bytes(save(plain))
     return float(np.abs([each.probabilities["amd"] for each in fedwright.predict(folder, files)] - expected).max())
 
 

@@ -12,6 +12,8 @@ import torch
 from PIL import Image
 
 import fedwright
+from fedwright.api.card import UNHASHED
+from fedwright.api.model_file import with_hash
 from fedwright.data import synthetic
 from fedwright.data.decode import read_image
 from fedwright.inference import files
@@ -77,8 +79,8 @@ def test_names_stay_text(scans, tmp_path, monkeypatch):
 def restored(model, path, tensors=lambda tensors: None, /, **fields):
     stored = safetensors.numpy.load_file(model)
     tensors(stored)
-    card = json.loads(read_card(model).model_dump_json()) | fields
-    safetensors.numpy.save_file(stored, path, {"fedwright": json.dumps(card)})
+    card = json.loads(read_card(model).model_dump_json()) | {"sha256": UNHASHED} | fields
+    path.write_bytes(with_hash(safetensors.numpy.save(stored, {"fedwright": json.dumps(card, separators=",:")})))
 
 
 BAD_MODELS = {
@@ -87,7 +89,7 @@ BAD_MODELS = {
     "not a readable safetensors file": lambda model, path: torch.save({"a": torch.ones(1)}, path),
     "no fedwright metadata": lambda model, path: safetensors.numpy.save_file({"a": np.ones(1)}, path),
     "(its JSON) is damaged": lambda model, path: safetensors.numpy.save_file({}, path, {"fedwright": "{"}),
-    "(format) is damaged or from a newer": lambda model, path: restored(model, path, format=2),
+    "(format) is damaged or from a newer": lambda model, path: restored(model, path, format=3),
     "(head) is damaged": lambda model, path: restored(model, path, head="landmarks"),
     "site's own model": lambda model, path: restored(model, path, complete=False, strategy="fedbn"),
     "holds a plugin/absent": lambda model, path: restored(model, path, model="plugin/absent"),

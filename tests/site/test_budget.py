@@ -158,6 +158,7 @@ def test_a_run_without_it_imports_neither_opacus_nor_torchvision_nor_the_compile
 import sys, pathlib
 import fedwright, fedwright.server.builder, fedwright.site.worker
 from fedwright.api.card import ModelCard
+from fedwright.api.model_file import with_hash
 from fedwright.inference.predict import Predictor
 from fedwright.models import weights
 from fedwright.models.build import build
@@ -168,8 +169,8 @@ folder = pathlib.Path(sys.argv[1])
 trainer = site_trainer(tiny_spec(model={"name": "resnet18"}), folder)
 trainer.train(1, {})
 trainer.evaluate("validation", trainer.network)
-card = ModelCard.of(trainer.run, complete=True, synthetic=True, anb_standard=None, angle_error=None)
-(folder / "model.safetensors").write_bytes(weights.to_bytes(trainer.network.state_dict(), card.metadata()))
+card = ModelCard.of(trainer.run, complete=True, synthetic=True, anb_standard=None)
+(folder / "model.safetensors").write_bytes(with_hash(weights.to_bytes(trainer.network.state_dict(), card.metadata())))
 Predictor(folder)
 build("densenet121", "class", 2, 32)
 print(*{"opacus", "torchvision", "torch._dynamo", "scipy.signal"} & set(sys.modules))

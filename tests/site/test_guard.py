@@ -78,7 +78,7 @@ def test_the_test_images_judge_one_model_even_across_restarts(tmp_path):
     for (_, order), weights in [
         (evaluate(state=first), b"other weights"),
         (evaluate(state=other), b"weights"),
-        (evaluate(state=first, angle_error=2.0), b"weights"),
+        (evaluate(state=first, calibration={"threshold": 0.3}), b"weights"),
     ]:
         with pytest.raises(SiteError, match="already judged"):
             guard(tmp_path).claim_test(order, weights)

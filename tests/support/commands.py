@@ -13,6 +13,7 @@ from PIL import Image, ImageOps
 import fedwright
 from fedwright.api import presets
 from fedwright.api.card import ModelCard
+from fedwright.api.model_file import with_hash
 from fedwright.api.task import Task
 from fedwright.cli.main import main
 from fedwright.data import synthetic
@@ -88,7 +89,7 @@ def model_file(path, *, task=None, size=32, **fields):
             "complete": True,
             "synthetic": False,
             "anb_standard": task.anb_standard,
-            "angle_error": 2.0 if head == "landmarks" else None,
+            "calibration": {"angle_error": 2.0 if head == "landmarks" else None},
         }
         | fields
     )
@@ -102,7 +103,7 @@ def model_file(path, *, task=None, size=32, **fields):
                 tensor.fill_(0.3)
             elif tensor.dim() == 1:
                 tensor.add_(0.1 * torch.rand_like(tensor))
-    path.write_bytes(weights.to_bytes(module.state_dict(), card.metadata()))
+    path.write_bytes(with_hash(weights.to_bytes(module.state_dict(), card.metadata())))
     return path
 
 

@@ -6,6 +6,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fedwright.api.calibration import Calibration
 from fedwright.api.task import CLASS_I_DEGREES
 from fedwright.models.build import build
 from fedwright.tasks.landmarks import LandmarkTask, Look, Sighting, anb, cell_centers
@@ -33,12 +34,15 @@ def test_the_angle_is_signed_and_the_same_for_either_facing():
 def test_the_likeliest_class_is_the_one_that_the_rounded_angle_falls_in(hundredths, error, standard, facing):
     degrees, (low, high) = hundredths / 100 + 0.003, CLASS_I_DEGREES[standard]
     expected = 1 if round(degrees, 1) > high else 2 if round(degrees, 1) < low else 0
-    assert LandmarkTask(standard).logits(output_at(degrees, facing), error).argmax().item() == expected
+    assert (
+        LandmarkTask(standard).logits(output_at(degrees, facing), Calibration(angle_error=error)).argmax().item()
+        == expected
+    )
 
 
 def test_probabilities_follow_the_angles_error():
     def class_two(degrees, error):
-        return LandmarkTask("isbi").logits(output_at(degrees), error).softmax(1)[0, 1].item()
+        return LandmarkTask("isbi").logits(output_at(degrees), Calibration(angle_error=error)).softmax(1)[0, 1].item()
 
     assert class_two(5.75, 0.5) == pytest.approx(0.5, abs=0.01)
     assert class_two(5.75 + 0.5, 0.5) == pytest.approx(0.841, abs=0.02)  # one standard deviation past the threshold

@@ -2,19 +2,22 @@
 
 from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
+from pydantic_core import PydanticCustomError
 
 from fedwright.api.base import Document
+from fedwright.api.calibration import Calibration
 from fedwright.api.catalog import MODEL_PATTERN, STRATEGIES
 from fedwright.api.images import Preprocessing
 from fedwright.api.plan import LOCAL, Run
-from fedwright.api.task import AnbStandard, Head
+from fedwright.api.task import SKELETAL_CLASSES, AnbStandard, Head
 
 METADATA_KEY = "fedwright"
+UNHASHED = "0" * 64
 
 
 class ModelCard(Document):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     model: str = Field(pattern=MODEL_PATTERN)
     head: Head
     strategy: str = Field(pattern=f"^({'|'.join([*STRATEGIES, LOCAL])})$")
@@ -28,8 +31,29 @@ class ModelCard(Document):
     """The site whose own model this is."""
     synthetic: bool
     anb_standard: AnbStandard | None
-    angle_error: float | None
-    """A landmark model's root mean square error on validation data, in degrees."""
+    calibration: Calibration = Calibration()
+    sha256: str = Field(UNHASHED, pattern=r"^[0-9a-f]{64}$")
+    """Of the file that holds this card, as `api/model_file.py` defines it. Format 1 has none."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, fields: object) -> object:
+        if isinstance(fields, dict) and fields.get("format") == 1 and "angleError" in fields:
+            rest = {name: value for name, value in fields.items() if name != "angleError"}
+            return rest | {"calibration": {"angleError": fields["angleError"]}}
+        return fields
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        measures_anb = self.anb_standard and self.calibration.angle_error is not None
+        sound = {
+            "classes": len(set(self.classes)) == len(self.classes),
+            "head": self.head != "landmarks" or (measures_anb and len(self.classes) == len(SKELETAL_CLASSES)),
+            "calibration": self.calibration.fits(len(self.classes)),
+        }
+        if wrong := [field for field, holds in sound.items() if not holds]:
+            raise PydanticCustomError("contradiction", "{field} contradicts the other fields", {"field": wrong[0]})
+        return self
 
     @classmethod
     def of(cls, run: Run, **rest: object) -> Self:

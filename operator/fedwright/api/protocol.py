@@ -2,9 +2,10 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt
+from pydantic import Field, NonNegativeInt
 
 from fedwright.api.base import Document
+from fedwright.api.calibration import Calibration
 from fedwright.api.images import DataSummary
 from fedwright.api.privacy import Spent
 from fedwright.api.task import Head
@@ -67,8 +68,8 @@ class Evaluate(Instruction):
     variant: Variant = "own"
     source: str | None = None
     """The site whose local baseline a visitor is."""
-    angle_error: NonNegativeFloat | None = None
-    """The pooled validation error that calibrates a landmark model's probabilities."""
+    calibration: Calibration | None = None
+    """Of the model under test. Validation is without one."""
     trained_on: list[TrainingSet] = []
     """What earlier models trained on at this site. Those patients are left out of a test."""
     trained_elsewhere: list[TrainingSet] = []

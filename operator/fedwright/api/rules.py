@@ -5,6 +5,7 @@ from fedwright.api.rules_data import DATA_RULES
 from fedwright.api.rules_differential import DIFFERENTIAL_RULES
 from fedwright.api.rules_masking import MASKING_RULES
 from fedwright.api.rules_members import MEMBERS_RULES
+from fedwright.api.rules_operating_point import OPERATING_POINT_RULES
 from fedwright.api.rules_placement import PLACEMENT_RULES
 from fedwright.api.rules_promotion import PROMOTION_RULES
 from fedwright.api.rules_search import SEARCH_RULES
@@ -13,6 +14,7 @@ from fedwright.api.rules_training import TRAINING_RULES
 
 RULES = (
     *DATA_RULES,
+    *OPERATING_POINT_RULES,
     *TRAINING_RULES,
     *STUDY_RULES,
     *SEARCH_RULES,

@@ -34,6 +34,22 @@ class Crop(Document):
     """The bottom edge."""
 
 
+class OperatingPoint(Document):
+    """One target for the threshold between the first class and all others. It counts images."""
+
+    sensitivity: float | None = Field(None, gt=0, lt=1)
+    """The share of images outside the first class that must be flagged."""
+    specificity: float | None = Field(None, gt=0, lt=1)
+    """The share of images in the first class that must not be flagged."""
+
+    @property
+    def target(self) -> float:
+        return self.sensitivity or self.specificity or 0.0
+
+    def __str__(self) -> str:
+        return f"a {'sensitivity' if self.sensitivity else 'specificity'} of {self.target:g}"
+
+
 class Task(Document):
     """The classes, and how images are prepared."""
 
@@ -52,3 +68,6 @@ class Task(Document):
     head: Head | None = None
     """`landmarks` predicts N, A and B and computes the class from their angle; `class` predicts the class directly.
     The default is `landmarks` for cephalograms whose tables have landmarks, and otherwise `class`."""
+    operating_point: OperatingPoint | None = None
+    """Sets the model's threshold for a sensitivity or a specificity on validation data, taking the first class as
+    healthy. Without it, an error counts the same in every class, however rare."""

@@ -1,15 +1,15 @@
-"""Reading a model file's metadata, which needs no torch."""
+"""Finding and verifying a model file, which needs no torch."""
 
+import mmap
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
 from safetensors import SafetensorError, safe_open
 
-from fedwright.api.card import METADATA_KEY, ModelCard
-from fedwright.api.task import SKELETAL_CLASSES
+from fedwright.api.card import ModelCard
+from fedwright.api.model_file import verified_card
 from fedwright.errors import InputError
 from fedwright.registry.sources import current_file
 
@@ -37,19 +37,14 @@ def opened(file: Path, framework: str) -> Iterator[Any]:
 
 
 def read_card(path: Path) -> ModelCard:
-    """The card of a model that can predict."""
+    """The card of a model that is undamaged and can predict."""
     file = model_file(path)
-    with opened(file, "numpy") as tensors:
-        metadata = tensors.metadata() or {}
-    if METADATA_KEY not in metadata:
-        raise InputError(f"{file} has no fedwright metadata, so its classes are unknown; give an experiment's {_FILE}")
-    try:
-        card = ModelCard.model_validate_json(metadata[METADATA_KEY])
-        wrong = _contradiction(card)
-    except ValidationError as error:
-        wrong = ".".join(map(str, error.errors()[0]["loc"])) or "its JSON"
-    if wrong:
-        raise InputError(f"{file}'s metadata ({wrong}) is damaged or from a newer release; upgrade fedwright")
+    with (
+        opened(file, "numpy"),
+        file.open("rb") as handle,
+        mmap.mmap(handle.fileno(), 0, access=mmap.ACCESS_READ) as data,
+    ):
+        card = verified_card(data, file)
     if not card.complete:
         raise InputError(
             f"{file} is incomplete: {card.strategy} keeps part of the model private at each site. Use a site's own "
@@ -57,10 +52,3 @@ def read_card(path: Path) -> ModelCard:
             "sites/<name>/ in the output folder)"
         )
     return card
-
-
-def _contradiction(card: ModelCard) -> str | None:
-    if len(set(card.classes)) < len(card.classes):
-        return "classes"
-    calibrated = card.anb_standard and card.angle_error is not None and len(card.classes) == len(SKELETAL_CLASSES)
-    return "head" if card.head == "landmarks" and not calibrated else None

@@ -25,9 +25,9 @@ from fedwright.inference.card import read_card
 if TYPE_CHECKING:
     from fedwright.inference.model import Classifier
 
-FORMAT = 1
+FORMAT = 2
 OPSET = 18
-TOLERANCES = {"probabilities": 1e-3, "points": 1e-3, "anb": 0.05}
+TOLERANCES = {"probabilities": 1e-3, "points": 1e-3, "anb": 0.05, "prediction": 0}
 _PACKAGES = ("onnx", "onnxscript", "onnxruntime")
 _BATCHES = (1, 5)  # neither is the batch that the model is traced with
 

@@ -18,13 +18,14 @@ from fedwright.models.build import build
 from fedwright.models.network import channels_last
 from fedwright.strategies import site_half
 from fedwright.tasks import create_task, landmarks
+from fedwright.tasks.calibration import decide
 from fedwright.tasks.view import View
 
 _DRAWS = {Tensor.normal_, Tensor.uniform_, nn.init.normal_, nn.init.uniform_, nn.init.kaiming_uniform_}
 
 
 class Classifier(nn.Module):
-    """From decoded bytes to `probabilities`, and with the landmark head also `points` on the canvas and `anb`."""
+    """From decoded bytes to `probabilities` and `prediction`. The landmark head adds `points` and `anb`."""
 
     def __init__(self, card: ModelCard, network: nn.Module) -> None:
         super().__init__()
@@ -34,10 +35,11 @@ class Classifier(nn.Module):
     def forward(self, pixels: Tensor, extents: Tensor | None = None) -> dict[str, Tensor]:
         """`extents` matter only to a preprocessing with a central crop."""
         output = self.network(self.view(pixels, extents))
-        answer = {"probabilities": self.task.logits(output, self.card.angle_error).softmax(1)}
+        logits = self.task.logits(output, self.card.calibration)
+        answer = {"probabilities": logits.softmax(1)}
         if self.card.head == "landmarks":
             answer |= {"points": landmarks.predicted_points(output), "anb": landmarks.predicted_angle(output)}
-        return answer
+        return answer | {"prediction": decide(logits, self.card.calibration)}
 
 
 class _Undrawn(TorchFunctionMode):

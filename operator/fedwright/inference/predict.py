@@ -96,4 +96,4 @@ class Predictor:
             }
             anb = float(answer["anb"])
         by_class = dict(zip(classes, chances.tolist(), strict=True))
-        return Prediction(path, picture.frame, classes[chances.argmax()], by_class, points, anb)
+        return Prediction(path, picture.frame, classes[answer["prediction"]], by_class, points, anb)

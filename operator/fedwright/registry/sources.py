@@ -1,7 +1,6 @@
 """Finding a stored model, and telling whether it fits a run."""
 
 import hashlib
-import json
 import os
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,8 +11,9 @@ import safetensors.numpy
 from pydantic import ValidationError
 from safetensors import SafetensorError
 
-from fedwright.api.card import METADATA_KEY, ModelCard
+from fedwright.api.card import ModelCard
 from fedwright.api.experiment import ExperimentSpec
+from fedwright.api.model_file import verified_card
 from fedwright.api.plan import Run, plan
 from fedwright.api.task import Head, class_key
 from fedwright.errors import FedwrightError, InputError
@@ -43,8 +43,9 @@ class StoredModel:
     def parse(cls, url: str, data: bytes, lineage: Lineage) -> "StoredModel":
         try:
             tensors = safetensors.numpy.load(data)
-            header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
-            card = ModelCard.model_validate_json(header["__metadata__"][METADATA_KEY])
+            card = verified_card(data, url)
+        except InputError as error:
+            raise InputError(f"{error}. Other pretrained weights go in model.weights", reason=_UNUSABLE) from None
         except (SafetensorError, KeyError, TypeError, ValueError):
             raise InputError(
                 f"{url} is not a model that this release of fedwright can read; give an experiment's {MODEL_FILE}, or "

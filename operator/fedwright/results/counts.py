@@ -1,7 +1,7 @@
 """What a site says of a model's predictions: counts that can be summed, and that name no image and no patient."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Annotated, Self
 
 import numpy as np
@@ -98,10 +98,12 @@ def count(
     loss: float,
     angle_error: float | None = None,
     withheld: Collection[int] = (),
+    decide: Callable[[Floats], Integers] = lambda logits: logits.argmax(axis=1),
 ) -> Evaluation:
     """Count a model's logits, one row per image. Raises ValueError for shapes that differ, and for NaN.
 
-    Images of the `withheld` classes are left out altogether, so also as the negatives of other classes.
+    Images of the `withheld` classes are left out altogether, so also as the negatives of other classes. `decide`
+    gives the predicted class for each row of logits, an image's or a patient's.
     """
     scores = np.clip(np.asarray(logits, np.float64), -_MAX_FIGURE, _MAX_FIGURE)
     truth, owners = np.asarray(labels, np.int64), np.asarray(patients)
@@ -120,8 +122,8 @@ def count(
     # The log of the summed probabilities is a logit of their mean, and keeps scores apart that would round to 1.
     patient_scores = np.logaddexp.reduceat(log_probabilities[order], starts)
     return Evaluation(
-        images=_tally(scores, truth),
-        patients=_tally(patient_scores, truth[order][starts]),
+        images=_tally(scores, truth, decide(scores)),
+        patients=_tally(patient_scores, truth[order][starts], decide(patient_scores)),
         loss=loss,
         angle_error=angle_error,
         withheld_images=int((~given).sum()),
@@ -145,9 +147,21 @@ def pool(evaluations: Sequence[Evaluation]) -> Evaluation:
     )
 
 
-def _tally(logits: Floats, labels: Integers) -> Counts:
+def dense(histogram: Histogram) -> Floats:
+    """The count of every bin."""
+    counts = np.zeros(BINS)
+    counts[list(histogram)] = list(histogram.values())
+    return counts
+
+
+def log_odds_at(places: ArrayLike) -> Floats:
+    """The score at a place among the bins. Bin `b` reaches from `b` to `b + 1`."""
+    return np.sinh(np.asarray(places, np.float64) / 32 - 4)
+
+
+def _tally(logits: Floats, labels: Integers, predicted: Integers) -> Counts:
     classes = logits.shape[1]
-    confusion = np.bincount(labels * classes + logits.argmax(axis=1), minlength=classes**2)
+    confusion = np.bincount(labels * classes + predicted, minlength=classes**2)
     # Bins of equal width in probability would collapse on an overconfident model.
     bins = np.clip(np.floor(32 * (np.arcsinh(_log_odds(logits)) + 4)), 0, BINS - 1).astype(np.int64)
     return Counts(

@@ -5,6 +5,7 @@ from typing import Literal, Self
 from pydantic import model_validator
 
 from fedwright.api.base import Document
+from fedwright.api.calibration import Calibration
 from fedwright.api.experiment import ExperimentSpec
 from fedwright.api.images import DataSummary
 from fedwright.api.privacy import Spent
@@ -86,6 +87,10 @@ class RunResult(Document):
     selected_by: Literal["auc", "loss"]
     personal: bool
     """Whether each site was tested with a private part of its own."""
+    calibration: Calibration | None = None
+    """Of the global model, or of a baseline. None in a result from before models were calibrated."""
+    site_calibrations: dict[str, Calibration] = {}
+    """Of the sites' own models, if `personal`."""
     test: Scores
     """Per test site. A local baseline has other sites than its own only if its site shares it."""
     global_test: Scores | None = None

@@ -1,8 +1,12 @@
 """One cell of the run list: train its trials, let validation choose one, and test that one once."""
 
+from flwr.app import Message
+
+from fedwright.api.calibration import Calibration
 from fedwright.api.plan import Cell, Run
-from fedwright.api.protocol import SHARE, Answer, Evaluate, Instruction, Variant
+from fedwright.api.protocol import EVALUATE, SHARE, Answer, Evaluate, Instruction, Variant
 from fedwright.errors import FedwrightError, SiteCode
+from fedwright.results import calibration
 from fedwright.results.counts import Evaluation
 from fedwright.results.metrics import Scores, score
 from fedwright.results.schema import RunResult, Trial
@@ -35,6 +39,8 @@ class CellRunner:
         if shared and not shared.layout.complete:
             self._test_newcomers(shared)
         session.tracker.update(phase="Testing")
+        if shared and shared.layout.personal and shared.layout.complete and not state.global_validation:
+            self._validate_global(shared)
         results = CellResults(runs=self._test_shared(shared) if shared else self._test_local())
         candidate = shared if cell.first.arm == "federated" and cell.first.fold == 0 else None
         finished = FinishedCell(
@@ -64,6 +70,20 @@ class CellRunner:
         state.tried, state.run = state.tried + 1, None
         # Sites test one model only, so the checkpoint before the newest must hold the same choice.
         self._session.commit()
+
+    def _validate_global(self, finalist: Finalist) -> None:
+        """The rounds validated the sites' own models, and the global one needs a calibration of its own."""
+        session, best = self._session, finalist.best
+        order = Evaluate(run=finalist.run, round=best.round, state=None, split="validation", variant="global")
+        weights = session.checkpoints.get(best.weights)
+
+        def compose(site: str) -> list[Message]:
+            return [session.federation.message(site, EVALUATE, records.content(order, weights=weights), best.round)]
+
+        answers = session.evaluate(self._sites, compose, 1, "the global model's validation")
+        self._state.global_validation = {site: answer.evaluation for site, answer in answers.items()}
+        for _ in range(2):  # sites test one calibration only, so the checkpoint before the newest must hold it too
+            session.commit()
 
     def _test_shared(self, finalist: Finalist) -> list[RunResult]:
         layout, weights = finalist.layout, self._session.checkpoints.get(finalist.best.weights)
@@ -123,8 +143,21 @@ class CellRunner:
     def _test(self, orders: dict[str, Evaluate], weights: bytes, least: int) -> dict[str, Evaluation]:
         return {site: answer.evaluation for site, answer in self._session.test(orders, weights, least).items()}
 
-    @staticmethod
-    def _order(finalist: Finalist, variant: Variant, site: str = "") -> Evaluate:
+    def _calibration(self, finalist: Finalist, site: str = "") -> Calibration:
+        """Of the global model, or of a site's own. Each is fitted on the validation counts of that very model."""
+        evaluations, run = finalist.best.evaluations, self._runs[finalist.run]
+        if not site:
+            evaluations = self._state.global_validation or evaluations
+        elif finalist.layout.personal and site in evaluations:
+            evaluations = {site: evaluations[site]}
+        counts = [evaluations[name] for name in sorted(evaluations)]
+        point = self._session.launch.spec.task.operating_point
+        if point and run.arm == "federated" and (caveat := calibration.caveat(counts, point)):
+            whose = f"site {site}'s own model" if site and finalist.layout.personal else "the model"
+            self._session.warn(f"New patients may fall short of {point} with {whose}: {caveat}.")
+        return calibration.fit(counts, point, balanced=run.class_weights == "balanced")
+
+    def _order(self, finalist: Finalist, variant: Variant, site: str = "") -> Evaluate:
         best = finalist.best
         return Evaluate(
             run=finalist.run,
@@ -132,7 +165,7 @@ class CellRunner:
             state=best.stamps.get(site),
             split="test",
             variant=variant,
-            angle_error=best.validation.angle_error,
+            calibration=self._calibration(finalist, site),
         )
 
     def _result(
@@ -140,6 +173,7 @@ class CellRunner:
     ) -> RunResult:
         finalist = self._state.finalists[track]
         run, trials = self._runs[finalist.run], self._state.trials[track]
+        personal = finalist.layout.personal and run.arm == "federated"
         return RunResult(
             arm=run.arm,
             site=track or None,
@@ -151,7 +185,9 @@ class CellRunner:
             rounds=finalist.rounds,
             best_round=finalist.best.round,
             selected_by=finalist.best.metric,
-            personal=finalist.layout.personal and run.arm == "federated",
+            personal=personal,
+            calibration=self._calibration(finalist),
+            site_calibrations={site: self._calibration(finalist, site) for site in sorted(test) if personal},
             test=score(dict(sorted(test.items()))),
             global_test=alone,
             newcomer_test=newcomers,

@@ -4,7 +4,9 @@ from statistics import fmean
 
 import safetensors.numpy
 
+from fedwright.api.calibration import Calibration
 from fedwright.api.card import ModelCard
+from fedwright.api.model_file import with_hash
 from fedwright.api.plan import POOLED, Cell
 from fedwright.api.study import Study
 from fedwright.results.schema import Environment, Result, RunResult, Validation
@@ -28,7 +30,7 @@ def conclude(session: Session, cells: list[Cell]) -> tuple[Result, bytes]:
         complete=finished.complete,
         synthetic=synthetic,
         anb_standard=spec.task.anb_standard,
-        angle_error=stored.best_validation.angle_error,
+        calibration=stored.calibration or Calibration(angle_error=stored.best_validation.angle_error),
     )
     sites = {name: each for name, each in sorted(session.federation.descriptions.items()) if name != POOLED}
     result = Result(
@@ -51,7 +53,7 @@ def conclude(session: Session, cells: list[Cell]) -> tuple[Result, bytes]:
         comparisons=[],
         files={},
     )
-    return result, safetensors.numpy.save(safetensors.numpy.load(get(finished.weights)), card.metadata())
+    return result, with_hash(safetensors.numpy.save(safetensors.numpy.load(get(finished.weights)), card.metadata()))
 
 
 def _choose(cells: list[Cell], results: list[list[RunResult]], complete: list[bool]) -> Cell:

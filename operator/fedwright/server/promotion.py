@@ -46,9 +46,9 @@ def _judged(session: Session, registry: Registry, result: Result, model: bytes) 
     current, misfit, old = None, rival and rival.misfit, dict[str, Evaluation]()
     if rival and not misfit:
         current = registry.version(rival.number)
-        weights = StoredModel.of(registry, current).weights
-        if shapes_of(weights) == shapes_of(model):
-            old = _test_current(session, run, sorted(new), weights, rival.angle_error)
+        stored = StoredModel.of(registry, current)
+        if shapes_of(stored.weights) == shapes_of(model):
+            old = _test_current(session, run, sorted(new), stored)
         else:
             current, misfit = None, "its tensors are not those of the spec's model"
     sites = [site.name for site in spec.sites]
@@ -80,12 +80,11 @@ def _judged(session: Session, registry: Registry, result: Result, model: bytes) 
     )
 
 
-def _test_current(
-    session: Session, run: RunResult, sites: list[str], weights: bytes, angle_error: float | None
-) -> dict[str, Evaluation]:
-    order = Evaluate(run=0, round=run.best_round, state=None, split="test", variant="current", angle_error=angle_error)
+def _test_current(session: Session, run: RunResult, sites: list[str], model: StoredModel) -> dict[str, Evaluation]:
+    calibration = model.card.calibration
+    order = Evaluate(run=0, round=run.best_round, state=None, split="test", variant="current", calibration=calibration)
     try:
-        answers = session.test(dict.fromkeys(sites, order), weights, 0)
+        answers = session.test(dict.fromkeys(sites, order), model.weights, 0)
     except TooFewSites as error:  # the new model is trained, and worth keeping
         session.warn(f"The current model could not be tested: {error}.")
         return {}

@@ -23,7 +23,7 @@ def begin(session: Session, cells: list[Cell], registry: Registry | None) -> Beg
             current = StoredModel.of(registry, registry.version(index.current, index))
             why = misfit(current.card, run)
             trained_on = {} if why else current.lineage.trained_on
-            rival = Rival(number=index.current, misfit=why, angle_error=current.card.angle_error, trained_on=trained_on)
+            rival = Rival(number=index.current, misfit=why, trained_on=trained_on)
             if why:
                 session.warn(f"Version {index.current} can be neither started from nor compared with: {why}.")
             elif rule.warm_start:

@@ -92,6 +92,8 @@ class CellState(_Changing):
     """By track and run."""
     finalists: dict[str, Finalist] = {}
     newcomers: dict[str, Evaluation | None] = {}
+    global_validation: dict[str, Evaluation] = {}
+    """Of the global model alone, where the rounds validated the sites' own models."""
     run: RunState | None = None
 
 
@@ -117,7 +119,8 @@ class Rival(Document):
     number: int
     misfit: str | None
     """Why it cannot be compared with."""
-    angle_error: float | None
+    angle_error: float | None = Field(None, exclude=True)
+    """Unused. Checkpoints of release 0.1 hold it."""
     trained_on: TrainedOn
 
 

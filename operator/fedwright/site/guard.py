@@ -4,7 +4,7 @@ import hashlib
 
 from fedwright.api.experiment import ExperimentSpec
 from fedwright.api.plan import POOLED, Cell, Run, plan
-from fedwright.api.protocol import Evaluate, Instruction, Train
+from fedwright.api.protocol import PROTOCOL, Evaluate, Instruction, Train
 from fedwright.api.task import Head
 from fedwright.errors import SiteCode, SiteError
 from fedwright.site.volume import Volume
@@ -46,11 +46,13 @@ class Guard:
         testing = order.split == "test"
         allowed = {
             "own": run.newcomer != self._site and not (testing and run.newcomer),
-            "global": testing and run.arm == "federated" and not run.newcomer,
+            "global": run.arm == "federated" and not run.newcomer,
             "visitor": testing and run.arm == "local" and order.source in self._sharing,
             "newcomer": testing and run.newcomer == self._site,
             "current": testing and self._gated and run.index == 0,
         }
+        if order.calibration and not (testing and order.calibration.fits(len(run.classes))):
+            raise refuse("only a test is calibrated, and in the spec's classes")
         if not testing and (order.trained_on or order.trained_elsewhere):
             raise refuse("only a test leaves patients out")
         if self._site == POOLED or not allowed[order.variant] or (order.source and order.variant != "visitor"):
@@ -62,7 +64,8 @@ class Guard:
         private = self._volume.private_checksum(order.state) if order.state else ""
         digest = hashlib.sha256(f"{order.model_dump_json(exclude={'state'})}{private}".encode())
         digest.update(weights)
-        name = "-".join([str(self._runs[order.run][0].index), order.variant, order.source or self._site])
+        # An order reads differently in another protocol, so its digest cannot be compared.
+        name = f"{self._runs[order.run][0].index}-{order.variant}-{order.source or self._site}-protocol{PROTOCOL}"
         if not self._volume.claim_test(name, digest.hexdigest()):
             raise refuse("the test images have already judged another model of this run")
 

@@ -10,11 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from fedwright.api.calibration import Calibration
 from fedwright.api.images import Split
 from fedwright.api.plan import Run
-from fedwright.errors import SiteCode, SiteError
 from fedwright.models.network import Network, channels_last
-from fedwright.results.counts import Evaluation, count
+from fedwright.results.counts import Evaluation
 from fedwright.site import compiler, graph, optimizers, sampling
 from fedwright.site.device import Device, untuned
 from fedwright.site.images import Images, Indices
@@ -139,7 +139,7 @@ class Trainer:
         self,
         split: Split,
         model: nn.Module,
-        angle_error: float | None = None,
+        calibration: Calibration | None = None,
         rows: Indices | None = None,
         withheld: Collection[int] = (),
     ) -> Evaluation:
@@ -156,13 +156,7 @@ class Trainer:
             with self._autocast(split != "test"), untuned():
                 outputs.append(model(inputs))
         output, (targets, _) = torch.cat(outputs), self.images.batch(self._pixels, rows_there)
-        loss = self.task.losses(output, targets).mean().item()
-        if not (math.isfinite(loss) and output.isfinite().all()):
-            raise SiteError(SiteCode.DIVERGED, f"the model's outputs on the {split} images are not finite")
-        own_error = self.task.angle_error(output, targets)
-        logits = self.task.logits(output, own_error if angle_error is None else angle_error).cpu().numpy()
-        labels, patients = self.images.labels[rows], self.images.patients[rows]
-        return count(logits, labels, patients, loss=loss, angle_error=own_error, withheld=withheld)
+        return self.task.evaluate(output, targets, self.images.patients[rows], calibration, withheld)
 
     def _autocast(self, wanted: bool) -> torch.autocast:
         enabled = wanted and self.device.bfloat16 and self.run.precision == "auto"

@@ -8,9 +8,11 @@ import time
 import torch
 
 from fedwright import __version__
+from fedwright.api.calibration import Calibration
 from fedwright.api.card import ModelCard
 from fedwright.api.images import Canvas
 from fedwright.api.launch import SiteLaunch
+from fedwright.api.model_file import with_hash
 from fedwright.api.plan import POOLED, Run, is_masked, participants
 from fedwright.api.protocol import Answer, Description, Evaluate, Instruction, Train, Trained
 from fedwright.data.withhold import summary_to_send
@@ -95,10 +97,10 @@ class Worker:
         withheld = self._summary.withheld
         if exposure == "leftOut" and self._ledger.too_few(everyone, rows, self._least):
             withheld = list(range(len(run.classes)))
-        evaluation = participant.trainer.evaluate(order.split, model, order.angle_error, rows, withheld=withheld)
+        evaluation = participant.trainer.evaluate(order.split, model, order.calibration, rows, withheld=withheld)
         seconds = time.perf_counter() - started
         if (order.split, order.variant, run.fold) == ("test", "own", 0) and participant.trainer.learner.personal:
-            self._keep_own_model(participant, order.angle_error)
+            self._keep_own_model(participant, order.calibration or Calibration(angle_error=evaluation.angle_error))
         return Evaluated(
             fingerprint=self._fingerprint,
             evaluation=evaluation,
@@ -131,16 +133,16 @@ class Worker:
             )
         return self._current
 
-    def _keep_own_model(self, participant: Participant, angle_error: float | None) -> None:
+    def _keep_own_model(self, participant: Participant, calibration: Calibration) -> None:
         card = ModelCard.of(
             participant.run,
             complete=True,
             site=self._launch.site,
             synthetic=any(site.data.synthetic for site in self._launch.spec.sites),
             anb_standard=self._holdings[0].standard,
-            angle_error=angle_error,
+            calibration=calibration,
         )
         cell = self._guard.cell_of(participant.run)
         label = f"{cell.model} {cell.strategy or participant.run.arm}" if self._launch.spec.study else None
-        data = weights.to_bytes(participant.model.state_dict(), card.metadata())
+        data = with_hash(weights.to_bytes(participant.model.state_dict(), card.metadata()))
         self._volume.write(self._volume.model_file(label), data)

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from fedwright.api.calibration import Calibration
 from fedwright.api.task import CLASS_I_DEGREES, AnbStandard
 from fedwright.tasks.task import Batch, Task
 
@@ -94,13 +95,16 @@ class LandmarkTask(Task):
         assert batch.points is not None and batch.facing is not None
         return float((predicted_angle(output) - anb(batch.points, batch.facing)).square().mean().sqrt())
 
-    def logits(self, output: Tensor, angle_error: float | None) -> Tensor:
+    def logits(self, output: Tensor, calibration: Calibration) -> Tensor:
         """Log-odds of II and III against I: the angle's distance past each threshold, in units of its error.
 
         The most probable class is therefore always the one that the angle falls in.
         """
-        assert angle_error is not None
+        assert calibration.angle_error is not None
         low, high = CLASS_I_DEGREES[self.standard]
         angle = predicted_angle(output)
         past = torch.stack([torch.zeros_like(angle), angle - (high + _ROUNDING), (low - _ROUNDING) - angle], dim=1)
-        return past * (_LOGISTIC_PER_NORMAL / max(angle_error, _LEAST_ERROR))
+        return past * (_LOGISTIC_PER_NORMAL / max(calibration.angle_error, _LEAST_ERROR))
+
+    def _calibrated_losses(self, output: Tensor, logits: Tensor, batch: Batch) -> Tensor:
+        return self.losses(output, batch)

@@ -1,9 +1,18 @@
 """What the trainer and the strategies know of a task."""
 
+import math
+from collections.abc import Collection
 from typing import NamedTuple
 
+import torch
 import torch.nn.functional as F
+from numpy.typing import ArrayLike
 from torch import Tensor
+
+from fedwright.api.calibration import Calibration
+from fedwright.errors import SiteCode, SiteError
+from fedwright.results.counts import Evaluation, count
+from fedwright.tasks.calibration import calibrated, decide
 
 
 class Batch(NamedTuple):
@@ -33,5 +42,38 @@ class Task:
         """The root mean square error that calibrates `logits`, for a task that predicts an angle."""
         return None
 
-    def logits(self, output: Tensor, angle_error: float | None) -> Tensor:
-        return output
+    def logits(self, output: Tensor, calibration: Calibration) -> Tensor:
+        return calibrated(output, calibration)
+
+    def evaluate(
+        self,
+        output: Tensor,
+        batch: Batch,
+        patients: ArrayLike,
+        calibration: Calibration | None = None,
+        withheld: Collection[int] = (),
+    ) -> Evaluation:
+        """Count a whole split's predictions. Without a calibration, the counts are those that one is fitted on."""
+        _require_finite(output.abs().max().item())
+        angle_error = self.angle_error(output, batch)
+        used = calibration or Calibration(angle_error=angle_error)
+        logits = self.logits(output, used)
+        loss = self._calibrated_losses(output, logits, batch).mean().item()
+        _require_finite(loss)
+        return count(
+            logits.cpu().numpy(),
+            batch.labels.cpu().numpy(),
+            patients,
+            loss=loss,
+            angle_error=angle_error,
+            withheld=withheld,
+            decide=lambda rows: decide(torch.from_numpy(rows), used).numpy(),
+        )
+
+    def _calibrated_losses(self, output: Tensor, logits: Tensor, batch: Batch) -> Tensor:
+        return self.losses(logits, batch)
+
+
+def _require_finite(value: float) -> None:
+    if not math.isfinite(value):
+        raise SiteError(SiteCode.DIVERGED, "the model's outputs on the evaluated images are not finite")

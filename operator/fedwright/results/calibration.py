@@ -1,0 +1,127 @@
+"""Fitting a calibration to the score histograms of validation data, so that no site sends anything more for it."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from fedwright.api.calibration import Calibration, Curve
+from fedwright.api.task import OperatingPoint
+from fedwright.results.counts import BINS, Evaluation, Floats, dense, log_odds_at, pool
+
+_CORRELATION = 0.5
+"""Assumed between the images of one patient, who therefore count for less than so many patients."""
+_SLOPE_SPREAD, _SHIFT_SPREAD = 0.5, 0.5
+"""The scales of the priors on the slope's logarithm and on the shift."""
+_SURE = 30.0
+"""Log-odds beyond this round to a probability of 1."""
+
+
+def fit(
+    validation: Sequence[Evaluation], point: OperatingPoint | None = None, *, balanced: bool = False
+) -> Calibration:
+    """`validation` counts an uncalibrated model. `balanced` says that it was trained as if all classes were as common.
+
+    A class without counts on both sides keeps the network's own log-odds.
+    """
+    pooled = pool(validation)
+    if pooled.angle_error is not None:
+        return Calibration(angle_error=pooled.angle_error, patients=pooled.patients.total)
+    images, classes = pooled.images, pooled.classes
+    if np.count_nonzero(images.support) < 2:
+        return Calibration()
+    weight = 1 / (1 + (images.total / pooled.patients.total - 1) * _CORRELATION)
+    shares = _shares(validation, weight)
+    curves = [
+        _curve(weight * dense(positives), weight * dense(negatives), share, 1 / classes if balanced else share)
+        for positives, negatives, share in zip(images.positives, images.negatives, shares, strict=True)
+    ]
+    # A class that was never seen would otherwise be predicted on the least evidence.
+    shares = np.where(images.support, shares, shares.max())
+    calibration = Calibration(
+        curves=curves,
+        shares=shares.tolist(),
+        threshold=float(shares[1]) if classes == 2 else None,
+        patients=pooled.patients.total,
+    )
+    if point and (cut := _cut(pooled, point)) is not None:
+        threshold = _probability(curves[0].slope * cut - curves[0].intercept)
+        return calibration.model_copy(update={"threshold": threshold, "operating_point": point})
+    return calibration
+
+
+def caveat(validation: Sequence[Evaluation], point: OperatingPoint) -> str | None:
+    """Why a threshold fitted on these counts cannot be trusted to reach `point` on new patients."""
+    first, *others = pool(validation).patients.support
+    if not (first and sum(others)):
+        return "the validation counts lack the first class or all others, so no threshold could be fitted"
+    have, kind = (sum(others), "outside") if point.sensitivity else (first, "in")
+    needed = math.ceil(round(point.target / (1 - point.target), 6))
+    if have < needed:
+        return f"it takes {needed:,} validation patients {kind} the first class, and the threshold rests on {have:,}"
+    return None
+
+
+def _shares(validation: Sequence[Evaluation], weight: float) -> Floats:
+    """With one more patient in every class. Withheld images are dealt evenly to the classes that their site omits."""
+    totals = np.zeros(validation[0].classes)
+    for each in validation:
+        omitted = np.equal(each.images.support, 0)
+        totals += each.images.support + omitted * each.withheld_images / max(1, omitted.sum())
+    smoothed: Floats = weight * totals + 1
+    return smoothed / float(smoothed.sum())
+
+
+def _curve(positives: Floats, negatives: Floats, share: float, trained_share: float) -> Curve:
+    """The most probable curve under Cauchy priors, which hold back a small change and let a clear one through.
+
+    The priors can give it two maxima, so it is sought on a grid that narrows.
+    """
+    if not (positives.any() and negatives.any()):
+        return Curve()
+    filled = np.flatnonzero(positives + negatives)
+    evidence = log_odds_at(filled + 0.5) - _logit(trained_share)
+    a, q = positives[filled], negatives[filled]
+    counted = math.log((a.sum() + 1) / (q.sum() + 1))
+    steps = np.linspace(-1, 1, 41)
+    log_slope, shift, reach = 0.0, 0.0, 4.0
+    for _ in range(6):
+        log_slopes, shifts = (
+            grid.ravel() for grid in np.meshgrid(log_slope + reach * steps, np.sinh(np.arcsinh(shift) + reach * steps))
+        )
+        odds = np.exp(log_slopes)[:, None] * evidence + shifts[:, None] + counted
+        cost = np.logaddexp(0, odds) @ (a + q) - odds @ a
+        cost += np.log1p((log_slopes / _SLOPE_SPREAD) ** 2) + np.log1p((shifts / _SHIFT_SPREAD) ** 2)
+        log_slope, shift, reach = log_slopes[cost.argmin()], shifts[cost.argmin()], reach / 4
+    slope = math.exp(log_slope)
+    return Curve(slope=slope, intercept=float(shift + _logit(share) - slope * _logit(trained_share)))
+
+
+def _cut(pooled: Evaluation, point: OperatingPoint) -> float | None:
+    """The log-odds against the first class, as they were counted, from which to flag an image."""
+    healthy, diseased = dense(pooled.images.positives[0]), dense(pooled.images.negatives[0])
+    if not (healthy.any() and diseased.any()):
+        return None
+    if point.sensitivity:
+        return float(log_odds_at(_edge(diseased[::-1], healthy[::-1], point.target)))
+    return -float(log_odds_at(_edge(healthy, diseased, point.target)))
+
+
+def _edge(kept: Floats, others: Floats, target: float) -> float:
+    """A place among the bins with `target` of new `kept` scores above it, on average, and as few `others` as can be.
+
+    A new score is as likely to fall in any of the n + 1 gaps between n scores, so n + 1 counts here. The place is
+    halfway down to the next of the `others`, which costs nothing on these counts.
+    """
+    rank = max(1, math.floor(round((1 - target) * (kept.sum() + 1), 6)))
+    highest = int(np.searchsorted(kept.cumsum(), rank))
+    below = np.flatnonzero(others[:highest])
+    return (highest + int(below[-1]) + 1) / 2 if len(below) else highest or -BINS
+
+
+def _logit(probability: float) -> float:
+    return math.log(probability / (1 - probability))
+
+
+def _probability(log_odds: float) -> float:
+    return 1 / (1 + math.exp(-min(max(log_odds, -_SURE), _SURE)))

@@ -1,0 +1,40 @@
+"""Applying a calibration to a batch, in operations that ONNX has. `results/calibration.py` fits it."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from fedwright.api.calibration import Calibration
+
+_NEVER = -1e30
+
+
+def calibrated(logits: Tensor, calibration: Calibration) -> Tensor:
+    """Logits of the calibrated probabilities."""
+    if not calibration.curves:
+        return logits
+    slopes = logits.new_tensor([curve.slope for curve in calibration.curves])
+    intercepts = logits.new_tensor([curve.intercept for curve in calibration.curves])
+    odds = _log_odds(logits) * slopes + intercepts
+    others = (-F.softplus(-odds[:, 1:])).log_softmax(1)
+    return torch.cat([odds[:, :1], others], dim=1)
+
+
+def decide(logits: Tensor, calibration: Calibration) -> Tensor:
+    """The index of the predicted class, from calibrated logits."""
+    weighted = logits - logits.new_tensor(calibration.shares).log() if calibration.shares else logits
+    if calibration.threshold is None:
+        return weighted.argmax(1)
+    least = math.log(calibration.threshold) - math.log1p(-calibration.threshold)
+    flagged = logits[:, 1:].logsumexp(1) - logits[:, 0] >= least
+    return (weighted[:, 1:].argmax(1) + 1) * flagged.long()
+
+
+def _log_odds(logits: Tensor) -> Tensor:
+    """Each class against all others. The most probable is taken apart, since its probability may round to 1."""
+    log_p = logits.log_softmax(1)
+    top = torch.arange(logits.shape[1], device=logits.device) == logits.argmax(1, keepdim=True)
+    lesser = log_p.masked_fill(top, _NEVER)
+    return log_p - torch.where(top, lesser.logsumexp(1, keepdim=True), torch.log1p(-lesser.exp()))
