@@ -166,6 +166,28 @@ spec:
                     enum:
                     - class
                     - landmarks
+                  operatingPoint:
+                    description: Sets the model's threshold for a sensitivity or a specificity on validation data, taking
+                      the first class as healthy. Without it, an error counts the same in every class, however rare.
+                    type: object
+                    properties:
+                      sensitivity:
+                        description: The share of images outside the first class that must be flagged.
+                        type: number
+                        minimum: 0
+                        exclusiveMinimum: true
+                        maximum: 1
+                        exclusiveMaximum: true
+                      specificity:
+                        description: The share of images in the first class that must not be flagged.
+                        type: number
+                        minimum: 0
+                        exclusiveMinimum: true
+                        maximum: 1
+                        exclusiveMaximum: true
+                    x-kubernetes-validations:
+                    - rule: has(self.sensitivity) != has(self.specificity)
+                      message: one threshold meets one target; set either sensitivity or specificity
                 x-kubernetes-validations:
                 - rule: '!(has(self.anbStandard) || has(self.head) && self.head == ''landmarks'') || has(self.preset) && self.preset
                     == ''cephalogram'''
@@ -180,6 +202,9 @@ spec:
                     ''paper'''
                   message: 'augmentation: paper distorts the angle that the landmark head measures; remove it, or set task.head:
                     class'
+                - rule: '!has(self.operatingPoint) || !has(self.anbStandard) || has(self.head) && self.head == ''class'''
+                  message: 'the landmark head''s class is the one that the ANB angle falls in; remove task.operatingPoint,
+                    or set task.head: class'
               sites:
                 description: The hospitals.
                 type: array
