@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 
@@ -52,6 +54,27 @@ def test_a_skewed_site_is_named_with_its_figures():
     assert "normal is 90% of its images, against 50%" in warning
 
 
+def test_the_skewed_one_of_two_sites_is_named_wherever_it_is_listed():
+    (warning,) = data_warnings({"south": summary([180, 20]), "north": summary([100, 100])}, CLASSES)
+    assert "Site south's class mix" in warning
+
+
+@pytest.mark.parametrize(("b", "c"), [([810, 45, 45], [450, 450, 0]), ([540, 180, 180], [720, 90, 90])])
+def test_a_balanced_site_is_not_blamed_and_every_share_is_some_sites(b, c):
+    counts = {"balanced": [300, 300, 300], "b": b, "c": c}
+    said = " ".join(data_warnings({site: summary(row) for site, row in counts.items()}, ["normal", "cnv", "drusen"]))
+    assert "class mix" in said and "Site balanced" not in said
+    assert set(re.findall(r"\d+%", said)) <= {f"{each / 900:.0%}" for row in counts.values() for each in row}
+
+
+def test_a_site_that_lacks_a_class_is_named_however_rare_the_class():
+    sites = {"a": summary([50, 45, 5]), "b": summary([50, 50, 0]), "c": summary([50, 45, 5])}
+    (warning,) = data_warnings(sites, ["normal", "cnv", "drusen"])
+    assert warning.startswith("Site b has no image of the class drusen.")
+    (warning,) = data_warnings(sites | {"c": sites["b"]}, ["normal", "cnv", "drusen"])
+    assert warning.startswith("Sites b and c have no image of the class drusen.")
+
+
 def test_the_same_skew_among_few_patients_is_noise():
     sites = {"north": summary([100, 100], patients=8), "south": summary([180, 20], patients=8)}
     assert data_warnings(sites, CLASSES) == []
@@ -79,7 +102,8 @@ def test_a_class_that_no_site_trains_on_is_an_error():
     sites = {"north": summary([9, 0], [2, 2]), "south": summary([9, 0])}
     with pytest.raises(InputError, match=r"no site has a training image of 'amd'.*labelMap"):
         review(tiny_spec(), sites)
-    assert review(tiny_spec(study={"folds": 2}), sites) == []  # folds train on the kept test split too
+    (warning,) = review(tiny_spec(study={"folds": 2}), sites)  # folds train on the kept test split too
+    assert "south has no image of the class amd" in warning
 
 
 def test_it_is_a_warning_while_an_absent_site_may_have_the_class():

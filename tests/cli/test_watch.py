@@ -51,6 +51,13 @@ def test_each_change_is_one_line_and_an_outage_is_waited_out(watch):
     assert said.stdout == "Results: s3://models/amd-1\nTo download them: fedwright fetch amd\n"
 
 
+def test_the_last_lines_say_whether_the_model_works(watch):
+    site = {"name": "north", "message": "found 0 of 15 patients with amd\x1b[2J"}
+    model = {"outcome": "Fails", "message": "The model does not work.", "sites": [site]}
+    said = watch(experiment("Succeeded", results="s3://models/amd-1", model=model)).stdout
+    assert said.startswith("The model does not work.\n  north: found 0 of 15 patients with amd [2J\nResults: ")
+
+
 def test_a_terminal_gets_a_table(watch, monkeypatch):
     for name, value in {"TTY_COMPATIBLE": "1", "TTY_INTERACTIVE": "1", "TERM": "xterm", "COLUMNS": "80"}.items():
         monkeypatch.setenv(name, value)

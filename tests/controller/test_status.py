@@ -6,6 +6,7 @@ from fedwright.api.experiment import ExperimentSpec
 from fedwright.api.progress import Failure, Figure, Progress
 from fedwright.api.request import Ground
 from fedwright.api.status import ExperimentStatus, Reason
+from fedwright.api.summary import ModelSummary, SiteSummary
 from fedwright.controller.config import Config
 from fedwright.controller.diagnose import Problem
 from fedwright.controller.objects import Owner
@@ -50,6 +51,17 @@ def after(old, progress, sites=STARTING, now=NOW, spec=SPEC):
 
 def holding(status):
     return [condition.type for condition in status.conditions if condition.status == "True"]
+
+
+@pytest.mark.parametrize("outcome", ["Works", "Fails"])
+def test_status_says_whether_the_stored_model_works(outcome):
+    model = ModelSummary(outcome=outcome, message="Why.", sites=[SiteSummary(name="north", message="found 3 of 4")])
+    old = after(ExperimentStatus(results="s3://models/a"), TRAINING)
+    new = after(old, TRAINING.model_copy(update={"phase": "Succeeded", "model": model}))
+    assert new.model == model
+    assert next(each.message for each in new.conditions if each.type == "Succeeded").startswith("Why. The results")
+    warnings = [(event.reason, event.message) for event in announce(old, new) if event.is_warning]
+    assert warnings == ([] if outcome == "Works" else [("ModelFails", "Why.")])
 
 
 def test_bad_input_is_final_before_the_job_notices():

@@ -31,6 +31,7 @@ _COLUMNS = [
     column("Sites", ".status.columns.sites"),
     column("Best", ".status.columns.best"),
     column("Left", ".status.columns.left"),
+    column("Model", ".status.model.outcome"),
     column("Warnings", ".status.columns.warnings"),
     column("Reason", ".status.reason"),
     AGE,

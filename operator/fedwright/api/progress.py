@@ -6,6 +6,7 @@ from pydantic import ConfigDict
 
 from fedwright.api.base import Document
 from fedwright.api.promotion import Verdict
+from fedwright.api.summary import ModelSummary
 from fedwright.errors import EXIT_BAD_INPUT, FedwrightError
 
 Phase = Literal["Waiting", "Training", "Testing", "Storing", "Succeeded", "Failed"]
@@ -53,6 +54,8 @@ class Progress(_Open):
     """The sites that could not describe their data, each with its fixed code."""
     latest: Figure | None = None
     best: Figure | None = None
+    model: ModelSummary | None = None
+    """Set in the phase Succeeded, unless the run was skipped."""
     promotion: Verdict | None = None
     """Set in the phase Succeeded, if the spec has a gate."""
     warnings: list[str] = []

@@ -7,6 +7,7 @@ from pydantic import ConfigDict
 
 from fedwright.api.base import Document
 from fedwright.api.promotion import Verdict
+from fedwright.api.summary import ModelSummary
 
 Phase = Literal[
     "Pending", "AwaitingApproval", "Waiting", "Training", "Testing", "Storing", "Suspended", "Succeeded", "Failed"
@@ -154,6 +155,8 @@ class ExperimentStatus(Stored):
     """The most rounds that will be trained."""
     best: Best | None = None
     """The best round so far."""
+    model: ModelSummary | None = None
+    """Whether the stored model works."""
     promotion: Verdict | None = None
     """What the promotion gate decided."""
     results: str | None = None

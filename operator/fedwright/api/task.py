@@ -11,6 +11,7 @@ ClassName = Annotated[str, Field(min_length=1, max_length=64)]
 AnbStandard = Literal["isbi", "dicle"]
 Head = Literal["class", "landmarks"]
 
+_NORMAL = {"normal", "healthy", "control", "negative", "benign", "no", "none", "false", "0", "no finding", "no disease"}
 SKELETAL_CLASSES = ("I", "II", "III")
 CLASS_I_DEGREES: dict[AnbStandard, tuple[float, float]] = {"isbi": (3.2, 5.7), "dicle": (0.0, 4.0)}
 """The closed interval of ANB, rounded to 0.1°, that is class I. Above it is II, below it III."""
@@ -19,6 +20,19 @@ CLASS_I_DEGREES: dict[AnbStandard, tuple[float, float]] = {"isbi": (3.2, 5.7), "
 def class_key(name: str) -> str:
     """Class names match without regard to case, surrounding spaces, or how accents are coded, which macOS changes."""
     return unicodedata.normalize("NFC", name.strip().casefold())
+
+
+def is_normal(name: str) -> bool:
+    """Whether a class's name says that there is no disease."""
+    return class_key(name).replace("_", " ").replace("-", " ") in _NORMAL
+
+
+def normal_class(classes: list[str]) -> int | None:
+    """The class without disease, if exactly one is named so. Of the skeletal classes, it is I."""
+    named = [index for index, name in enumerate(classes) if is_normal(name)]
+    if set(classes) == set(SKELETAL_CLASSES):
+        return classes.index("I")
+    return named[0] if len(named) == 1 else None
 
 
 class Crop(Document):

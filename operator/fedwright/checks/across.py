@@ -28,6 +28,11 @@ class _Profile:
     greys: NDArray[np.float64]
 
     @property
+    def skew(self) -> float:
+        """The chance that two images have the same class."""
+        return round(float(self.mix @ self.mix), 9)
+
+    @property
     def brightness(self) -> float:
         return float(self.greys @ _GREYS)
 
@@ -75,7 +80,7 @@ def _twins(summaries: Mapping[str, DataSummary]) -> list[str]:
 
 
 def data_warnings(summaries: Mapping[str, DataSummary], classes: Sequence[str]) -> list[str]:
-    """Classes that none of these sites has, and sites that are far from most others by more than sampling explains."""
+    """Classes that sites lack, and sites that are far from most others by more than sampling explains."""
     if not summaries:
         return []
     counts = {site: _per_class(summary) for site, summary in summaries.items()}
@@ -84,6 +89,7 @@ def data_warnings(summaries: Mapping[str, DataSummary], classes: Sequence[str]) 
         for name, count in zip(classes, np.sum(list(counts.values()), axis=0), strict=True)
         if count == 0
     ]
+    warnings += _lacking(counts, classes)
     sites = [
         _Profile(site, max(1, summary.patients), _shares(counts[site]), _shares(summary.histogram))
         for site, summary in summaries.items()
@@ -103,20 +109,66 @@ def data_warnings(summaries: Mapping[str, DataSummary], classes: Sequence[str]) 
         # Patients' brightness cannot vary more than their pixels do.
         return bool(moved > max(FAR_GREYS, noise(one, other, min(one.contrast, other.contrast))))
 
-    for site, rest in _outliers([site for site in sites if not summaries[site.name].withheld], mixes_differ):
-        index = int(np.abs(site.mix - rest.mix).argmax())
+    warnings += _mix_warnings(
+        _outliers([site for site in sites if not summaries[site.name].withheld], mixes_differ), classes
+    )
+    for site, far in _outliers(sites, greys_differ)[-1 if len(sites) == 2 else 0 :]:  # of two, naming one is enough
+        nearest_first = sorted(far, key=lambda other: abs(other.brightness - site.brightness))
+        others = _figures({other.name: f"{other.brightness:.0f} ± {other.contrast:.0f}" for other in nearest_first})
         warnings.append(
-            f"Site {site.name}'s class mix is far from that of {rest.name}: {classes[index]} is {site.mix[index]:.0%} "
-            f"of its images, against {rest.mix[index]:.0%}. Check its labels; if they are right, judge the model per "
-            "site, since it can gain by recognising the site."
-        )
-    for site, rest in _outliers(sites, greys_differ):
-        warnings.append(
-            f"Site {site.name}'s intensities are far from those of {rest.name}: grey level {site.brightness:.0f} ± "
-            f"{site.contrast:.0f} of 255, against {rest.brightness:.0f} ± {rest.contrast:.0f}. Check for inverted "
-            "images or another export window; if the scanners just differ, try the strategy fedbn."
+            f"Site {site.name}'s intensities are far from those of {_names(far)}: grey level {site.brightness:.0f} ± "
+            f"{site.contrast:.0f} of 255, against {others}. Check for inverted images or another export window; if "
+            "the scanners just differ, try the strategy fedbn."
         )
     return warnings
+
+
+def _lacking(counts: Mapping[str, NDArray[np.float64]], classes: Sequence[str]) -> list[str]:
+    """Classes that some sites have and others lack. Sites that lack the same ones share a warning."""
+    somewhere = np.sum(list(counts.values()), axis=0) != 0
+    sites: dict[str, list[str]] = {}
+    for site, row in counts.items():
+        if names := [name for name, absent in zip(classes, somewhere & (row == 0), strict=True) if absent]:
+            sites.setdefault(" or ".join(names), []).append(site)
+    return [
+        (f"Site {where[0]} has" if len(where) == 1 else f"Sites {', '.join(where[:-1])} and {where[-1]} have")
+        + f" no image of the class {names}. Check the labels and data.labelMap; if they are right, the test cannot "
+        "show how the model does on such patients there."
+        for names, where in sites.items()
+    ]
+
+
+def _mix_warnings(outliers: list[tuple[_Profile, list[_Profile]]], classes: Sequence[str]) -> list[str]:
+    """A site whose classes are more even than the others' is never the one to be blamed."""
+
+    def contrast(site: _Profile, far: list[_Profile], whose: str) -> str:
+        index = int(np.abs([other.mix - site.mix for other in far]).min(axis=0).argmax())
+        nearest_first = sorted(far, key=lambda other: abs(other.mix[index] - site.mix[index]))
+        others = _figures({other.name: f"{other.mix[index]:.0%}" for other in nearest_first})
+        return f"{classes[index]} is {site.mix[index]:.0%} of {whose}, against {others}"
+
+    advice = "if they are right, judge the model per site, since it can gain by recognising the site."
+    skewed = [
+        f"Site {site.name}'s class mix is far from that of {_names(far)}: {contrast(site, far, 'its images')}. "
+        f"Check its labels; {advice}"
+        for site, far in outliers
+        if any(site.skew > other.skew for other in far)
+    ]
+    return skewed or [
+        f"The sites' class mixes are far from each other: {contrast(site, far, f'the images at {site.name}')}. "
+        f"Check the labels; {advice}"
+        for site, far in outliers[:1]
+    ]
+
+
+def _names(sites: list[_Profile]) -> str:
+    return " and ".join(site.name for site in sites) if len(sites) < 3 else f"{len(sites)} other sites"
+
+
+def _figures(nearest_first: Mapping[str, str]) -> str:
+    """Sites' own figures, since an average can be one that no site has."""
+    each = [f"{figure} at {site}" for site, figure in nearest_first.items()]
+    return " and ".join(each) if len(each) < 3 else f"{each[0]}, the nearest of them"
 
 
 def agreed_head(heads: Mapping[str, Head]) -> Head:
@@ -160,13 +212,9 @@ def _shares(values: Sequence[float] | NDArray[np.float64]) -> NDArray[np.float64
     return amounts / (amounts.sum() or 1)
 
 
-def _outliers(sites: list[_Profile], differ: Callable[[_Profile, _Profile], bool]) -> list[tuple[_Profile, _Profile]]:
-    """Each site that differs from most others, with their average. Their pool would let one large site accuse all."""
-    found = []
-    for site in sites[1:] if len(sites) == 2 else sites:  # of two, it is enough to name one
-        far = [other for other in sites if other is not site and differ(site, other)]
-        if 2 * len(far) > len(sites) - 1:
-            name = " and ".join(other.name for other in far) if len(far) < 3 else f"{len(far)} other sites"
-            mix, greys = np.mean([other.mix for other in far], 0), np.mean([other.greys for other in far], 0)
-            found.append((site, _Profile(name, sum(other.patients for other in far), mix, greys)))
-    return found
+def _outliers(
+    sites: list[_Profile], differ: Callable[[_Profile, _Profile], bool]
+) -> list[tuple[_Profile, list[_Profile]]]:
+    """Each site that differs from most others, with those. Their pool would let one large site accuse all."""
+    pairs = [(site, [other for other in sites if other is not site and differ(site, other)]) for site in sites]
+    return [(site, far) for site, far in pairs if 2 * len(far) > len(sites) - 1]

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from fedwright.api.experiment import KIND
 from fedwright.api.status import ExperimentStatus
 from fedwright.cli.board import Board, plain
+from fedwright.cli.summary import print_summary
 from fedwright.errors import FedwrightError, InputError
 from fedwright.kubectl import Kubectl, Object
 
@@ -28,6 +29,8 @@ def watch_command(name: str, namespace: str | None, context: str | None) -> None
                 break
     if status.phase == "Failed":
         raise FedwrightError(plain(f"experiment {name} failed ({status.reason}): {status.message}"))
+    if status.model:
+        print_summary(status.model)
     if status.promotion:
         print(plain(f"{status.promotion.outcome}: {status.promotion.message}"))
     if not status.promotion or status.promotion.outcome != "Skipped":

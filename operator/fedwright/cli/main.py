@@ -137,9 +137,9 @@ def fetch(
     secret: Annotated[str | None, typer.Option(metavar="NAME", help="The Secret with the bucket's keys.")] = None,
 ) -> None:
     """Download a cluster experiment's results from its bucket."""
-    folder = commands.fetch(name, out=out, namespace=namespace, context=context, endpoint=endpoint, secret=secret)
-    print(f"Model: {folder / 'model.safetensors'}")
-    print(f"Report: {folder / 'report.html'}")
+    from fedwright.cli.summary import print_fetched
+
+    print_fetched(commands.fetch(name, out=out, namespace=namespace, context=context, endpoint=endpoint, secret=secret))
 
 
 @app.command()

@@ -3,10 +3,14 @@
 import shlex
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import typer
 
 from fedwright.api.load import load_experiment
+
+if TYPE_CHECKING:
+    from fedwright.results.schema import Result
 from fedwright.devices import DeviceChoice
 
 _EXIT_INTERRUPTED = 130
@@ -16,7 +20,9 @@ def run_command(file: Path, out: Path, device: DeviceChoice) -> None:
     load_experiment(file)  # a wrong spec is refused before the slower imports
 
     from fedwright.cli.progress import LiveProgress
+    from fedwright.cli.summary import print_files, print_summary
     from fedwright.local.launcher import run
+    from fedwright.results.summary import summarize_model
 
     try:
         with LiveProgress() as live:
@@ -30,22 +36,29 @@ def run_command(file: Path, out: Path, device: DeviceChoice) -> None:
     if (result := finished.result) is None:
         assert finished.verdict is not None
         return print(f"Skipped: {finished.verdict.message}")
-    stored = next(each for each in result.runs if each.stored)
-    scans = " on synthetic scans" if result.synthetic else ""
-    tests = {" of the sites' own models" * stored.personal: stored.test, " of the global model": stored.global_test}
-    for subject, scores in tests.items():
-        if scores and scores.pooled is None:
-            print(f"Test{subject}: no figures, because every site withheld its counts (data.minCount).")
-        elif scores and scores.pooled:
-            without = f", without the counts that {' and '.join(scores.withheld)} withheld" if scores.withheld else ""
-            auc = "undefined" if scores.pooled.auc is None else f"{scores.pooled.auc:.3f}"
-            print(f"Test{subject}{scans}: AUC {auc}, accuracy {scores.pooled.accuracy:.3f}", end=" ")
-            print(f"({stored.model}, {stored.strategy}, round {stored.best_round}){without}")
+    _print_figures(result)
+    print_summary(summarize_model(result))
     if finished.verdict:
         print(f"Gate: {finished.verdict.message}")
     for notes in finished.notes:
         print(f"Notes on the data: {notes}")
     for model in finished.own_models:
         print(f"Site's own model: {model}")
-    print(f"Model: {finished.folder / 'model.safetensors'}")
-    print(f"Report: {finished.folder / 'report.html'}")
+    print_files(finished.folder)
+
+
+def _print_figures(result: "Result") -> None:
+    stored = next(each for each in result.runs if each.stored)
+    scans = " on synthetic scans" if result.synthetic else ""
+    tests = {
+        " of the sites' own models" if stored.personal else "": stored.test,
+        " of the global model": stored.global_test,
+    }
+    for subject, scores in tests.items():
+        if scores and (pooled := scores.pooled):
+            without = f", without the counts that {' and '.join(scores.withheld)} withheld" if scores.withheld else ""
+            auc = "undefined" if pooled.auc is None else f"{pooled.auc:.3f}"
+            print(
+                f"Test{subject}{scans}: AUC {auc}, accuracy {pooled.accuracy:.3f} per image "
+                f"({stored.model}, {stored.strategy}, round {stored.best_round}){without}"
+            )

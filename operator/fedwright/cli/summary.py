@@ -1,6 +1,5 @@
 """The last lines of the commands that end with a stored model."""
 
-import shlex
 from pathlib import Path
 
 from fedwright.api.summary import ModelSummary
@@ -23,13 +22,5 @@ def print_fetched(folder: Path) -> None:
 
 
 def print_files(folder: Path) -> None:
-    """Only paths that exist: a finished folder may have lost files since."""
-    model, report = folder / "model.safetensors", folder / "report.html"
-    if model.exists():
-        print(f"Model: {model}")
-    else:
-        print("The model is no longer in the folder. Restore it from a copy, or train again in another folder.")
-    if report.exists():
-        print(f"Report: {report}")
-    else:
-        print(f"The report is no longer in the folder. To rebuild it: {shlex.join(['fedwright', 'report', str(folder)])}")
+    print(f"Model: {folder / 'model.safetensors'}")
+    print(f"Report: {folder / 'report.html'}")

@@ -4,9 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from fedwright.api.task import class_key
-
-_NEGATIVE = {"normal", "healthy", "control", "negative", "benign", "no", "none", "false", "0"}
+from fedwright.api.task import class_key, is_normal
 
 
 @dataclass(frozen=True)
@@ -30,7 +28,7 @@ def reconcile(labels: list[Iterable[str]]) -> Classes:
     used = {renames.get(key, key) for site, renames in zip(sites, maps, strict=True) for key in site}
     if used != usual:  # some site differs in more than a name, so no pairing is certain
         maps, used = [{} for _ in sites], set(spellings)
-    order = sorted(used, key=lambda key: (key not in _NEGATIVE, len(key) * key.isdecimal(), key))
+    order = sorted(used, key=lambda key: (not is_normal(key), len(key) * key.isdecimal(), key))
     return Classes(
         [spellings[key] for key in order],
         [{spellings[own]: spellings[meant] for own, meant in renames.items()} for renames in maps],

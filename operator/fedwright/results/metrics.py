@@ -92,8 +92,8 @@ class Scores(Document):
     """Those that gave counts."""
     withheld: list[str] = []
     """The sites that were tested, and withheld the counts of some classes or of all."""
-    withheld_losses: dict[str, float] = {}
-    """Those sites' test losses, which cover all of their patients."""
+    uncounted: dict[str, Evaluation] = {}
+    """What those that gave no counts at all did send, such as their loss."""
 
     @property
     def tested(self) -> list[str]:
@@ -103,7 +103,7 @@ class Scores(Document):
 def score(evaluations: Mapping[str, Evaluation]) -> Scores:
     """The figures of each site and of all together. The order of the sites does not matter."""
     withheld = sorted(name for name, each in evaluations.items() if each.withheld_images)
-    losses = {name: evaluations[name].loss for name in withheld}
+    uncounted = {name: evaluations[name] for name in withheld if not evaluations[name].has_counts}
     evaluations = {name: each for name, each in evaluations.items() if each.has_counts}
     names = sorted(evaluations)
     generator = np.random.default_rng(0)
@@ -115,7 +115,7 @@ def score(evaluations: Mapping[str, Evaluation]) -> Scores:
         pooled = sites[names[0]]
     else:
         pooled = _metrics(pool([evaluations[name] for name in names]), reduce(add, resamples.values()))
-    return Scores(pooled=pooled, sites=sites, withheld=withheld, withheld_losses=losses)
+    return Scores(pooled=pooled, sites=sites, withheld=withheld, uncounted=uncounted)
 
 
 def any_disease(evaluation: Evaluation, normal: int) -> tuple[ClassFigures, ClassFigures, ClassIntervals]:

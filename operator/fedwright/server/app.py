@@ -17,6 +17,7 @@ from fedwright.registry.sources import check_start, resolved
 from fedwright.registry.store import Registry
 from fedwright.results.publish import publish, publish_skip, read_result, read_skip
 from fedwright.results.schema import Result
+from fedwright.results.summary import summarize_model
 from fedwright.server.cells import CellRunner
 from fedwright.server.checkpoints import Checkpoints
 from fedwright.server.conclude import conclude
@@ -154,6 +155,7 @@ def _announce(result: Result, undelivered: list[str], tracker: Tracker) -> None:
         rounds=stored.settings["rounds"],
         best=Figure(metric=stored.selected_by, value=value or 0.0, round=stored.best_round),
         warnings=[*result.warnings, *undelivered],
+        model=summarize_model(result),
         promotion=result.promotion.verdict if result.promotion else None,
         seconds_left=None,
     )

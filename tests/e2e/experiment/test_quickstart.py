@@ -30,8 +30,8 @@ def test_results_are_in_a_folder_of_its_own(lab, quickstart):
 def test_kubectl_waits_and_shows_progress(lab, quickstart):
     lab.cluster.kubectl("wait", "--for=condition=Succeeded", "fexp/quickstart", "--timeout=5s")
     header, row = lab.cluster.kubectl("get", "fexp").splitlines()
-    assert header.split() == ["NAME", "PHASE", "RUN", "ROUND", "SITES", "BEST", "LEFT", "WARNINGS", "REASON", "AGE"]
-    assert re.match(r"quickstart +Succeeded +\d+/\d+ +2/2 +auc [01]\.\d{3} ", row)
+    assert " ".join(header.split()) == "NAME PHASE RUN ROUND SITES BEST LEFT MODEL WARNINGS REASON AGE"
+    assert re.match(r"quickstart +Succeeded +\d+/\d+ +2/2 +(auc|loss) \d\.\d{3} +Works ", row)
 
 
 def test_events_tell_the_story_without_a_warning(quickstart):
