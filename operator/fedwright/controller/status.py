@@ -177,6 +177,8 @@ def _reported(old: ExperimentStatus, progress: Progress) -> dict[str, object]:
     update: dict[str, object] = {}
     if progress.rounds or progress.warnings or not old.rounds:
         update["warnings"] = progress.warnings
+    if progress.model:
+        update["model"] = progress.model
     if progress.promotion:
         update["promotion"] = progress.promotion
     if progress.run:
@@ -218,7 +220,8 @@ def _columns(status: ExperimentStatus) -> Columns:
 def _summary(status: ExperimentStatus) -> str:
     if status.promotion and status.promotion.outcome == "Skipped":
         return status.promotion.message
-    return _MESSAGES.get(status.phase, f"The results are in {status.results}")
+    results = f"The results are in {status.results}"
+    return _MESSAGES.get(status.phase, f"{status.model.message} {results}" if status.model else results)
 
 
 def _conditions(old: ExperimentStatus, new: ExperimentStatus, seen: Observation, now: datetime) -> Iterator[Condition]:
@@ -242,6 +245,8 @@ def announce(old: ExperimentStatus, new: ExperimentStatus) -> Iterator[Event]:
         return
     if new.phase != old.phase or not old.conditions:
         yield Event(new.phase, _summary(new))
+    if new.model and not old.model and new.model.outcome != "Works":
+        yield Event(f"Model{new.model.outcome}", new.model.message, is_warning=True)
     if new.promotion and not old.promotion:
         yield Event(new.promotion.outcome, new.promotion.message, is_warning=new.promotion.outcome == "HeldBack")
     known = {(site.name, site.reason) for site in old.sites}
