@@ -43,6 +43,9 @@ spec:
     - name: Left
       type: string
       jsonPath: .status.columns.left
+    - name: Model
+      type: string
+      jsonPath: .status.model.outcome
     - name: Warnings
       type: string
       jsonPath: .status.columns.warnings
@@ -2834,6 +2837,42 @@ spec:
                   round:
                     description: The round that reached it.
                     type: integer
+              model:
+                description: Whether the stored model works.
+                type: object
+                required:
+                - outcome
+                - message
+                properties:
+                  outcome:
+                    description: '`Fails` misses a class or is inverted at a site, `Unproven` is not shown to beat chance,
+                      and `Unknown` has no counts to go by.'
+                    type: string
+                    enum:
+                    - Works
+                    - Fails
+                    - Unproven
+                    - Unknown
+                  message:
+                    description: The same in plain words, and why.
+                    type: string
+                  sites:
+                    description: Each site's test patients.
+                    type: array
+                    items:
+                      description: The stored model at one site.
+                      type: object
+                      required:
+                      - name
+                      - message
+                      properties:
+                        name:
+                          description: The site's name.
+                          type: string
+                        message:
+                          description: How many of its test patients the model found, missed and falsely flagged, or why that
+                            is not known.
+                          type: string
               promotion:
                 description: What the promotion gate decided.
                 type: object
