@@ -5,6 +5,7 @@ from fedwright.api.kind import AGE, Kind, Schema, column, validate
 from fedwright.api.member import MEMBER, MemberSpec, MemberStatus
 from fedwright.api.request import REQUEST, RequestSpec, RequestStatus
 from fedwright.api.rules_data import DATA_RULES
+from fedwright.api.rules_placement import GPU_RULE
 
 
 def _require(schema: Schema, rule: str, message: str) -> None:
@@ -23,6 +24,8 @@ def _refine_hospital(spec: Schema) -> Schema:
             for path in (path.split(".") for path in rule.at if path.startswith("sites[].data")):
                 node = data["properties"][path[2]] if path[2:] else data
                 _require(node, rule.cel.replace("@", "self"), rule.message)
+    assert GPU_RULE.cel is not None
+    _require(spec, GPU_RULE.cel.replace("@", "self"), GPU_RULE.message)
     return spec
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from fedwright.api.base import Document, ObjectName
-from fedwright.api.placement import Placement, ServerPlacement
+from fedwright.api.placement import ServerPlacement, SitePlacement
 from fedwright.api.privacy import Privacy
 from fedwright.api.promotion import Promotion
 from fedwright.api.sites import Site
@@ -22,7 +22,7 @@ MUTABLE = (
     "server",
     "storage.secretName",
     "ttlSecondsAfterFinished",
-    *(f"sites[].{field.alias}" for field in Placement.model_fields.values()),
+    *(f"sites[].{field.alias}" for field in SitePlacement.model_fields.values()),
 )
 """The only parts of a spec that may change once a round is stored. They say where and when it trains, and not what."""
 

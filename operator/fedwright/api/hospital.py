@@ -6,7 +6,7 @@ from pydantic import Field
 
 from fedwright.api.base import DnsLabel, Document
 from fedwright.api.member import Time
-from fedwright.api.placement import Placement
+from fedwright.api.placement import SitePlacement
 from fedwright.api.privacy import Cap
 from fedwright.api.sites import Data, State
 from fedwright.api.status import Condition, Stored
@@ -71,7 +71,7 @@ class Policy(Document):
     """Standing approvals. A request that none covers waits for a decision."""
 
 
-class HospitalSpec(Placement):
+class HospitalSpec(SitePlacement):
     """The hospital's side. Nothing in it can be set by the hub."""
 
     datasets: list[Dataset] = Field([], max_length=50)
@@ -81,7 +81,7 @@ class HospitalSpec(Placement):
     image: Annotated[str, Field(min_length=1, max_length=512)] | None = None
     """The image of its Jobs. The default is the chart's runtime image."""
     gpus: int = Field(0, ge=0, le=1)
-    """`1` gives each Job an `nvidia.com/gpu`."""
+    """`1` gives each Job an `nvidia.com/gpu`, or one `gpuResource`."""
     max_jobs: int = Field(1, ge=1, le=64)
     """How many experiments may run at once, which limits the GPUs in use. Others are queued."""
     state: State = State()

@@ -10,6 +10,10 @@ from fedwright.api.base import Document, ObjectName
 LabelValue = Annotated[str, Field(max_length=63, pattern=r"^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$")]
 Quantity = int | float | str
 
+WHOLE_GPU = "nvidia.com/gpu"
+# Only GPUs. Any other extended resource would hand a pod a node's devices, which no admission policy of ours checks.
+GPU_PATTERN = r"nvidia\.com/(gpu|mig)([-._][-A-Za-z0-9_.]*[A-Za-z0-9])?"
+
 
 class Toleration(Document):
     """A Kubernetes toleration."""
@@ -78,6 +82,14 @@ class Placement(Document):
     """A scheduler other than the default one."""
     image_pull_secrets: list[PullSecret] = Field([], max_length=4)
     """Added to the chart's `runtime.pullSecrets`."""
+
+
+class SitePlacement(Placement):
+    """Where a site's pod runs, and on which kind of GPU."""
+
+    gpu_resource: Annotated[str, Field(max_length=74, pattern=f"^{GPU_PATTERN}$")] | None = None
+    """What `gpus: 1` asks for instead of `nvidia.com/gpu`: a MIG slice such as `nvidia.com/mig-1g.10gb`, or
+    `nvidia.com/gpu.shared`."""
 
 
 class ServerPlacement(Placement):

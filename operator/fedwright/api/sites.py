@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from fedwright.api.base import DnsLabel, Document, ObjectName
-from fedwright.api.placement import Placement
+from fedwright.api.placement import SitePlacement
 from fedwright.api.task import AnbStandard, ClassName
 from fedwright.api.training import SiteTraining
 
@@ -103,7 +103,7 @@ class State(Document):
     """An existing claim. By default the operator makes one per site name, and never deletes it."""
 
 
-class Site(Placement):
+class Site(SitePlacement):
     """One hospital."""
 
     name: DnsLabel
@@ -113,7 +113,8 @@ class Site(Placement):
     data: Data
     """The site's images."""
     gpus: int = Field(0, ge=0, le=1)
-    """`1` asks for an `nvidia.com/gpu`, and the site fails without one. `fedwright run` uses a GPU if there is one."""
+    """`1` asks for an `nvidia.com/gpu`, or one `gpuResource`, and the site fails without one. `fedwright run` goes by
+    `--device` instead."""
     state: State = State()
     """The site's writable volume. Ignored by `fedwright run`."""
     training: SiteTraining = SiteTraining()

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from fedwright.api.placement import GPU_PATTERN
 from fedwright.api.status import Reason
 from fedwright.controller.objects import Object, condition, dig, is_leaving
 from fedwright.controller.pods import CONTAINER
@@ -116,10 +117,10 @@ def _unschedulable(subject: Subject, said: str, new: bool) -> Problem | None:
             " or a default StorageClass"
         )
         return None if new else subject.problem(Reason.CLAIM_UNBOUND, text, said)
-    if "Insufficient nvidia.com/gpu" in said:
+    if lacking := re.search(f"Insufficient ({GPU_PATTERN})", said):
         text = (
-            "no node that it may use has a free GPU; free or add one, check the NVIDIA device plugin, or change the"
-            " site's nodeSelector and tolerations"
+            f"no node that it may use has a free GPU of the kind {lacking[1]}; free or add one, check the NVIDIA"
+            " device plugin, or change the site's gpuResource, nodeSelector and tolerations"
         )
         return subject.problem(Reason.GPU_UNAVAILABLE, text, said)
     text = f"no node fits it; change the nodeSelector, tolerations or resources of {subject.field}"

@@ -3,9 +3,10 @@
 import base64
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from fedwright.api.launch import Launch
-from fedwright.api.placement import Placement
+from fedwright.api.placement import Placement, SitePlacement
 from fedwright.controller.config import Runtime
 from fedwright.controller.objects import Object, Owner, digest
 from fedwright.logs import FORMAT_VARIABLE
@@ -37,7 +38,8 @@ def secret_volume(name: str, path: Path, secret: str) -> Volume:
 def launch_data(launch: Launch, credentials: Credentials) -> dict[str, str]:
     """The files of a pod's Secret. Unset fields stay out, since the pinned image may predate some of them."""
     versioned = launch.model_copy(update={"format": launch.format})
-    text = versioned.model_dump_json(exclude_unset=True, exclude={"spec": {"suspend"}})
+    operators_own: dict[str, Any] = {"suspend": True, "sites": {"__all__": {"gpu_resource"}}}
+    text = versioned.model_dump_json(exclude_unset=True, exclude={"spec": operators_own})
     files = {_LAUNCH_FILE: text.encode(), **credentials.files()}
     return {name: base64.b64encode(content).decode() for name, content in files.items()}
 
@@ -49,7 +51,7 @@ def launch_secret(owner: Owner, site: str | None, name: str) -> Object:
 
 def inputs(runtime: Runtime, placement: Placement, *others: object) -> str:
     """A digest of all that should replace a pod when it changes. A new release of the operator is not among it."""
-    chosen = placement.model_dump(include={*Placement.model_fields}, exclude_defaults=True)
+    chosen = placement.model_dump(include={*SitePlacement.model_fields}, exclude_defaults=True)
     return digest(runtime.image, chosen, *others)
 
 
@@ -61,14 +63,14 @@ def pod_spec(
     secret: str,
     volumes: list[Volume],
     env: dict[str, str],
-    gpus: int = 0,
+    gpu: str | None = None,
 ) -> Object:
-    """A pod that passes Pod Security `restricted` and holds no Kubernetes credential."""
+    """A pod that passes Pod Security `restricted` and holds no Kubernetes credential. `gpu` is a resource name."""
     volumes = [secret_volume("launch", LAUNCH_FOLDER, secret), Volume("scratch", SCRATCH), *volumes]
     amounts = placement.resources.model_dump(exclude_none=True) if placement.resources else {}
     resources = {side: {name: str(amount) for name, amount in each.items()} for side, each in amounts.items()}
-    if gpus:
-        resources.setdefault("limits", {})["nvidia.com/gpu"] = str(gpus)
+    if gpu:
+        resources.setdefault("limits", {})[gpu] = "1"
     if runtime.heartbeat_seconds:
         env = env | {HEARTBEAT_VARIABLE: str(runtime.heartbeat_seconds)}
     container = {
@@ -93,7 +95,7 @@ def pod_spec(
     optional = placement.model_dump(include=_AS_GIVEN, exclude_defaults=True) | {
         "tolerations": [toleration.model_dump(exclude_none=True) for toleration in placement.tolerations],
         "imagePullSecrets": [{"name": name} for name in pull_secrets],
-        "runtimeClassName": placement.runtime_class_name or (runtime.gpu_runtime_class if gpus else ""),
+        "runtimeClassName": placement.runtime_class_name or (runtime.gpu_runtime_class if gpu else ""),
     }
     return {
         "automountServiceAccountToken": False,

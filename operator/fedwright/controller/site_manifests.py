@@ -5,6 +5,7 @@ from pathlib import Path
 
 from fedwright.api.experiment import ExperimentSpec
 from fedwright.api.launch import SiteLaunch
+from fedwright.api.placement import WHOLE_GPU
 from fedwright.api.rules_data import STATE_CLAIM_PREFIX
 from fedwright.api.sites import Data, Site
 from fedwright.controller import pod_metadata
@@ -74,7 +75,8 @@ def site_job(owner: Owner, site: Site, runtime: Runtime, secret: str) -> Object:
     env = {"HF_HUB_OFFLINE": "1"}
     if not (site.resources and site.resources.limits and site.resources.limits.cpu):
         env["OMP_WAIT_POLICY"] = "PASSIVE"  # it has a thread on every core of a shared node, so idle ones must not spin
-    pod = pod_spec("site", runtime, site, secret=secret, volumes=volumes, env=env, gpus=site.gpus)
+    gpu = (site.gpu_resource or WHOLE_GPU) if site.gpus else None
+    pod = pod_spec("site", runtime, site, secret=secret, volumes=volumes, env=env, gpu=gpu)
     bad_input = {"containerName": CONTAINER, "operator": "In", "values": [EXIT_BAD_INPUT]}
     return {
         "apiVersion": "batch/v1",

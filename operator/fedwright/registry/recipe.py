@@ -5,14 +5,17 @@ import json
 from typing import Any
 
 from fedwright.api.experiment import ExperimentSpec
-from fedwright.api.placement import Placement
+from fedwright.api.placement import SitePlacement
 
 _WHERE_AND_WHEN = ("storage", "server", "deadlines", "min_sites", "suspend", "ttl_seconds_after_finished")
 # Data may move, since the fingerprints notice if it changes.
 INCIDENTAL: dict[str, Any] = {
     **dict.fromkeys(_WHERE_AND_WHEN, True),
     "sites": {
-        "__all__": {**dict.fromkeys((*Placement.model_fields, "gpus", "state"), True), "data": {"claim_name", "path"}}
+        "__all__": {
+            **dict.fromkeys((*SitePlacement.model_fields, "gpus", "state"), True),
+            "data": {"claim_name", "path"},
+        }
     },
 }
 

@@ -26,11 +26,13 @@ OVERRIDES = {
 }
 
 BAD = [
+    Bad({"sites.0.gpuResource": "nvidia.com/mig-1g.10gb"}, "sites[0]", "set gpus: 1 as well"),
     Bad({"sites.1.labels": {"fedwright.io/site": "north"}}, "sites[1].labels", "use other keys"),
     Bad({"server.labels": {"app.kubernetes.io/managed-by": "me"}}, "server.labels", "use other keys"),
     Bad({"server.annotations": {"fedwright.io/inputs": "0"}}, "server.annotations", "use other keys"),
 ]
 GOOD = [
+    {"sites.0.gpus": 1, "sites.0.gpuResource": "nvidia.com/mig-1g.10gb"},
     {f"sites.0.{field}": value for field, value in OVERRIDES.items()},
     {"server": OVERRIDES | {"serviceAccountName": "models"}},
 ]

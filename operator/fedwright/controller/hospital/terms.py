@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from fedwright.api.catalog import PLUGIN_PREFIX
 from fedwright.api.experiment import ExperimentSpec
 from fedwright.api.hospital import MIN_COUNT, Dataset, HospitalSpec
-from fedwright.api.placement import Placement
+from fedwright.api.placement import SitePlacement
 from fedwright.api.plan import models
 from fedwright.api.request import ELSEWHERE, HUB_FIELDS, Ask, Ground
 from fedwright.api.rules import RULES
@@ -56,7 +56,7 @@ def read_terms(ask: Ask, hospital: HospitalSpec, member: str) -> Terms:
     shared = {key: value for key, value in given.items() if key not in HUB_FIELDS}
     spec = ExperimentSpec.model_validate(shared | {"sites": sites})
     _check_rules(spec, asked.sites.index(own), dataset)
-    chosen = hospital.model_dump(exclude_unset=True, include={*Placement.model_fields, "gpus", "state"})
+    chosen = hospital.model_dump(exclude_unset=True, include={*SitePlacement.model_fields, "gpus", "state"})
     # Synthetic scans need no volume, but the audit log and the results do.
     held = {key: value for key, value in data.items() if key != "synthetic"}
     return Terms(spec, spec.site(ask.site), dataset, Site.model_validate(chosen | {"name": OWN_SITE, "data": held}))
