@@ -965,6 +965,12 @@ spec:
                                     type: string
                                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                                     maxLength: 253
+                            gpuResource:
+                              description: 'What `gpus: 1` asks for instead of `nvidia.com/gpu`: a MIG slice such as `nvidia.com/mig-1g.10gb`,
+                                or `nvidia.com/gpu.shared`.'
+                              type: string
+                              pattern: ^nvidia\.com/(gpu|mig)([-._][-A-Za-z0-9_.]*[A-Za-z0-9])?$
+                              maxLength: 74
                             name:
                               description: The site's name in status and in the report.
                               type: string
@@ -1168,8 +1174,8 @@ spec:
                               - rule: '!has(self.patientPattern) || !has(self.oneImagePerPatient) || !self.oneImagePerPatient'
                                 message: patientPattern and oneImagePerPatient contradict each other; keep one
                             gpus:
-                              description: '`1` asks for an `nvidia.com/gpu`, and the site fails without one. `fedwright run`
-                                uses a GPU if there is one.'
+                              description: '`1` asks for an `nvidia.com/gpu`, or one `gpuResource`, and the site fails without
+                                one. `fedwright run` goes by `--device` instead.'
                               type: integer
                               minimum: 0
                               maximum: 1
@@ -1247,15 +1253,17 @@ spec:
                               description: Lets a study send this site's local baseline to the other sites, to be tested there.
                               type: boolean
                           x-kubernetes-validations:
+                          - rule: '!has(self.gpuResource) || has(self.gpus) && self.gpus > 0'
+                            message: 'gpuResource only names the kind of GPU; set gpus: 1 as well, or remove it'
                           - rule: '!has(self.member) || has(self.data.dataset) && !(has(self.nodeSelector) || has(self.tolerations)
                               || has(self.resources) || has(self.labels) || has(self.annotations) || has(self.affinity) ||
                               has(self.topologySpreadConstraints) || has(self.priorityClassName) || has(self.runtimeClassName)
-                              || has(self.schedulerName) || has(self.imagePullSecrets) || has(self.gpus) || has(self.state)
-                              || has(self.data.claimName) || has(self.data.path) || has(self.data.table) || has(self.data.columns)
-                              || has(self.data.imageFolder) || has(self.data.labelMap) || has(self.data.ignoreLabels) || has(self.data.patientPattern)
-                              || has(self.data.oneImagePerPatient) || has(self.data.split) || has(self.data.splitSeed) ||
-                              has(self.data.anbStandard) || has(self.data.facing) || has(self.data.slices) || has(self.data.optOut)
-                              || has(self.data.minCount) || has(self.data.synthetic))'
+                              || has(self.schedulerName) || has(self.imagePullSecrets) || has(self.gpuResource) || has(self.gpus)
+                              || has(self.state) || has(self.data.claimName) || has(self.data.path) || has(self.data.table)
+                              || has(self.data.columns) || has(self.data.imageFolder) || has(self.data.labelMap) || has(self.data.ignoreLabels)
+                              || has(self.data.patientPattern) || has(self.data.oneImagePerPatient) || has(self.data.split)
+                              || has(self.data.splitSeed) || has(self.data.anbStandard) || has(self.data.facing) || has(self.data.slices)
+                              || has(self.data.optOut) || has(self.data.minCount) || has(self.data.synthetic))'
                             message: 'a member''s hospital chooses its own images, volumes, nodes and GPUs; give it only name,
                               member, data: {dataset: NAME}, training and shareLocalModel'
                           - rule: '!has(self.data.dataset) || has(self.member)'

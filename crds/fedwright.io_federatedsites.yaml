@@ -682,6 +682,12 @@ spec:
                       type: string
                       pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                       maxLength: 253
+              gpuResource:
+                description: 'What `gpus: 1` asks for instead of `nvidia.com/gpu`: a MIG slice such as `nvidia.com/mig-1g.10gb`,
+                  or `nvidia.com/gpu.shared`.'
+                type: string
+                pattern: ^nvidia\.com/(gpu|mig)([-._][-A-Za-z0-9_.]*[A-Za-z0-9])?$
+                maxLength: 74
               datasets:
                 description: The data sets on offer.
                 type: array
@@ -994,7 +1000,7 @@ spec:
                 minLength: 1
                 maxLength: 512
               gpus:
-                description: '`1` gives each Job an `nvidia.com/gpu`.'
+                description: '`1` gives each Job an `nvidia.com/gpu`, or one `gpuResource`.'
                 type: integer
                 minimum: 0
                 maximum: 1
@@ -1012,6 +1018,9 @@ spec:
                     type: string
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     maxLength: 253
+            x-kubernetes-validations:
+            - rule: '!has(self.gpuResource) || has(self.gpus) && self.gpus > 0'
+              message: 'gpuResource only names the kind of GPU; set gpus: 1 as well, or remove it'
           status:
             description: Written by the operator alone.
             type: object
