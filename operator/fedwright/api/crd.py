@@ -111,14 +111,23 @@ def _fixed_fields(schema: Schema, prefix: str = "") -> Iterator[str]:
             yield prefix + name
 
 
+def _unchanged(path: str, in_each: str) -> str:
+    """Without optional values, whose comparison the API server takes for unbounded."""
+    new, old = f"self.spec.{path}", f"oldSelf.spec.{path}"
+    if in_each:
+        values = f".map(each, has(each.{in_each}) ? [each.{in_each}] : [])"
+        return f"{new}{values} == {old}{values}"
+    top = path.partition(".")[0]
+    return f"has(self.spec.{top}) ? has(oldSelf.spec.{top}) && {new} == {old} : !has(oldSelf.spec.{top})"
+
+
 def _freeze(resource: Schema) -> None:
     """The rules are the whole resource's, since only there can CEL read the status."""
     for path in _fixed_fields(resource["properties"]["spec"]):
         outer, _, inner = path.partition("[].")
-        value = f"spec.{outer}.map(each, each.?{inner})" if inner else "spec.?" + path.replace(".", ".?")
         validate(
             resource,
-            rule=f"!has(oldSelf.status) || has(oldSelf.status.specDigest) || self.{value} == oldSelf.{value}",
+            rule=f"!has(oldSelf.status) || has(oldSelf.status.specDigest) || ({_unchanged(outer, inner)})",
             message=f"{path} cannot change once a round has been stored; apply the new spec under another name",
             fieldPath=f".spec.{outer}",
         )
