@@ -3029,58 +3029,68 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
         x-kubernetes-validations:
-        - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || self.spec.?task == oldSelf.spec.?task'
+        - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || (has(self.spec.task) ? has(oldSelf.spec.task) &&
+            self.spec.task == oldSelf.spec.task : !has(oldSelf.spec.task))'
           message: task cannot change once a round has been stored; apply the new spec under another name
           fieldPath: .spec.task
-        - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || self.spec.sites.map(each, each.?name) == oldSelf.spec.sites.map(each,
-            each.?name)'
+        - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || (self.spec.sites.map(each, has(each.name) ? [each.name]
+            : []) == oldSelf.spec.sites.map(each, has(each.name) ? [each.name] : []))'
           message: sites[].name cannot change once a round has been stored; apply the new spec under another name
           fieldPath: .spec.sites
-        - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || self.spec.sites.map(each, each.?member) == oldSelf.spec.sites.map(each,
-            each.?member)'
+        - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || (self.spec.sites.map(each, has(each.member) ? [each.member]
+            : []) == oldSelf.spec.sites.map(each, has(each.member) ? [each.member] : []))'
           message: sites[].member cannot change once a round has been stored; apply the new spec under another name
           fieldPath: .spec.sites
-        - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || self.spec.sites.map(each, each.?data) == oldSelf.spec.sites.map(each,
-            each.?data)'
+        - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || (self.spec.sites.map(each, has(each.data) ? [each.data]
+            : []) == oldSelf.spec.sites.map(each, has(each.data) ? [each.data] : []))'
           message: sites[].data cannot change once a round has been stored; apply the new spec under another name
           fieldPath: .spec.sites
-        - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || self.spec.sites.map(each, each.?gpus) == oldSelf.spec.sites.map(each,
-            each.?gpus)'
+        - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || (self.spec.sites.map(each, has(each.gpus) ? [each.gpus]
+            : []) == oldSelf.spec.sites.map(each, has(each.gpus) ? [each.gpus] : []))'
           message: sites[].gpus cannot change once a round has been stored; apply the new spec under another name
           fieldPath: .spec.sites
-        - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || self.spec.sites.map(each, each.?state) == oldSelf.spec.sites.map(each,
-            each.?state)'
+        - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || (self.spec.sites.map(each, has(each.state) ? [each.state]
+            : []) == oldSelf.spec.sites.map(each, has(each.state) ? [each.state] : []))'
           message: sites[].state cannot change once a round has been stored; apply the new spec under another name
           fieldPath: .spec.sites
-        - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || self.spec.sites.map(each, each.?training) == oldSelf.spec.sites.map(each,
-            each.?training)'
+        - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || (self.spec.sites.map(each, has(each.training) ?
+            [each.training] : []) == oldSelf.spec.sites.map(each, has(each.training) ? [each.training] : []))'
           message: sites[].training cannot change once a round has been stored; apply the new spec under another name
           fieldPath: .spec.sites
-        - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || self.spec.sites.map(each, each.?shareLocalModel)
-            == oldSelf.spec.sites.map(each, each.?shareLocalModel)'
+        - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || (self.spec.sites.map(each, has(each.shareLocalModel)
+            ? [each.shareLocalModel] : []) == oldSelf.spec.sites.map(each, has(each.shareLocalModel) ? [each.shareLocalModel]
+            : []))'
           message: sites[].shareLocalModel cannot change once a round has been stored; apply the new spec under another name
           fieldPath: .spec.sites
-        - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || self.spec.?model == oldSelf.spec.?model'
+        - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || (has(self.spec.model) ? has(oldSelf.spec.model)
+            && self.spec.model == oldSelf.spec.model : !has(oldSelf.spec.model))'
           message: model cannot change once a round has been stored; apply the new spec under another name
           fieldPath: .spec.model
-        - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || self.spec.?strategy == oldSelf.spec.?strategy'
+        - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || (has(self.spec.strategy) ? has(oldSelf.spec.strategy)
+            && self.spec.strategy == oldSelf.spec.strategy : !has(oldSelf.spec.strategy))'
           message: strategy cannot change once a round has been stored; apply the new spec under another name
           fieldPath: .spec.strategy
-        - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || self.spec.?training == oldSelf.spec.?training'
+        - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || (has(self.spec.training) ? has(oldSelf.spec.training)
+            && self.spec.training == oldSelf.spec.training : !has(oldSelf.spec.training))'
           message: training cannot change once a round has been stored; apply the new spec under another name
           fieldPath: .spec.training
-        - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || self.spec.?study == oldSelf.spec.?study'
+        - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || (has(self.spec.study) ? has(oldSelf.spec.study)
+            && self.spec.study == oldSelf.spec.study : !has(oldSelf.spec.study))'
           message: study cannot change once a round has been stored; apply the new spec under another name
           fieldPath: .spec.study
-        - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || self.spec.?privacy == oldSelf.spec.?privacy'
+        - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || (has(self.spec.privacy) ? has(oldSelf.spec.privacy)
+            && self.spec.privacy == oldSelf.spec.privacy : !has(oldSelf.spec.privacy))'
           message: privacy cannot change once a round has been stored; apply the new spec under another name
           fieldPath: .spec.privacy
-        - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || self.spec.?startFrom == oldSelf.spec.?startFrom'
+        - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || (has(self.spec.startFrom) ? has(oldSelf.spec.startFrom)
+            && self.spec.startFrom == oldSelf.spec.startFrom : !has(oldSelf.spec.startFrom))'
           message: startFrom cannot change once a round has been stored; apply the new spec under another name
           fieldPath: .spec.startFrom
-        - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || self.spec.?promotion == oldSelf.spec.?promotion'
+        - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || (has(self.spec.promotion) ? has(oldSelf.spec.promotion)
+            && self.spec.promotion == oldSelf.spec.promotion : !has(oldSelf.spec.promotion))'
           message: promotion cannot change once a round has been stored; apply the new spec under another name
           fieldPath: .spec.promotion
-        - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || self.spec.?storage.?url == oldSelf.spec.?storage.?url'
+        - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || (has(self.spec.storage) ? has(oldSelf.spec.storage)
+            && self.spec.storage.url == oldSelf.spec.storage.url : !has(oldSelf.spec.storage))'
           message: storage.url cannot change once a round has been stored; apply the new spec under another name
           fieldPath: .spec.storage.url
