@@ -7,14 +7,16 @@ from pathlib import Path
 
 from fedwright.api.sites import Data
 from fedwright.api.task import Task
-from fedwright.data.folders import children, is_candidate, require_inside, walk
+from fedwright.data.columns import Table, read_table
+from fedwright.data.folders import children, composed, is_candidate, is_mask, on_disk, require_inside, unreadable, walk
 from fedwright.data.formats import is_dicom, opened
 from fedwright.data.frame import Unreadable
-from fedwright.data.labels import class_indices
+from fedwright.data.grouping import groupings, patient_in
+from fedwright.data.labels import Labels
 from fedwright.data.listing import Entry, Listing, patient_key, patients_unknown, some
+from fedwright.data.locate import Files
 from fedwright.data.roster import read_roster
-from fedwright.data.sheet import read_sheet
-from fedwright.data.table import COLUMNS, table_entries
+from fedwright.data.table import table_entries
 from fedwright.errors import SiteCode, SiteError
 
 __all__ = ["Listing", "find_images", "image_files"]
@@ -40,30 +42,27 @@ def find_images(data: Data, task: Task, root: Path | None, *, field: str, confin
         raise SiteError(
             SiteCode.DATA_MISSING, f"{field}.slices selects no frame. Make last at least as large as first."
         )
+    root = on_disk(root)
     if confine:
         require_inside(root, Path(os.path.realpath(confine)), f"{field}.path ({root})")
     boundary = Path(os.path.realpath(root))
-    if not os.path.isdir(root):  # noqa: PTH112 - Path.is_dir raises where a parent cannot be read
-        raise SiteError(
-            SiteCode.DATA_MISSING,
-            f"{field}.path: the folder {root} does not exist or cannot be reached. Set it to the folder of images.",
-        )
+    _require_folder(root, field)
     roster = None
     if data.opt_out:
-        file = root / data.opt_out.replace("\\", "/")
+        file = on_disk(root / data.opt_out.replace("\\", "/"))
         roster = read_roster(file, boundary, f"{field}.optOut ({file})")
     notes: list[str] = []
     if data.table:
-        entries = _from_table(root / data.table.replace("\\", "/"), root, boundary, data, task, field)
+        entries = _from_table(data.table, root, boundary, data, task, field, notes)
     else:
-        entries = _from_folders(root, boundary, data, task, field, notes)
+        entries = _with_patients(_from_folders(root, boundary, data, task, field, notes), data, field)
     if not entries:
         raise SiteError(
             SiteCode.DATA_MISSING,
             f"{field}.path: {root} gives no labelled image. Put the images in one folder per class "
             f"({', '.join(task.classes)}), or name a label table in {field}.table, and check {field}.ignoreLabels.",
         )
-    entries = _with_patients(sorted(entries, key=lambda entry: entry.name), data, field)
+    entries.sort(key=lambda entry: entry.name)
     if not data.one_image_per_patient:
         unknown = [entry.name for entry in entries if entry.patient is None]
         if any(_cannot_name_patient(root / name) for name in unknown[:_SAMPLED]):
@@ -71,15 +70,77 @@ def find_images(data: Data, task: Task, root: Path | None, *, field: str, confin
     return Listing(data, task, field, root, entries, entries[0].landmarks is not None, tuple(notes), roster)
 
 
-def _from_table(table: Path, root: Path, boundary: Path, data: Data, task: Task, field: str) -> list[Entry]:
-    where = f"{field}.table ({table})"
-    require_inside(table, boundary, where)
-    entries = table_entries(read_sheet(table, COLUMNS, where), data, task, field)
+def _require_folder(root: Path, field: str) -> None:
+    try:
+        os.stat(f"{root}/.")  # noqa: PTH116 - with the dot, the folder must be entered
+    except PermissionError as error:
+        raise unreadable(f"{field}.path: the folder {root}", error) from None
+    except (OSError, ValueError):
+        raise SiteError(
+            SiteCode.DATA_MISSING,
+            f"{field}.path: the folder {root} does not exist or cannot be reached. Set it to the folder of images.",
+        ) from None
+
+
+def _from_table(
+    name: str, root: Path, boundary: Path, data: Data, task: Task, field: str, notes: list[str]
+) -> list[Entry]:
+    path = on_disk(root / name.replace("\\", "/"))
+    where = f"{field}.table ({path})"
+    require_inside(path, boundary, where)
+    files = Files(root, data.image_folder)
+    if data.image_folder and not (files.names or files.denied):
+        problem = f"{field}.imageFolder: {root} has no folder {data.image_folder} that holds images. Correct it."
+        raise SiteError(SiteCode.DATA_MISSING, problem)
+    table = read_table(path, name, data.columns, files, where, field)
+    if files.denied and 2 * sum(map(bool, table.files)) < len(table.files):
+        raise unreadable(f"The folder {files.denied[0].filename}", files.denied[0])
+    rows = table_entries(table, data, task, field)
+    entries = _with_patients(list(rows.values()), data, field)
     folders = {entry.name.rpartition("/")[0]: entry.name for entry in entries}
     links = [entry.name for entry in entries if os.path.islink(f"{root}/{entry.name}")]  # noqa: PTH114
-    for name, path in [*((name, folder) for folder, name in folders.items()), *zip(links, links, strict=True)]:
-        require_inside(root / path, boundary, f"{where}: the image {name}")
+    for image, below in [*((image, folder) for folder, image in folders.items()), *zip(links, links, strict=True)]:
+        require_inside(root / below, boundary, f"{where}: the image {image}")
+    _check_patients(table, dict(zip(rows, entries, strict=True)), root, data, field, notes)
+    listed = {name, data.opt_out, *(file for found in table.files for file in found)}
+    if unlisted := [file for file in files.names if file not in listed]:
+        notes.append(f"Left out, because the table does not list them: {len(unlisted):,} files ({some(unlisted, 3)})")
+    if column := table.unused_split:
+        notes.append(f"The table's column {column!r} is not used. To keep its splits, name it in columns.split.")
     return entries
+
+
+def _check_patients(
+    table: Table, entries: dict[int, Entry], root: Path, data: Data, field: str, notes: list[str]
+) -> None:
+    """Refuse to go past a column that names the patients, or looks as if it did."""
+
+    def patient_of(row: int) -> str | None:
+        """Empty if nothing names the patient, and None for a row that is not used."""
+        if not (entry := entries.get(row)):
+            return None
+        patient = entry.patient or patient_in(root / entry.name)
+        return entry.name if patient == "" and data.one_image_per_patient else patient
+
+    unknown = [row for row, entry in entries.items() if entry.patient is None]
+    has_column = "patient" in table.places
+    likely = [] if has_column or data.columns.patient == "" else groupings(table)
+    if not (has_column or likely):
+        return
+    nameless = next((row for row in unknown[:_SAMPLED] if patient_of(row) == ""), None)
+    if has_column and nameless is not None:
+        problem = f"{table.name('patient')} is empty, as in {len(unknown):,} rows in all. Fill in their patients."
+        raise table.sheet.error(problem, nameless, SiteCode.PATIENTS_UNKNOWN)
+    for grouping in likely:
+        problem = (
+            f"column {grouping.name!r} looks like patients, and is not used, so one patient could be in both training "
+            f"and test. Set {field}.columns.patient to {grouping.name!r}, or to '' if no column names patients."
+        )
+        divided = grouping.divided_by(patient_of)
+        if (nameless is not None and not data.patient_pattern) or (divided and grouping.by_name):
+            raise table.sheet.error(f"the {problem}", code=SiteCode.PATIENTS_UNKNOWN)
+        if divided:
+            notes.append(f"The table's {problem}")
 
 
 def _from_folders(root: Path, boundary: Path, data: Data, task: Task, field: str, notes: list[str]) -> list[Entry]:
@@ -87,8 +148,8 @@ def _from_folders(root: Path, boundary: Path, data: Data, task: Task, field: str
     if loose := [child.name for child in found if is_candidate(child)]:
         notes.append(f"Left out, because they are in no class folder: {some(loose)}")
     folders = [child for child in found if os.path.isdir(child)]  # noqa: PTH112
-    labels = class_indices((folder.name for folder in folders), data, task, field)
-    entries = []
+    labels = Labels(data, task, field).indices(folder.name for folder in folders)
+    entries, masks = [], []
     for folder in folders:
         if (label := labels[folder.name]) is None:
             continue
@@ -99,7 +160,11 @@ def _from_folders(root: Path, boundary: Path, data: Data, task: Task, field: str
                 SiteCode.EMPTY_CLASS,
                 f"{field}.path: the class folder {folder.path} holds no image. Add images, or remove the folder.",
             )
-        entries += [Entry(name, label) for name in names]
+        images = [name for name in names if not is_mask(name.partition("/")[2])] or names
+        masks += sorted(set(names) - set(images))
+        entries += [Entry(name, label) for name in images]
+    if masks:
+        notes.append(f"Left out, because they are named as masks: {len(masks):,} files ({some(masks, 3)})")
     return entries
 
 
@@ -116,7 +181,7 @@ def _with_patients(entries: list[Entry], data: Data, field: str) -> list[Entry]:
     if not data.patient_pattern:
         return entries
     try:
-        pattern = re.compile(data.patient_pattern)
+        pattern = re.compile(composed(data.patient_pattern))
     except re.error as error:
         problem = f"{field}.patientPattern is not a regular expression: {error}. Correct it."
         raise SiteError(SiteCode.PATIENTS_UNKNOWN, problem) from None
@@ -125,7 +190,7 @@ def _with_patients(entries: list[Entry], data: Data, field: str) -> list[Entry]:
         raise SiteError(SiteCode.PATIENTS_UNKNOWN, problem)
     return [
         replace(entry, patient=patient_key(match[1] or ""))
-        if entry.patient is None and (match := pattern.search(entry.name))
+        if entry.patient is None and (match := pattern.search(composed(entry.name)))
         else entry
         for entry in entries
     ]

@@ -1,32 +1,138 @@
 """From a site's own labels to the task's classes."""
 
+import re
 from collections.abc import Iterable
+from decimal import Decimal
 
 from fedwright.api.sites import Data
 from fedwright.api.task import Task, class_key
+from fedwright.data.columns import Table
 from fedwright.data.listing import some
 from fedwright.errors import SiteCode, SiteError
 
+_NUMBER = re.compile(r"[-+]?\d{1,30}([.,]\d{1,30})?")
+_ON = {"1", "true", "yes", "y", "x", "wahr", "ja", "vrai", "oui"}
+_OFF = {"0", "false", "no", "n", "falsch", "nein", "faux", "non", "", "-"}
 
-def class_indices(found: Iterable[str], data: Data, task: Task, field: str) -> dict[str, int | None]:
-    """The index in `task.classes` of each label found, or None for one that `ignoreLabels` leaves out."""
-    classes = {class_key(name): index for index, name in enumerate(task.classes)}
-    known: dict[str, int | None] = dict(classes)
-    for own, meant in data.label_map.items():
-        if class_key(meant) not in classes:
+
+def plain_label(label: str) -> str:
+    """A number without the zeros that spreadsheets add or drop, so `1.0` and `01` are `1`. Other text stays."""
+    return f"{Decimal(label.replace(',', '.')).normalize():f}" if _NUMBER.fullmatch(label) else label
+
+
+class Labels:
+    """The labels that a site's spec knows."""
+
+    def __init__(self, data: Data, task: Task, field: str) -> None:
+        self._task, self._field = task, field
+        classes = {class_key(name): index for index, name in enumerate(task.classes)}
+        self._known: dict[str, int | None] = dict(classes)
+        for own, meant in data.label_map.items():
+            if class_key(meant) not in classes:
+                raise SiteError(
+                    SiteCode.UNKNOWN_LABEL,
+                    f"{field}.labelMap maps {own!r} to {meant!r}, which is not in task.classes. "
+                    f"Map it to one of {', '.join(task.classes)}.",
+                )
+            self._known[class_key(own)] = classes[class_key(meant)]
+        self._known |= dict.fromkeys(map(class_key, data.ignore_labels))
+
+    def _meanings(self, label: str) -> set[int | None]:
+        key = class_key(label)
+        if key in self._known:
+            return {self._known[key]}
+        return {index for own, index in self._known.items() if plain_label(own) == plain_label(key)}
+
+    def __contains__(self, label: str) -> bool:
+        return len(self._meanings(label)) == 1
+
+    def indices(self, found: Iterable[str]) -> dict[str, int | None]:
+        """The index in `task.classes` of each label found, or None for one that `ignoreLabels` leaves out."""
+        labels, field = sorted(set(found)), self._field
+        if unknown := [label for label in labels if label not in self]:
+            garbled = "" if all(map(str.isascii, unknown)) else " If they look garbled, save the table as 'CSV UTF-8'."
             raise SiteError(
                 SiteCode.UNKNOWN_LABEL,
-                f"{field}.labelMap maps {own!r} to {meant!r}, which is not in task.classes. "
-                f"Map it to one of {', '.join(task.classes)}.",
+                f"{field} has labels that are not in task.classes ({', '.join(self._task.classes)}): "
+                f"{some(map(repr, unknown))}. The labels found are {some(map(repr, labels), 20)}. Map each unknown "
+                f"one to a class in {field}.labelMap, or leave it out with {field}.ignoreLabels.{garbled}",
             )
-        known[class_key(own)] = classes[class_key(meant)]
-    known |= dict.fromkeys(map(class_key, data.ignore_labels))
-    labels = sorted(set(found))
-    if unknown := [label for label in labels if class_key(label) not in known]:
-        raise SiteError(
-            SiteCode.UNKNOWN_LABEL,
-            f"{field} has labels that are not in task.classes ({', '.join(task.classes)}): {some(map(repr, unknown))}. "
-            f"The labels found are {some(map(repr, labels), 20)}. "
-            f"Map each unknown one to a class in {field}.labelMap, or leave it out with {field}.ignoreLabels.",
-        )
-    return {label: known[class_key(label)] for label in labels}
+        return {label: self._meanings(label).pop() for label in labels}
+
+    def of_rows(self, table: Table) -> list[str]:
+        """Each row's label: from a column of labels, a column for each class, or the folders. Empty without any."""
+        if "label" in table.places:
+            return table.column("label")
+        sheet = table.sheet
+        fitting = [place for place in table.usual_labels if self._fit(sheet.columns[place])]
+        if len({self._classes_of(sheet.columns[place]) for place in fitting}) > 1:
+            raise sheet.error(
+                f"the columns {sheet.names(fitting)} could each hold the labels, and they disagree. "
+                f"Name one in {self._field}.columns.label."
+            )
+        if fitting:
+            return sheet.columns[fitting[0]]
+        if named := [place for place in table.others if sheet.header[place] in self]:
+            return self._of_marks(table, named)
+        if table.usual_labels:  # the message about unknown labels then shows those that fit best
+            return max((sheet.columns[place] for place in table.usual_labels), key=self._known_cells)
+        folders = folder_labels(table)
+        return folders if self._fit(folders) else []
+
+    def _known_cells(self, cells: list[str]) -> int:
+        return sum(cell in self for cell in set(cells))
+
+    def _fit(self, cells: list[str]) -> bool:
+        return any(cells) and all(cell in self for cell in set(cells) - {""})
+
+    def _classes_of(self, cells: list[str]) -> tuple[int | None, ...]:
+        return tuple(map(self.indices(filter(None, cells)).get, cells))
+
+    def _of_marks(self, table: Table, named: list[int]) -> list[str]:
+        """One-hot columns. Others that mark only rows which these leave unmarked are labels too, if unknown ones."""
+        sheet, marks = table.sheet, marked_rows(table)
+        for place in named:
+            if place not in marks:
+                row, cell = next(item for item in enumerate(sheet.columns[place]) if _mark(item[1]) is None)
+                raise sheet.error(
+                    f"{sheet.header[place]} is {cell!r}, but a class's own column holds 1 or 0. Correct it, or name the "
+                    f"column in {self._field}.columns.label and map its values in {self._field}.labelMap.",
+                    row,
+                )
+        taken = set[int]().union(*(marks[place] for place in named))
+        indices = self.indices(sheet.header[place] for place in named)
+        labels = [""] * len(sheet.rows)
+        for place in [*(place for place in marks if marks[place].isdisjoint(taken)), *named]:
+            name = sheet.header[place]
+            for row in sorted(marks[place]):
+                before = indices.get(labels[row], -1)
+                if before not in (-1, None) and indices[name] not in (before, None):
+                    raise sheet.error(
+                        f"both {labels[row]} and {name} are marked, and an image has one class. Correct the row, or "
+                        f"name one column in {self._field}.columns.label and map its 0 and 1 in labelMap.",
+                        row,
+                    )
+                if before is not None:
+                    labels[row] = name
+        return labels
+
+
+def _mark(cell: str) -> bool | None:
+    key = plain_label(cell.casefold())
+    return True if key in _ON else False if key in _OFF else None
+
+
+def marked_rows(table: Table) -> dict[int, set[int]]:
+    """For each unused column that says only yes or no, the rows that say yes."""
+    marks = {}
+    for place in table.others:
+        cells = table.sheet.columns[place]
+        if len(values := set(cells)) <= len(_ON) and None not in (meant := {v: _mark(v) for v in values}).values():
+            marks[place] = {row for row, cell in enumerate(cells) if meant[cell]}
+    return marks
+
+
+def folder_labels(table: Table) -> list[str]:
+    """The folder directly below the data folder that holds each row's image."""
+    paths = (files[0] if files else path for path, files in zip(table.paths, table.files, strict=True))
+    return [path.partition("/")[0] if "/" in path else "" for path in paths]

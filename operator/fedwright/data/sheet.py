@@ -1,74 +1,92 @@
-"""Reading a CSV file or an Excel workbook as rows of text."""
+"""Reading a CSV file or a workbook as rows of text."""
 
-import codecs
 import csv
 import io
 import re
+import sys
 import warnings
 import zipfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import islice
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
+from fedwright.data.folders import unreadable
 from fedwright.data.listing import some
 from fedwright.errors import SiteCode, SiteError
 
 MAX_BYTES = 256 * 2**20
 MAX_ROWS = 1_000_000
 MAX_COLUMNS = 1024
+SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods", ".txt")
 ROUNDED = re.compile(r"\d([.,]\d+)?[eE]\+\d+")
 """What a spreadsheet makes of a long id."""
 _HEADER_WITHIN = 20
-_WORKBOOK = b"PK\x03\x04"
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_INVISIBLE = "\u200b\u200e\u200f\u202a\u202c\u2060\ufeff\x1a"
+_SAVE_AS = "Save it as 'CSV UTF-8' or as .xlsx."
 _Row = TypeVar("_Row")
+_Pages = dict[str, Callable[[], Iterator[list[str]]]]
+
+
+class Likeness(NamedTuple):
+    """How much a row looks like a table's header. The greatest is taken for it."""
+
+    known: int
+    """How many of its cells are names of columns."""
+    image: int
+    """How surely one of them is the image column."""
+    words: int
 
 
 @dataclass(frozen=True)
 class Sheet:
-    """The wanted columns of a table, as stripped text."""
+    """A table, as stripped text."""
 
     where: str
     """Names the table in messages."""
     header: list[str]
     rows: list[int]
     """Each row's number, as a spreadsheet shows it."""
-    columns: dict[str, list[str]]
+    columns: list[list[str]]
+    """The cells below each name in `header`."""
 
     def error(self, problem: str, index: int | None = None, code: SiteCode = SiteCode.TABLE_INVALID) -> SiteError:
         return SiteError(code, f"{self.where}{'' if index is None else f', row {self.rows[index]}'}: {problem}")
 
+    def names(self, places: Iterable[int] | None = None) -> str:
+        """Names of columns, for a message."""
+        names = self.header if places is None else [self.header[place] for place in places]
+        return some((repr(name[:60]) for name in names if name), 20)
 
-def column_key(name: str) -> str:
-    return re.sub(r"[\s_-]+", "_", name.strip().casefold())
 
-
-def read_sheet(path: Path, wanted: Iterable[str], where: str) -> Sheet:
-    """Read the `wanted` columns below the first row that has a cell `image`."""
+def read_sheet(path: Path, where: str, likeness: Callable[[list[str]], Likeness]) -> Sheet:
+    """Read a table from its header down."""
     with _reading(path, where) as content:
-        rows = _workbook_rows(content) if content.startswith(_WORKBOOK) else _text_rows(content)
-        return _collect(rows, list(wanted), where)
+        if not content.startswith(_WORKBOOKS):
+            return _collect(_text_rows(_text(content), likeness), where, likeness, separated=True)
+        with _workbook(content) as pages:
+            return _collect(pages[_table_page(pages, likeness)](), where, likeness, separated=False)
+
+
+def read_pages(path: Path, where: str) -> list[list[list[str]]]:
+    """The rows of each sheet of a workbook. A text is one sheet, in which each line is one cell."""
+    with _reading(path, where) as content:
+        if content.startswith(_WORKBOOKS):
+            with _workbook(content) as pages:
+                return [list(_limited(rows())) for rows in pages.values()]
+        return [[[line] for line in _limited(_text(content).splitlines())]]
 
 
 def read_cells(path: Path, where: str) -> set[str]:
-    """The cells of all sheets of a workbook, or the lines of a text."""
-    with _reading(path, where) as content:
-        if content.startswith(_WORKBOOK):
-            with _workbook(content) as book:
-                return {cell for sheet in book.worksheets for row in _limited(_sheet_rows(sheet)) for cell in row}
-        text = _text(content)
-        if text.lstrip().startswith(("{\\rtf", "<", "%PDF")):
-            raise _Invalid("it is a formatted document. Save it as plain text, as 'CSV UTF-8' or as .xlsx.")
-        return set(_limited(text.splitlines()))
+    return {cell for page in read_pages(path, where) for row in page for cell in row}
 
 
-def _limited(rows: Iterable[_Row]) -> Iterator[_Row]:
-    for number, row in enumerate(rows):
-        if number >= MAX_ROWS + _HEADER_WITHIN:
-            raise _Invalid(f"it has more than {MAX_ROWS:,} rows. Use part of it.")
-        yield row
+class _Invalid(Exception):
+    pass
 
 
 @contextmanager
@@ -81,18 +99,10 @@ def _reading(path: Path, where: str) -> Iterator[bytes]:
             )
         _within_limit(path.stat().st_size)
         yield path.read_bytes()
-        return
     except OSError as error:
-        raise SiteError(SiteCode.DATA_MISSING, f"{where} cannot be read: {error.strerror}. Check its mode.") from None
-    except UnicodeDecodeError:
-        problem = "it is neither UTF-8 text nor an .xlsx workbook. Save it as 'CSV UTF-8' or as .xlsx."
+        raise unreadable(where, error) from None
     except _Invalid as error:
-        problem = str(error)
-    raise SiteError(SiteCode.TABLE_INVALID, f"{where}: {problem}")
-
-
-class _Invalid(Exception):
-    pass
+        raise SiteError(SiteCode.TABLE_INVALID, f"{where}: {error}") from None
 
 
 def _within_limit(size: int) -> None:
@@ -100,24 +110,28 @@ def _within_limit(size: int) -> None:
         raise _Invalid(f"it holds more than {MAX_BYTES >> 20} MiB. Remove the columns that are not needed.")
 
 
-def _is_header(row: list[str]) -> bool:
-    return "image" in map(column_key, row)
+def _limited(rows: Iterable[_Row]) -> Iterator[_Row]:
+    for number, row in enumerate(rows):
+        if number >= MAX_ROWS + _HEADER_WITHIN:
+            raise _Invalid(f"it has more than {MAX_ROWS:,} rows. Use part of it.")
+        yield row
 
 
 def _text(content: bytes) -> str:
-    text = content.decode("utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+    from bs4.dammit import UnicodeDammit
+
+    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
     if "\0" in text:
-        raise _Invalid("it is not UTF-8 text. Save it as 'CSV UTF-8' or as .xlsx.")
+        raise _Invalid(f"it is not plain text. {_SAVE_AS}")
+    if re.match(r"\s*(\{\\rtf|<|%PDF)", text):
+        raise _Invalid(f"it is a formatted document. {_SAVE_AS}")
     return text
 
 
-def _text_rows(content: bytes) -> Iterator[list[str]]:
-    text = _text(content)
-    top = text[: 2**16].splitlines()[:_HEADER_WITHIN]
-    delimiter = next(
-        (mark for line in top for mark in ",;\t" if _is_header(line.replace('"', "").split(mark))),
-        ",",
-    )
+def _text_rows(text: str, likeness: Callable[[list[str]], Likeness]) -> Iterator[list[str]]:
+    top = text[: 2**16].replace('"', "").splitlines()[:_HEADER_WITHIN] or [""]
+    delimiter = max(",;\t|", key=lambda mark: max(likeness(line.split(mark)) for line in top))
+    text = re.sub(f'(?<=") +(?=[{delimiter}\r\n]|$)', "", text)  # spaces typed after a closing quote
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
         yield from reader
@@ -125,74 +139,95 @@ def _text_rows(content: bytes) -> Iterator[list[str]]:
         raise _Invalid(f"line {reader.line_num} is not valid CSV ({error}). Check the quotes up to there.") from None
 
 
-def _workbook_rows(content: bytes) -> Iterator[list[str]]:
-    with _workbook(content) as book:
-        tables = [each for each in book.worksheets if any(map(_is_header, islice(_sheet_rows(each), _HEADER_WITHIN)))]
-        if len(tables) > 1:
-            names = some(sheet.title for sheet in tables)
-            raise _Invalid(f"several sheets have an image column ({names}). Keep one, or save it as CSV.")
-        yield from _sheet_rows((tables or book.worksheets)[0])
-
-
-def _sheet_rows(sheet: Any) -> Iterator[list[str]]:
-    sheet.reset_dimensions()  # some writers state them wrongly
-    for row in sheet.iter_rows(values_only=True):
-        yield [_cell_text(cell) for cell in row[:MAX_COLUMNS]]
-
-
 @contextmanager
-def _workbook(content: bytes) -> Iterator[Any]:
-    import openpyxl
-
+def _workbook(content: bytes) -> Iterator[_Pages]:
+    """The rows of each sheet, by its title. openpyxl streams .xlsx, and calamine reads the other formats."""
     try:
-        _within_limit(sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(content)).infolist()))
+        parts = []
+        with suppress(zipfile.BadZipFile):
+            parts = zipfile.ZipFile(io.BytesIO(content)).infolist()
+        _within_limit(sum(part.file_size for part in parts))
         with warnings.catch_warnings(action="ignore"):
-            yield openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+            if any(part.filename == "xl/workbook.xml" for part in parts):
+                import openpyxl
+
+                book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+                yield {sheet.title: partial(_xlsx_rows, sheet) for sheet in book.worksheets}
+            else:
+                from python_calamine import CalamineWorkbook
+
+                other = CalamineWorkbook.from_filelike(io.BytesIO(content))
+                yield {title: partial(_calamine_rows, other, title) for title in other.sheet_names}
     except _Invalid:
         raise
-    except Exception as error:  # a damaged workbook fails in zipfile, the XML parser or openpyxl, each in its own way
-        raise _Invalid(f"it is not a readable .xlsx workbook ({error}). Save it again, or as 'CSV UTF-8'.") from None
+    except (
+        Exception
+    ) as error:  # a damaged workbook fails in zipfile, the XML parser or the library, each in its own way
+        raise _Invalid(f"it is not a readable .xlsx, .xls or .ods workbook ({error}). {_SAVE_AS}") from None
 
 
-def _cell_text(cell: object) -> str:
-    if isinstance(cell, float) and cell.is_integer():
-        cell = int(cell)
-    return "" if cell is None else str(cell)
+def _xlsx_rows(sheet: Any) -> Iterator[list[str]]:
+    sheet.reset_dimensions()  # some writers state them wrongly
+    return map(_cell_texts, sheet.iter_rows(values_only=True))
+
+
+def _calamine_rows(book: Any, title: str) -> Iterator[list[str]]:
+    from python_calamine import CellError
+
+    sheet = book.get_sheet_by_name(title, load_merged_cells=False)
+    for row in sheet.to_python(skip_empty_area=False, nrows=MAX_ROWS + _HEADER_WITHIN + 1, preserve_errors=True):
+        yield _cell_texts(cell.value if isinstance(cell, CellError) else cell for cell in row)
+
+
+def _cell_texts(row: Iterable[object]) -> list[str]:
+    cells = (int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in islice(row, MAX_COLUMNS))
+    return ["" if cell is None else str(cell) for cell in cells]
+
+
+def _table_page(pages: _Pages, likeness: Callable[[list[str]], Likeness]) -> str:
+    ranks = {}
+    for title, rows in pages.items():
+        best = max(map(likeness, [[], *islice(rows(), _HEADER_WITHIN)]))
+        ranks[title] = (best.image, best.known, best.words > 1)
+    best_rank = max(ranks.values())
+    tables = [title for title, rank in ranks.items() if rank == best_rank]
+    if len(tables) > 1 and any(best_rank):
+        raise _Invalid(f"several sheets could be the table ({some(tables)}). Keep one, or save it as CSV.")
+    return tables[0]
 
 
 def _plain(cell: str) -> str:
     """Undo what exporters add: ="007" keeps a spreadsheet from dropping zeros, and 7.0 is a whole number."""
-    cell = cell.strip()
+    cell = cell.strip().strip(_INVISIBLE).strip()
     if cell.startswith('="') and cell.endswith('"'):
         return cell[2:-1]
     return cell[:-2] if cell.endswith((".0", ",0")) and cell[:-2].isdecimal() else cell
 
 
-def _collect(rows: Iterator[list[str]], wanted: list[str], where: str) -> Sheet:
+def _collect(
+    rows: Iterator[list[str]], where: str, likeness: Callable[[list[str]], Likeness], separated: bool
+) -> Sheet:
+    """In `separated` text, a stray separator may have moved a row's cells."""
     numbered = enumerate(_limited(rows), 1)
-    above: list[str] = []
-    for _, header in islice(numbered, _HEADER_WITHIN):
-        if _is_header(header):
-            break
-        above = above or [cell for cell in header if cell.strip()]
-    else:
-        start = f"it starts with {some(repr(cell[:60]) for cell in above)}" if above else "it is empty"
-        raise _Invalid(f"no column is named 'image'; {start}. Add a header row such as image,label,patient.")
-    keys = [column_key(cell) for cell in header]
-    if twice := [name for name in wanted if keys.count(name) > 1]:
-        raise _Invalid(f"the column {twice[0]!r} appears twice. Remove or rename one.")
-    places = {name: keys.index(name) for name in wanted if name in keys}
-    width = max(place for place, key in enumerate(keys) if key) + 1
-    sheet = Sheet(where, [cell.strip() for cell in header if cell.strip()], [], {name: [] for name in places})
-    for number, row in numbered:
-        if not "".join(row).strip():
+    top = list(islice(numbered, _HEADER_WITHIN))
+    start, written = max(top, key=lambda item: likeness(item[1]), default=(0, []))
+    if not any(likeness(written)):
+        first = next((row for _, row in top if "".join(row).strip()), [])
+        found = f"it starts with {some(repr(cell[:60]) for cell in first)}" if first else "it is empty"
+        raise _Invalid(f"no row names the columns; {found}. Add a header row such as image,label,patient.")
+    header = [_plain(cell) for cell in written[:MAX_COLUMNS]]
+    width = max(place for place, name in enumerate(header) if name) + 1
+    sheet = Sheet(where, header[:width], [], [[] for _ in range(width)])
+    for number, row in chain(top[start:], numbered):
+        cells = [*map(_plain, row[:width]), *[""] * (width - len(row))]
+        if not any(cells) or cells == sheet.header:  # joined tables repeat their header
             continue
-        if "".join(row[width:]).strip():
+        if separated and len(row) != len(written) and "".join(row[width:]).strip():
             raise _Invalid(
                 f"row {number} has more cells than the header. Name every column, and put quotes around values "
                 "that contain the separator."
             )
         sheet.rows.append(number)
-        for name, place in places.items():
-            sheet.columns[name].append(_plain(row[place]) if place < len(row) else "")
+        for column, cell in zip(sheet.columns, cells, strict=True):
+            column.append(sys.intern(cell))
     return sheet

@@ -7,38 +7,43 @@ import unicodedata
 import numpy as np
 from numpy.typing import NDArray
 
-from fedwright.api.images import SPLITS
 from fedwright.api.sites import Data
 from fedwright.api.task import Task
 from fedwright.data import landmarks
-from fedwright.data.labels import class_indices
+from fedwright.data.columns import POINTS, SPLIT_WORDS, Table, has_value
+from fedwright.data.labels import Labels
 from fedwright.data.listing import Entry, patient_key, some
-from fedwright.data.sheet import ROUNDED, Sheet
-from fedwright.errors import SiteCode
+from fedwright.data.locate import leaves_folder
+from fedwright.data.sheet import ROUNDED
+from fedwright.errors import SiteCode, SiteError
 
-_POINT_COLUMNS = [f"{point}_{axis}" for point in "snab" for axis in "xy"]
-COLUMNS = ["image", "label", "patient", "split", *_POINT_COLUMNS]
-_SPLIT_WORDS = {"training": 0, "val": 1, "valid": 1, "testing": 2} | {name: i for i, name in enumerate(SPLITS)}
-_NO_VALUE = {"-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "#ref!", "#value!"}
 _AMBIGUOUS = re.compile(r"[1-9][.,]\d{3}")
 _GROUPED = re.compile(r"(?P<thousands>[1-9])(?P<mark>[.,' ])(?P<units>\d{3})((?!(?P=mark))[.,](?P<decimals>\d+))?")
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,2})?")
 
 
-def table_entries(sheet: Sheet, data: Data, task: Task, field: str) -> list[Entry]:
-    """One entry per row that `ignoreLabels` does not leave out."""
+def table_entries(table: Table, data: Data, task: Task, field: str) -> dict[int, Entry]:
+    """An entry for each row that `ignoreLabels` does not leave out, by the row's index."""
+    sheet = table.sheet
     if not sheet.rows:
         raise sheet.error("it has no rows below its header. Add one row per image.", code=SiteCode.DATA_MISSING)
-    use_points = _uses_landmarks(sheet, data, task, field)
+    use_points, known = _uses_landmarks(table, data, task), Labels(data, task, field)
+    texts = table.column("label") if use_points or data.columns.label == "" else known.of_rows(table)
+    if not texts and not use_points:
+        raise _no_labels(table, task, field)
     labels: list[int | None] = [None] * len(sheet.rows)
     rows = list(range(len(sheet.rows)))
-    if texts := sheet.columns.get("label"):
-        if not use_points and "" in texts:
-            raise sheet.error("the label is empty. Fill it in, or remove the row.", texts.index(""))
-        indices = class_indices(filter(None, texts), data, task, field)
+    if texts:
+        if not use_points and "" in texts and "" not in known:
+            raise sheet.error(
+                f"the label is empty. Fill it in, or say what an empty label means: {field}.ignoreLabels: [''] leaves "
+                f"such rows out, and {field}.labelMap: {{'': {task.classes[0]}}} gives them a class.",
+                texts.index(""),
+            )
+        indices = known.indices(text for text in texts if text or "" in known)
         labels = [indices.get(text) for text in texts]
-        rows = [row for row in rows if labels[row] is not None or not texts[row]]
-    points = _points(sheet, rows, data, field) if use_points else None
+        rows = [row for row in rows if labels[row] is not None or texts[row] not in indices]
+    points = _points(table, rows, data, field) if use_points else None
     if points is not None:
         degrees, classes = landmarks.classify(points, data, task, field)
         for row, angle, label in zip(rows, degrees, classes.tolist(), strict=True):
@@ -47,7 +52,7 @@ def table_entries(sheet: Sheet, data: Data, task: Task, field: str) -> list[Entr
                 raise sheet.error(problem, row, SiteCode.LANDMARKS_INVALID)
             if labels[row] not in (None, label):
                 raise sheet.error(
-                    f"the label is {sheet.columns['label'][row]!r}, but the landmarks give an ANB of {angle:.1f}°, "
+                    f"the label is {texts[row]!r}, but the landmarks give an ANB of {angle:.1f}°, "
                     f"which is class {task.classes[label]} by the {data.anb_standard or task.anb_standard} standard. "
                     "Correct the row or the standard, remove the label column to use the landmarks, or remove "
                     "anbStandard to use the labels.",
@@ -55,53 +60,57 @@ def table_entries(sheet: Sheet, data: Data, task: Task, field: str) -> list[Entr
                     SiteCode.LANDMARKS_INVALID,
                 )
             labels[row] = label
-    return [
-        Entry(
-            _image(sheet, row),
+    return {
+        row: Entry(
+            _image(table, row, data, field),
             labels[row] or 0,
-            _patient(sheet, row),
-            _split(sheet, row),
+            _patient(table, row),
+            _split(table, row),
             None if points is None else points[place],
         )
         for place, row in enumerate(rows)
-    ]
+    }
 
 
-def _uses_landmarks(sheet: Sheet, data: Data, task: Task, field: str) -> bool:
-    present = [name for name in _POINT_COLUMNS if name in sheet.columns]
-    cephalogram = task.preset == "cephalogram"
-    if present and cephalogram and (data.anb_standard or task.anb_standard):
-        needed = _POINT_COLUMNS if present[0].startswith("s") else _POINT_COLUMNS[2:]
-        if missing := [name.capitalize() for name in needed if name not in present]:
-            raise sheet.error(f"it lacks the landmark columns {some(missing)}. Add them.")
-        return True
-    if "label" in sheet.columns:
+def _uses_landmarks(table: Table, data: Data, task: Task) -> bool:
+    present = [name for name in POINTS if name in table.places]
+    if not (present and task.preset == "cephalogram" and (data.anb_standard or task.anb_standard)):
         return False
-    if present:
-        raise sheet.error(
+    needed = POINTS if present[0].startswith("s") else POINTS[2:]
+    if missing := [name.capitalize() for name in needed if name not in present]:
+        raise table.sheet.error(f"it lacks the landmark columns {some(missing)}. Add them.")
+    return True
+
+
+def _no_labels(table: Table, task: Task, field: str) -> SiteError:
+    if any(name in table.places for name in POINTS):
+        return table.sheet.error(
             "it has landmarks and no label column. To label from landmarks, "
-            + ("" if cephalogram else "set task.preset: cephalogram and ")
+            + ("" if task.preset == "cephalogram" else "set task.preset: cephalogram and ")
             + f"declare the standard, isbi or dicle, in task.anbStandard or {field}.anbStandard.",
             code=SiteCode.LANDMARKS_INVALID,
         )
-    raise sheet.error(f"no column is named 'label'; it has {some(map(repr, sheet.header), 20)}. Rename or add one.")
+    return table.sheet.error(
+        f"no column is named 'label', or after a class; it has {table.sheet.names()}. "
+        f"Name the column of labels in {field}.columns.label."
+    )
 
 
-def _points(sheet: Sheet, rows: list[int], data: Data, field: str) -> NDArray[np.float64]:
-    if "s_x" not in sheet.columns and not data.facing:
-        raise sheet.error(
+def _points(table: Table, rows: list[int], data: Data, field: str) -> NDArray[np.float64]:
+    if "s_x" not in table.places and not data.facing:
+        raise table.sheet.error(
             f"without S_x and S_y the sign of ANB is unknown. Add them, or set {field}.facing to left or right.",
             code=SiteCode.LANDMARKS_INVALID,
         )
-    values = np.full((len(rows), len(_POINT_COLUMNS)), np.nan)
-    for column, name in enumerate(_POINT_COLUMNS):
-        for place, row in enumerate(rows if name in sheet.columns else []):
-            values[place, column] = _coordinate(sheet, name, row)
+    values = np.full((len(rows), len(POINTS)), np.nan)
+    for column, name in enumerate(POINTS):
+        for place, row in enumerate(rows if name in table.places else []):
+            values[place, column] = _coordinate(table, name, row)
     return values.reshape(-1, 4, 2)
 
 
-def _coordinate(sheet: Sheet, name: str, row: int) -> float:
-    written = sheet.columns[name][row]
+def _coordinate(table: Table, name: str, row: int) -> float:
+    written = table.column(name)[row]
     text = unicodedata.normalize("NFKC", written)
     if _AMBIGUOUS.fullmatch(text):
         problem = "which could have a decimal or a thousands separator. Write it without thousands separators."
@@ -111,34 +120,45 @@ def _coordinate(sheet: Sheet, name: str, row: int) -> float:
         return float(text.replace(",", "."))
     else:
         problem = "not a number. Give it in pixels, such as 412.5."
-    raise sheet.error(f"{name.capitalize()} is {written!r}, {problem}", row, SiteCode.LANDMARKS_INVALID)
+    raise table.sheet.error(f"{name.capitalize()} is {written!r}, {problem}", row, SiteCode.LANDMARKS_INVALID)
 
 
-def _image(sheet: Sheet, row: int) -> str:
-    text = sheet.columns["image"][row]
-    if not text:
-        raise sheet.error("the image is empty. Fill it in, or remove the row.", row)
-    name = posixpath.normpath(text.replace("\\", "/"))
-    if re.match(r"/|\.\.(/|$)|[A-Za-z]:/", name):
-        raise sheet.error(f"the image {text!r} is not a path below the data folder. Write it relative to that.", row)
-    return name
+def _image(table: Table, row: int, data: Data, field: str) -> str:
+    """The row's file. One that does not exist keeps its name, and is counted with the unreadable ones."""
+    text, path, files = table.column("image")[row], table.paths[row], table.files[row]
+    if len(files) == 1:
+        return files[0]
+    if files:
+        problem = (
+            f"could be {some(files, 3)}. Write its folder and extension in the table, or name the folder of the "
+            f"table's images in {field}.imageFolder."
+        )
+    elif not text:
+        raise table.sheet.error("the image is empty. Fill it in, or remove the row.", row)
+    elif leaves_folder(path):
+        problem = "is not a path below the data folder. Write it relative to that."
+    elif ROUNDED.fullmatch(text):
+        problem = "is an id that a spreadsheet has rounded. Format the column as text and restore it."
+    else:
+        return posixpath.normpath(posixpath.join((data.image_folder or "").replace("\\", "/"), path))
+    raise table.sheet.error(f"the image {text!r} {problem}", row)
 
 
-def _patient(sheet: Sheet, row: int) -> str | None:
-    text = sheet.columns["patient"][row] if "patient" in sheet.columns else ""
+def _patient(table: Table, row: int) -> str | None:
+    text = table.column("patient")[row] if "patient" in table.places else ""
     if ROUNDED.fullmatch(text):
         problem = (
             f"the patient is {text!r}, an id that a spreadsheet has rounded. Format the column as text and restore it."
         )
-        raise sheet.error(problem, row)
-    return None if text.casefold() in _NO_VALUE else patient_key(text)
+        raise table.sheet.error(problem, row)
+    return patient_key(text) if has_value(text) else None
 
 
-def _split(sheet: Sheet, row: int) -> int | None:
-    if "split" not in sheet.columns:
+def _split(table: Table, row: int) -> int | None:
+    if "split" not in table.places:
         return None
-    text = sheet.columns["split"][row]
-    if text.casefold() not in _SPLIT_WORDS:
+    text = table.column("split")[row]
+    if text.casefold() not in SPLIT_WORDS:
         problem = f"the split is {text!r}. Write train, validation or test in every row, or remove the column."
-        raise sheet.error(problem, row, SiteCode.SPLIT_INVALID)
-    return _SPLIT_WORDS[text.casefold()]
+        raise table.sheet.error(problem, row, SiteCode.SPLIT_INVALID)
+    return SPLIT_WORDS[text.casefold()]

@@ -11,6 +11,8 @@ from fedwright.api.base import API_VERSION
 from fedwright.api.experiment import KIND
 from fedwright.api.sites import Data
 from fedwright.api.task import CLASS_I_DEGREES, SKELETAL_CLASSES, Task, class_key
+from fedwright.data.columns import has_value
+from fedwright.data.grouping import Grouping, groupings
 from fedwright.data.listing import some
 from fedwright.data.table import table_entries
 from fedwright.draft.classes import Classes, reconcile
@@ -18,6 +20,7 @@ from fedwright.draft.patients import suggest
 from fedwright.draft.survey import Survey, survey
 from fedwright.draft.writer import Writer, mapping, scalar, sequence
 from fedwright.errors import InputError, SiteError
+from fedwright.files import create
 
 _MOST_CLASSES = 100
 _OCT_LABELS = {"cnv", "dme", "drusen"}
@@ -59,6 +62,8 @@ def draft(folders: list[Path], out: Path | None, preset: str | None) -> Draft:
         page.line(_SITE + 1, "data:")
         _data(page, f"site {name}", found, label_map, out)
         _patients(page, f"site {name}", found)
+        _columns(page, found)
+        _opt_out(page, f"site {name}", found)
 
     text = "\n".join([*page.lines, ""])
     if out is not None:
@@ -84,6 +89,10 @@ def _task(page: Writer, sites: list[Survey], preset: str | None) -> Classes:
         if len(marked) < len(sites):
             page.line(_TASK, "head: class # the landmark head would need landmarks at every site")
         return Classes(list(SKELETAL_CLASSES), [{} for _ in sites])
+    if any(site.no_classes for site in sites):
+        page.fill_in(_TASK, "task.classes", "list the classes, once each site's labels are settled")
+        page.line(_TASK, "# classes: [normal, diseased]")
+        return Classes([], [{} for _ in sites])
     if len(classes.names) > _MOST_CLASSES:
         raise InputError(
             f"the data have {len(classes.names):,} labels ({some(classes.names, 3)}), and a task has at most "
@@ -94,7 +103,7 @@ def _task(page: Writer, sites: list[Survey], preset: str | None) -> Classes:
     elif not any(classes.maps) and len({frozenset(map(class_key, site.counts)) for site in sites}) > 1:
         advice = "the sites' labels differ, and each is taken for a class. If two mean the same, keep one here"
         page.confirm(_TASK, "task.classes", f"{advice} and map the other to it in that site's labelMap")
-    positive = " # the second is the positive class" * (len(classes.names) == 2)
+    positive = " # the second is the positive class" if len(classes.names) == 2 else ""
     page.line(_TASK, f"classes: {sequence(classes.names)}{positive}")
     return classes
 
@@ -111,10 +120,10 @@ def _standard(page: Writer, sites: list[Survey]) -> None:
 
 
 def _follows(site: Survey, standard: str) -> bool:
-    assert site.sheet is not None
+    assert site.table is not None
     task = Task.model_validate({"preset": "cephalogram", "classes": SKELETAL_CLASSES, "anbStandard": standard})
     try:
-        table_entries(site.sheet, Data(), task, "data")
+        table_entries(site.table, Data(), task, "data")
     except SiteError:
         return False
     return True
@@ -125,14 +134,20 @@ def _data(page: Writer, where: str, found: Survey, label_map: dict[str, str], ou
     near = out is not None and found.root.resolve().is_relative_to(out.resolve().parent)
     path = found.root.resolve().relative_to(out.resolve().parent) if out and near else found.root
     counts = some((f"{label} {count:,}" for label, count in sorted(found.counts.items())), 10)
-    page.comment(_DATA, f"{len(found.labels):,} files" + (f": {counts}" if counts else ", with landmarks"))
+    held = f": {counts}" if counts else ", with landmarks" if found.has_landmarks else ""
+    page.comment(_DATA, f"{found.counts.total() or len(found.labels):,} files{held}")
     for doubt in found.doubts:
         page.confirm(_DATA, where, doubt)
     page.line(_DATA, f"path: {scalar(f'./{path}' if str(path).startswith('~') else str(path))}")
-    if found.table:
-        page.line(_DATA, f"table: {scalar(found.table)}")
-    if found.empty_folders:
-        page.line(_DATA, f"ignoreLabels: {sequence(found.empty_folders)} # folders without an image")
+    if found.table_name:
+        page.line(_DATA, f"table: {scalar(found.table_name)}")
+    if found.image_folder:
+        page.line(_DATA, f"imageFolder: {scalar(found.image_folder)}")
+    if found.no_classes:
+        advice = "Name a column of classes in columns.label" if found.table else "Add a table of the images' labels"
+        page.fill_in(_DATA, where, f"{found.no_classes}. {advice}, or give these labels their classes in labelMap")
+    if found.ignored:
+        page.line(_DATA, f"ignoreLabels: {sequence(found.ignored)}")
     for own, meant in label_map.items():
         page.confirm(
             _DATA, where, f"{own} is taken to mean {meant}, since all other labels match. If not, add it as a class"
@@ -143,15 +158,36 @@ def _data(page: Writer, where: str, found: Survey, label_map: dict[str, str], ou
         page.line(_DATA, "# facing: right")
 
 
+def _columns(page: Writer, found: Survey) -> None:
+    if found.columns:
+        page.line(_DATA, f"columns: {mapping(found.columns)}")
+
+
 def _patients(page: Writer, where: str, found: Survey) -> None:
-    named = found.column("patient")
-    if named and all(named):
-        page.comment(_DATA, "The table's patient column names the patients.")
-    elif found.files_name_patients():
+    named, by_files = found.column("patient"), found.files_name_patients()
+    likely = groupings(found.table) if found.table and not named else []
+    if found.table and named and all(map(has_value, named)):
+        page.comment(_DATA, f"The table's column {found.table.name('patient')!r} names the patients.")
+    elif by_files and not any(_divided(found, grouping) for grouping in likely):
         page.comment(_DATA, "The DICOM files' PatientID names the patients.")
-    elif any(named):
-        page.fill_in(_DATA, where, f"fill in the patient of {named.count(''):,} rows of {found.table}")
-    elif suggestion := suggest(found.labels):
+    elif named:
+        empty = sum(not has_value(cell) for cell in named)
+        page.fill_in(_DATA, where, f"fill in the patient of {empty:,} rows of {found.table_name}")
+    elif likely:
+        found.columns["patient"] = likely[0].name
+        groups = len(set(filter(has_value, likely[0].cells)))
+        page.confirm(
+            _DATA,
+            where,
+            f"the column {likely[0].name!r} is taken for the patients: it divides the images into {groups:,} groups. "
+            "If one patient can be in two of them, add a patient column",
+        )
+        if empty := sum(not has_value(cell) for cell in likely[0].cells):
+            page.fill_in(_DATA, where, f"fill in {likely[0].name!r} in {empty:,} rows of {found.table_name}")
+    elif found.patients_elsewhere:
+        problem = f"{found.patients_elsewhere} looks like patients, and one patient must not be in two splits"
+        page.fill_in(_DATA, where, f"{problem}. Give the labels and the patients in one table")
+    elif suggestion := suggest({name: label for name, label in found.labels.items() if label not in found.ignored}):
         page.confirm(_DATA, where, f"patientPattern is a guess from the names: {suggestion.evidence}")
         page.line(_DATA, f"patientPattern: {scalar(suggestion.pattern)}")
     else:
@@ -165,6 +201,27 @@ def _patients(page: Writer, where: str, found: Survey) -> None:
         page.line(_DATA, "# oneImagePerPatient: true")
 
 
+def _divided(found: Survey, grouping: Grouping) -> bool:
+    assert found.table is not None
+    files = found.table.files
+    return grouping.divided_by(lambda row: found.patient_in(files[row][0]) if files[row] else None)
+
+
+def _opt_out(page: Writer, where: str, found: Survey) -> None:
+    if not found.opt_out_lists:
+        return
+    first, *others = found.opt_out_lists
+    if first.startswith("../"):
+        page.fill_in(_DATA, where, f"{first} looks like an opt-out list. Move it into path, and name it in optOut")
+    elif others:
+        names = some(found.opt_out_lists)
+        page.fill_in(_DATA, where, f"{names} look like opt-out lists. Join them in one file, and name that in optOut")
+        first = "the joined list"  # `check` must not call the site ready with some of them unread
+    else:
+        page.confirm(_DATA, where, f"{first} is taken for a list of patients who have opted out, who are left out")
+    page.line(_DATA, f"optOut: {scalar(first)}")
+
+
 def _label(text: str, otherwise: str) -> str:
     """A Kubernetes name, with room for a number."""
     plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode().lower()
@@ -173,13 +230,11 @@ def _label(text: str, otherwise: str) -> str:
 
 def _site_name(folder: Path, taken: dict[str, Survey]) -> str:
     stem = _label(os.path.basename(os.path.abspath(folder)), "site")  # noqa: PTH100, PTH119 - links stay as typed
-    return next(name for n in itertools.count(1) if (name := stem + f"-{n}" * (n > 1)) not in taken)
+    return next(name for n in itertools.count(1) if (name := f"{stem}-{n}" if n > 1 else stem) not in taken)
 
 
 def _create(out: Path, text: str) -> None:
     try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with out.open("x", encoding="utf-8") as file:
-            file.write(text)
+        create(out, text.encode())
     except OSError as error:
-        raise InputError(f"--out: cannot write {out}: {error.strerror}; choose another place") from None
+        raise InputError(f"--out: cannot write {out}: {error.strerror}; make room, or choose another place") from None

@@ -2,23 +2,24 @@
 
 import os
 from collections import Counter
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from fedwright.data.folders import children, is_candidate, walk
-from fedwright.data.formats import frames_in, opened
-from fedwright.data.frame import Unreadable
+from fedwright.api.sites import Columns
+from fedwright.api.task import class_key
+from fedwright.data.columns import POINTS, Table, read_table
+from fedwright.data.folders import children, is_candidate, is_mask, walk
+from fedwright.data.grouping import groupings, patient_in
 from fedwright.data.listing import some
-from fedwright.data.sheet import Sheet, read_sheet
-from fedwright.data.table import COLUMNS
+from fedwright.data.locate import Files
+from fedwright.data.sheet import SUFFIXES
+from fedwright.draft.labels import UNLABELLED, TableLabels, storage_folders, table_labels, why_not_classes
 from fedwright.errors import InputError, SiteError
 
-_TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
 _TRAINING_FOLDERS = {"train", "training"}
 _SPLIT_FOLDERS = {*_TRAINING_FOLDERS, "val", "valid", "validation", "test", "testing"}
-_LANDMARK_COLUMNS = {f"{point}_{axis}" for point in "nab" for axis in "xy"}
 _FILES_OPENED = 8
+_TABLES_OPENED = 30
 
 
 @dataclass
@@ -26,83 +27,174 @@ class Survey:
     root: Path
     labels: dict[str, str] = field(default_factory=dict)
     """By the image's path below `root`. A label is empty where landmarks give it."""
-    table: str | None = None
-    sheet: Sheet | None = None
-    empty_folders: list[str] = field(default_factory=list)
+    table_name: str | None = None
+    table: Table | None = None
+    columns: dict[str, str] = field(default_factory=dict)
+    image_folder: str | None = None
+    ignored: list[str] = field(default_factory=list)
+    """For `ignoreLabels`."""
+    no_classes: str | None = None
+    """Why the labels are no classes."""
+    patients_elsewhere: str | None = None
+    """A column of another table that looks like patients."""
+    opt_out_lists: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
     """Choices that were made, for the user to confirm."""
 
     @property
     def counts(self) -> Counter[str]:
-        return Counter(filter(None, self.labels.values()))
+        return Counter(label for label in self.labels.values() if label and label not in self.ignored)
 
     def column(self, name: str) -> list[str]:
-        return self.sheet.columns.get(name, []) if self.sheet else []
+        return self.table.column(name) if self.table else []
 
     @property
     def has_landmarks(self) -> bool:
-        return all(map(self.column, _LANDMARK_COLUMNS))
+        return all(map(self.column, POINTS[2:]))
+
+    def patient_in(self, name: str) -> str | None:
+        inside = Path(os.path.realpath(self.root / name)).is_relative_to(self.root.resolve())
+        return patient_in(self.root / name) if inside else None
 
     def files_name_patients(self) -> bool:
         """Whether files from all over the folder are DICOM with a PatientID."""
-        names, patients = sorted(self.labels), []
-        for name in names[:: max(1, len(names) // _FILES_OPENED)]:
-            if Path(os.path.realpath(self.root / name)).is_relative_to(self.root.resolve()):
-                with suppress(Unreadable), opened(self.root / name) as file:
-                    patients.append(next(frames_in(file)).patient)
-        return bool(patients) and all(patients)
+        names = sorted(self.labels)
+        patients = set(map(self.patient_in, names[:: max(1, len(names) // _FILES_OPENED)]))
+        return any(patients) and "" not in patients
 
 
 def survey(folder: Path) -> Survey:
     if not os.path.isdir(folder):  # noqa: PTH112 - Path.is_dir raises where a parent cannot be read
         raise InputError(f"{folder} is not a folder; give each site's data folder, with class folders or a label table")
     found, entries = Survey(Path(os.path.abspath(folder))), children(folder)  # noqa: PTH100 - links stay as typed
-    tables = [entry.name for entry in entries if entry.name.lower().endswith(_TABLE_SUFFIXES)]
-    faults = _read_table(found, sorted(tables, key=lambda name: "label" not in name.lower()))
-    if found.sheet:
-        return found
     folders = [entry.name for entry in entries if os.path.isdir(entry)]  # noqa: PTH112
+    files = Files(found.root)
+    found.opt_out_lists = find_lists(found.root)
+    tables, faults = _read_tables(found, folders, files)
+    labelled = {name: table_labels(table) for name, table in tables.items()}
+    best = max(tables, key=lambda name: _merit(name, tables[name], labelled[name]), default=None)
+    for name, table in tables.items():
+        if name != best or labelled[name].problem:
+            columns = [table.name("patient")] if table.column("patient") else [each.name for each in groupings(table)]
+            found.patients_elsewhere = f"the column {columns[0]!r} of {name}" if columns else found.patients_elsewhere
+    if best and not labelled[best].problem:
+        if others := [name for name in tables if name != best and not labelled[name].problem]:
+            found.doubts.append(f"{best} is used, but {some(others)} could label images too")
+        return _with_table(found, best, tables[best], labelled[best])
     training = [name for name in folders if name.lower() in _TRAINING_FOLDERS]
-    if training and {name.lower() for name in folders} <= _SPLIT_FOLDERS:
-        found = survey(folder / training[0])
-        found.doubts.append(
+    if not best and training and {name.lower() for name in folders} <= _SPLIT_FOLDERS:
+        doubt = (
             f"{some(folders)} are splits, not classes, so only {training[0]} is used and its patients are split anew. "
             "To use them all, list the images in a table with the columns image, label, patient and split"
         )
-        return found
-    for name in folders:
-        paths = [os.path.relpath(path, found.root) for path in walk(found.root / name, None, {str(folder.resolve())})]
-        found.labels |= dict.fromkeys(paths, name)
-        found.empty_folders += [name] * (not paths)
-    if not found.labels or (faults and len(found.counts) == 1):
-        loose = (
+        return _within(found, training[0], doubt)
+    storage = _read_folders(found, folders)
+    if best and (len(found.counts) < 2 or found.no_classes):
+        return _with_table(Survey(found.root, opt_out_lists=found.opt_out_lists), best, tables[best], labelled[best])
+    faults += [f"{name}: {labelled[name].problem}." for name in tables]
+    if not found.counts and len(wrappers := [name for name in storage if _holds_classes(found.root / name)]) == 1:
+        return _within(found, wrappers[0], f"only {wrappers[0]} is used, since the class folders are there")
+    if not found.counts or (len(found.counts) == 1 and (faults or storage)):
+        state = (
             "has images, but nothing labels them" if found.labels or any(map(is_candidate, entries)) else "has no image"
         )
+        kept = [f"{some(storage)}: such folders store images, and are no classes."] if storage else []
         advice = "Put them in one folder per class, or add a table with the columns image, label and patient."
-        raise InputError(" ".join([f"{folder} {loose}.", *(faults or [advice])]))
+        raise InputError(" ".join([f"{folder} {state}.", *kept, *faults, advice]))
+    if storage:
+        found.doubts.append(f"{some(storage)}: left out, since such a name is that of storage and not of a class")
     found.doubts += [f"The class folders are used, not the table. {fault.rstrip('.')}" for fault in faults]
     return found
 
 
-def _read_table(found: Survey, tables: list[str]) -> list[str]:
-    """Take the first table that labels images, and return what is wrong with those that do not."""
-    usable, faults = {}, []
-    for name in tables:
+def _within(outer: Survey, folder: str, doubt: str) -> Survey:
+    found = survey(outer.root / folder)
+    found.doubts.append(doubt)
+    found.patients_elsewhere = found.patients_elsewhere or outer.patients_elsewhere
+    found.opt_out_lists += [f"../{name}" for name in outer.opt_out_lists if not name.startswith(f"{folder}/")]
+    return found
+
+
+def _holds_classes(folder: Path) -> bool:
+    inner = [entry.name for entry in children(folder) if os.path.isdir(entry) and not entry.is_symlink()]  # noqa: PTH112
+    splits = not _TRAINING_FOLDERS.isdisjoint(map(str.lower, inner))
+    return not is_mask(f"{folder.name}/") and (splits or len(inner) - len(storage_folders(inner)) > 1)
+
+
+def _read_folders(found: Survey, folders: list[str]) -> list[str]:
+    """Label the images by their folders, and return the folders that only store images."""
+    held = []
+    for name in folders:
+        paths = [
+            os.path.relpath(path, found.root) for path in walk(found.root / name, None, {str(found.root.resolve())})
+        ]
+        found.labels |= dict.fromkeys([path for path in paths if not is_mask(path.partition("/")[2])] or paths, name)
+        (held if paths else found.ignored).append(name)
+    storage = storage_folders(held)
+    found.ignored += storage + [name for name in held if class_key(name) in UNLABELLED and name not in storage]
+    found.no_classes = why_not_classes(found.counts.elements()) if found.counts else None
+    return storage
+
+
+def _read_tables(found: Survey, folders: list[str], files: Files) -> tuple[dict[str, Table], list[str]]:
+    """The tables in the folder and directly below it that name its images, and what is wrong with the others."""
+    names = [
+        os.path.relpath(entry, found.root)
+        for folder in (".", *folders)
+        if not (found.root / folder).is_symlink() or folder == "."
+        for entry in children(found.root / folder)
+        if entry.name.lower().endswith(SUFFIXES)
+    ]
+    tables, faults = {}, []
+    names.sort(key=lambda name: ("/" in name, name.lower().endswith(".txt")))
+    for name in [name for name in names if name not in found.opt_out_lists][:_TABLES_OPENED]:
+        fault = None
         try:
-            sheet = read_sheet(found.root / name, COLUMNS, name)
+            table = read_table(found.root / name, name, Columns(), files, name, "data")
+            if any(table.files):
+                tables[name] = table
+            else:
+                fault = f"{name}: no row's {table.name('image')} names a file in the folder."
         except SiteError as error:
-            faults.append(str(error))
-            continue
-        if sheet.rows and ("label" in sheet.columns or sheet.columns.keys() >= _LANDMARK_COLUMNS):
-            usable[name] = sheet
-        else:
-            faults.append(
-                f"{name}: it needs rows, and a column named 'label' or landmarks; it has {some(sheet.header)}."
-            )
-    if usable:
-        found.table, found.sheet = next(iter(usable.items()))
-        images = [name.replace("\\", "/") for name in found.column("image")]
-        found.labels = dict(zip(images, found.column("label") or [""] * len(images), strict=True))
-    if len(usable) > 1:
-        found.doubts.append(f"{found.table} is used, but {some(list(usable)[1:])} could label the images too")
-    return faults
+            fault = str(error)
+        if fault and "/" not in name and not name.lower().endswith(".txt"):
+            faults.append(fault)
+    return tables, faults
+
+
+def _merit(name: str, table: Table, labels: TableLabels) -> tuple[bool, bool, int, bool]:
+    """A competition's sample submission gives every image the same label."""
+    varied = len(set(labels.labels)) > 1 and "submission" not in name.lower()
+    return not labels.problem, varied, sum(map(bool, table.files)), "label" in name.lower()
+
+
+def _with_table(found: Survey, name: str, table: Table, labels: TableLabels) -> Survey:
+    found.table_name, found.table = name, table
+    found.no_classes = labels.problem and f"{name}: {labels.problem}"
+    if labels.column:
+        found.columns["label"] = labels.column
+    if labels.doubt:
+        found.doubts.append(labels.doubt)
+    if column := table.unused_split:
+        found.columns["split"] = column
+        found.doubts.append(f"the column {column!r} is taken for the split of each image")
+    if any(len(files) > 1 for files in table.files):
+        folders = Counter(folder for files in table.files for folder in {file.rpartition("/")[0] for file in files})
+        folder, count = folders.most_common(1)[0]
+        if len(folders) > 1 and count == sum(map(bool, table.files)):
+            found.image_folder = folder
+            found.doubts.append(f"the table's images are taken from {folder}, one of the folders {some(folders)}")
+    images = [files[0] if files else path for path, files in zip(table.paths, table.files, strict=True)]
+    found.labels = dict(zip(images, labels.labels or [""] * len(images), strict=True))
+    unlabelled = [label for label in labels.labels if class_key(label) in UNLABELLED]
+    if unlabelled and not found.has_landmarks:
+        found.ignored = sorted(set(unlabelled))
+        found.doubts.append(
+            f"{len(unlabelled):,} rows have no label, and are left out. If that means a class, move "
+            f"{some(map(repr, found.ignored))} from ignoreLabels to labelMap"
+        )
+    return found
+
+
+def find_lists(root: Path) -> list[str]:
+    return []

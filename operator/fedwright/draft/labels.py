@@ -1,0 +1,125 @@
+"""Telling classes from what only looks like them: storage folders, ages, ids and findings that occur together."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+
+from fedwright.api.task import class_key
+from fedwright.data.columns import POINTS, SPLIT_WORDS, Table, words
+from fedwright.data.labels import folder_labels, marked_rows, plain_label
+from fedwright.data.listing import some
+
+UNLABELLED = {"", "?", "na", "n/a", "#n/a", "nan", "unlabelled", "unlabeled"}
+_MOST_GRADES = 10
+_NOT_IMAGES = re.compile(r"(mask|label|annotation|seg|segmentation|thumb|thumbnail|preview|overlay|backup)s?|gt|truth")
+_STORAGE = re.compile(
+    r"(image|img|picture|pic|photo|scan|file|dicom|dcm|png|jpe?g|tiff?|bmp|frame|slice|volume|original|export|upload"
+    r"|download|batch|part|chunk|shard|disk|disc|dvd|cd|folder|dir|set|dataset|fold|split|archive|input|output|result"
+    r"|patient|subject|case|study|exam|visit|site|center|centre|hospital|scanner|camera|device|eye|year|version)s?"
+    r"|series|data|raw|src|source|all|new|old|copy|tmp|temp|misc|extra|(pre)?processed|resized|cropped|augmented|v"
+    r"|p|pt|pat|sub|id|tr|ts|left|right|od|os|bilder|daten|px|x|" + "|".join(SPLIT_WORDS)
+)
+_AGE = re.compile(r"ages?|aged|alter|years?|yrs?|y|yo|old|jahre|to|under|over|plus")
+_NOT_FINDINGS = {"sex", "gender", "male", "female", "left", "right", "train", "test", "valid", "val"}
+
+
+def _letters(name: str) -> list[str]:
+    return [part for word in words(name) for part in re.findall(r"\D+", word)]
+
+
+def is_storage(folder: str) -> bool:
+    """Whether a folder's name says how images are kept, as `train_images`, `masks` and `batch_2` do."""
+    parts = _letters(folder)
+    return any(map(_NOT_IMAGES.fullmatch, parts[-1:])) or (bool(parts) and all(map(_STORAGE.fullmatch, parts)))
+
+
+def storage_folders(folders: Collection[str]) -> list[str]:
+    """Words that all share tell nothing, so `HAM_images_1` and `HAM_images_2` are storage too."""
+    if len({" ".join(_letters(name)) for name in folders}) == 1:
+        parts = _letters(next(iter(folders)))
+        return list(folders) if any(len(part) > 2 and _STORAGE.fullmatch(part) for part in parts) else _own(folders)
+    shared = set.intersection(*(set(_letters(name)) for name in folders)) if folders else set()
+    rests = {name: " ".join(part for part in _letters(name) if part not in shared) for name in folders}
+    return [name for name in folders if is_storage(name) or is_storage(rests[name])]
+
+
+def _own(folders: Iterable[str]) -> list[str]:
+    return list(filter(is_storage, folders))
+
+
+def why_not_classes(labels: Iterable[str]) -> str | None:
+    """Given each image's label."""
+    counts = Counter(label for label in labels if class_key(label) not in UNLABELLED)
+    names, shown = list(counts), some(sorted(counts), 4)
+    if not names:
+        return "no image has a label"
+    if any("|" in name for name in names):
+        return f"labels such as {next(name for name in names if '|' in name)} give one image several findings"
+    stems = {" ".join(part for part in _letters(name) if not _AGE.fullmatch(part)) for name in names}
+    if len(stems) == 1 and all(re.search(r"\d", name) for name in names):
+        largest = max(int(number) for name in names for number in re.findall(r"\d{1,20}", name))
+        aged = not any(stems) and any(map(_letters, names))
+        if aged or largest > _MOST_GRADES or len(names) > _MOST_GRADES + 1:
+            return f"{shown} look like ages, dates, measurements or ids"
+    if len(names) > _MOST_GRADES and counts.total() < 4 * len(names):
+        return f"{shown} have so few images each that they look like patients or free text"
+    return None
+
+
+@dataclass(frozen=True)
+class TableLabels:
+    labels: list[str]
+    """One for each row, or none."""
+    column: str | None = None
+    """For `columns.label`, where the spec has to name it."""
+    doubt: str | None = None
+    problem: str | None = None
+    """Why the table gives no classes. `column` is then only an example."""
+
+
+def table_labels(table: Table) -> TableLabels:
+    sheet = table.sheet
+    if all(point in table.places for point in POINTS[2:]):
+        return TableLabels(table.column("label") or [""] * len(sheet.rows))
+    named = [table.places["label"]] if "label" in table.places else table.usual_labels
+    cells = {place: list(map(plain_label, sheet.columns[place])) for place in named}
+    if usable := [place for place in named if not why_not_classes(cells[place])]:
+        best = min(usable, key=lambda place: sum(class_key(cell) in UNLABELLED for cell in cells[place]))
+        if len(named) == 1:
+            return TableLabels(cells[best])
+        doubt = f"the labels are taken from {sheet.header[best]!r}, one of the columns {sheet.names(named)}"
+        return TableLabels(cells[best], sheet.header[best], doubt)
+    if named:
+        reason = why_not_classes(cells[named[0]])
+        return TableLabels([], problem=f"the column {sheet.header[named[0]]!r} holds no classes: {reason}")
+    marks = {
+        place: rows
+        for place, rows in marked_rows(table).items()
+        if rows and _NOT_FINDINGS.isdisjoint(words(sheet.header[place])[-1:])
+    }
+    if marks:
+        return _from_marks(table, marks)
+    folders = folder_labels(table)
+    if all(folders) and len(set(folders)) > 1 and not (storage_folders(set(folders)) or why_not_classes(folders)):
+        return TableLabels(folders)
+    return TableLabels([], problem=f"no column has a usual name for labels; it has {sheet.names()}")
+
+
+def _from_marks(table: Table, marks: dict[int, set[int]]) -> TableLabels:
+    sheet, places = table.sheet, list(marks)
+    first = sheet.header[places[0]]
+    if len(places) == 1:
+        labels = list(map(plain_label, sheet.columns[places[0]]))
+        return TableLabels(labels, first, f"the labels are taken from {first!r}, the only column of yes and no")
+    for start in range(len(places)):  # one-hot columns lie side by side, perhaps beside other marks
+        marked: dict[int, str] = {}
+        for count, place in enumerate(places[start:], 1):
+            if not marks[place].isdisjoint(marked):
+                break
+            marked |= dict.fromkeys(marks[place], sheet.header[place])
+            if count > 1 and (len(marked) == len(sheet.rows) or count == len(places)):
+                return TableLabels([marked.get(row, "") for row in range(len(sheet.rows))])
+    several = sum(count > 1 for count in Counter(row for rows in marks.values() for row in rows).values())
+    problem = f"{several:,} rows mark several of the findings {sheet.names(places)}, and an image has one class"
+    return TableLabels([], first, problem=problem)
