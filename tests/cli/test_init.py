@@ -150,7 +150,7 @@ def test_what_cannot_be_drafted_is_refused(tmp_path):
     assert "once" in command("init", tmp_path / "site", tmp_path / "site", status=2).stderr
     assert "nothing labels them" in command("init", tmp_path / "site" / "amd", status=2).stderr
     (tmp_path / "site" / "amd" / "labels.csv").write_text("file,diagnosis\na.png,amd\n")
-    assert "no column is named 'image'" in command("init", tmp_path / "site" / "amd", status=2).stderr
+    assert "column 'file' names no file" in command("init", tmp_path / "site" / "amd", status=2).stderr
 
 
 @pytest.mark.slow

@@ -95,8 +95,8 @@ class Labels:
             if place not in marks:
                 row, cell = next(item for item in enumerate(sheet.columns[place]) if _mark(item[1]) is None)
                 raise sheet.error(
-                    f"{sheet.header[place]} is {cell!r}, but a class's own column holds 1 or 0. Correct it, or name the "
-                    f"column in {self._field}.columns.label and map its values in {self._field}.labelMap.",
+                    f"{sheet.header[place]} is {cell!r}, but a class's own column holds 1 or 0. Correct it, or name "
+                    f"the column in {self._field}.columns.label and map its values in {self._field}.labelMap.",
                     row,
                 )
         taken = set[int]().union(*(marks[place] for place in named))

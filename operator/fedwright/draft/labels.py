@@ -92,7 +92,8 @@ def table_labels(table: Table) -> TableLabels:
         return TableLabels(cells[best], sheet.header[best], doubt)
     if named:
         reason = why_not_classes(cells[named[0]])
-        return TableLabels([], problem=f"the column {sheet.header[named[0]]!r} holds no classes: {reason}")
+        advice = "Name another in columns.label, or map its labels to classes in labelMap"
+        return TableLabels([], problem=f"the column {sheet.header[named[0]]!r} holds no classes: {reason}. {advice}")
     marks = {
         place: rows
         for place, rows in marked_rows(table).items()
@@ -103,15 +104,16 @@ def table_labels(table: Table) -> TableLabels:
     folders = folder_labels(table)
     if all(folders) and len(set(folders)) > 1 and not (storage_folders(set(folders)) or why_not_classes(folders)):
         return TableLabels(folders)
-    return TableLabels([], problem=f"no column has a usual name for labels; it has {sheet.names()}")
+    problem = f"none of the columns {sheet.names()} has a usual name for labels. Name the right one in columns.label"
+    return TableLabels([], problem=problem)
 
 
 def _from_marks(table: Table, marks: dict[int, set[int]]) -> TableLabels:
     sheet, places = table.sheet, list(marks)
     first = sheet.header[places[0]]
+    cells = list(map(plain_label, sheet.columns[places[0]]))
     if len(places) == 1:
-        labels = list(map(plain_label, sheet.columns[places[0]]))
-        return TableLabels(labels, first, f"the labels are taken from {first!r}, the only column of yes and no")
+        return TableLabels(cells, first, f"the labels are taken from {first!r}, the only column of yes and no")
     for start in range(len(places)):  # one-hot columns lie side by side, perhaps beside other marks
         marked: dict[int, str] = {}
         for count, place in enumerate(places[start:], 1):
@@ -121,5 +123,8 @@ def _from_marks(table: Table, marks: dict[int, set[int]]) -> TableLabels:
             if count > 1 and (len(marked) == len(sheet.rows) or count == len(places)):
                 return TableLabels([marked.get(row, "") for row in range(len(sheet.rows))])
     several = sum(count > 1 for count in Counter(row for rows in marks.values() for row in rows).values())
-    problem = f"{several:,} rows mark several of the findings {sheet.names(places)}, and an image has one class"
+    problem = (
+        f"{several:,} rows mark several of the findings {sheet.names(places)}, and an image has one class. Name the "
+        f"finding to learn in columns.label, and make the classes {some(sorted(set(cells)))}"
+    )
     return TableLabels([], first, problem=problem)

@@ -10,6 +10,7 @@ from fedwright.data.listing import patient_key
 _NUMBERS_TRIED = 6
 _LEAST_PATIENTS = 3
 _SUBFOLDER = r"^[^/]+/([^/]+)/"
+_HASH = re.compile(r"(^|/)(?=\d*[a-f])([0-9a-f]{6,}|[0-9a-f-]{36})(\.\w+)?$")
 _READABLE = (r"-(\d+)-", r"_(\d+)_", r"(\d+)-", r"(\d+)_", r"(\d+)")
 
 
@@ -32,7 +33,9 @@ def suggest(labels: Mapping[str, str]) -> Suggestion | None:
     """A pattern that groups all these files, given with their labels, as patients would."""
     names = sorted(labels)
     numbers = (rf"(?:^|/)[^/\d]*{_skipping(count)}(\d+)[^/]*$" for count in range(_NUMBERS_TRIED))
-    found = [grouping for pattern in (_SUBFOLDER, *numbers) if (grouping := _group(pattern, names, labels))]
+    hashed = 2 * sum(bool(_HASH.search(name)) for name in names) > len(names)  # their digits agree only by chance
+    patterns = [_SUBFOLDER] if hashed else [_SUBFOLDER, *numbers]
+    found = [grouping for pattern in patterns if (grouping := _group(pattern, names, labels))]
     if not found:
         return None
     # A folder is a deliberate grouping, and a name goes from the general to the particular.

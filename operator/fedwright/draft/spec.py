@@ -144,8 +144,7 @@ def _data(page: Writer, where: str, found: Survey, label_map: dict[str, str], ou
     if found.image_folder:
         page.line(_DATA, f"imageFolder: {scalar(found.image_folder)}")
     if found.no_classes:
-        advice = "Name a column of classes in columns.label" if found.table else "Add a table of the images' labels"
-        page.fill_in(_DATA, where, f"{found.no_classes}. {advice}, or give these labels their classes in labelMap")
+        page.fill_in(_DATA, where, found.no_classes)
     if found.ignored:
         page.line(_DATA, f"ignoreLabels: {sequence(found.ignored)}")
     for own, meant in label_map.items():
@@ -216,7 +215,7 @@ def _opt_out(page: Writer, where: str, found: Survey) -> None:
     elif others:
         names = some(found.opt_out_lists)
         page.fill_in(_DATA, where, f"{names} look like opt-out lists. Join them in one file, and name that in optOut")
-        first = "the joined list"  # `check` must not call the site ready with some of them unread
+        first = "opt-out-joined.txt"  # `check` must not call the site ready with some of them unread
     else:
         page.confirm(_DATA, where, f"{first} is taken for a list of patients who have opted out, who are left out")
     page.line(_DATA, f"optOut: {scalar(first)}")

@@ -132,7 +132,8 @@ def _read_folders(found: Survey, folders: list[str]) -> list[str]:
         (held if paths else found.ignored).append(name)
     storage = storage_folders(held)
     found.ignored += storage + [name for name in held if class_key(name) in UNLABELLED and name not in storage]
-    found.no_classes = why_not_classes(found.counts.elements()) if found.counts else None
+    if found.counts and (reason := why_not_classes(found.counts.elements())):
+        found.no_classes = f"the folders are no classes: {reason}. Add a table of labels, or map them in labelMap"
     return storage
 
 
@@ -154,7 +155,7 @@ def _read_tables(found: Survey, folders: list[str], files: Files) -> tuple[dict[
             if any(table.files):
                 tables[name] = table
             else:
-                fault = f"{name}: no row's {table.name('image')} names a file in the folder."
+                fault = f"{name}: its column {table.name('image')!r} names no file in the folder."
         except SiteError as error:
             fault = str(error)
         if fault and "/" not in name and not name.lower().endswith(".txt"):
@@ -170,7 +171,7 @@ def _merit(name: str, table: Table, labels: TableLabels) -> tuple[bool, bool, in
 
 def _with_table(found: Survey, name: str, table: Table, labels: TableLabels) -> Survey:
     found.table_name, found.table = name, table
-    found.no_classes = labels.problem and f"{name}: {labels.problem}"
+    found.no_classes = labels.problem and f"in {name}, {labels.problem}"
     if labels.column:
         found.columns["label"] = labels.column
     if labels.doubt:
