@@ -30,12 +30,13 @@ def check(
     *,
     out: StrPath | None = None,
     site: str | None = None,
+    contact_sheet: StrPath | None = None,
     on_site: Callable[[str], None] = lambda site: None,
 ) -> "Checked":
     """Check the sites' data without training. A wrong spec raises; faults of the data are returned as `problems`."""
     from fedwright.preflight import check
 
-    return check(Path(file), _optional(out), site, on_site)
+    return check(Path(file), _optional(out), site, on_site, _optional(contact_sheet))
 
 
 def run(

@@ -17,13 +17,14 @@ from fedwright.api.load import Experiment, load_experiment
 from fedwright.api.plan import models, plan
 from fedwright.api.task import Head
 from fedwright.checks.across import agreed_head, review, standard_warnings, withheld_warnings
+from fedwright.data.contact import ContactSheet
 from fedwright.data.optout import OptedOut
 from fedwright.data.withhold import summary_to_send
 from fedwright.errors import EXIT_BAD_INPUT, FedwrightError, InputError
 from fedwright.filenames import printable
 from fedwright.local.folder import OutputFolder, claim
 from fedwright.local.launcher import data_folder
-from fedwright.registry.sources import check_start
+from fedwright.registry.sources import check_start, require_same_decoding
 from fedwright.site.holdings import Holding
 
 
@@ -60,7 +61,10 @@ class Checked(Document):
         return not self.problems
 
 
-def check(file: Path, out: Path | None, only: str | None, on_site: Callable[[str], None]) -> Checked:
+def check(
+    file: Path, out: Path | None, only: str | None, on_site: Callable[[str], None], contact_sheet: Path | None = None
+) -> Checked:
+    sheet = ContactSheet(contact_sheet) if contact_sheet else None
     experiment = load_experiment(file, only)
     spec, base = experiment.spec, file.resolve().parent
     names = [site.name for site in spec.sites]
@@ -85,6 +89,8 @@ def check(file: Path, out: Path | None, only: str | None, on_site: Callable[[str
             data = holding.check()
             notes = [*map(printable, data.notes)]
             sites[name] = SiteCheck(data=data.summary, head=holding.head, opted_out=data.opted_out, notes=notes)
+            if sheet:
+                sheet.add(name, data, spec.task.classes)
             folds = (spec.study and spec.study.folds) or 0
             for index in range(folds):
                 data.fold(index, folds)
@@ -94,12 +100,15 @@ def check(file: Path, out: Path | None, only: str | None, on_site: Callable[[str
                 warnings.append(
                     f"Site {name} has no patient who is on its opt-out list. Check that the list uses the data's ids."
                 )
+    if sheet:
+        sheet.write()
     if only is None:
         with noting(None):
             _require_models(spec, base)
         if "://" not in (spec.start_from or ""):
             with noting(None):
-                check_start(spec, base, None)
+                if start := check_start(spec, base, None):
+                    require_same_decoding(start, {name: site.data for name, site in sites.items()})
     with noting(None):
         head = agreed_head({name: site.head for name, site in sites.items()})
         for cell in plan(spec, head) if sites else []:

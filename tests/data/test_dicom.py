@@ -35,7 +35,6 @@ def difference(path, expected=VALUES):
         ((VALUES * 257).astype("u2"), {}),
         ((VALUES * 257 - 32768).astype("i2"), {}),
         ((VALUES - 128).astype("i2"), {}),
-        ((VALUES - 1000).astype("i2"), {}),
         ((VALUES - 1000).astype("i2"), {"RescaleSlope": 1, "RescaleIntercept": 1000, **WINDOW}),
         ((VALUES * 2 + 2048).astype("u2"), {"RescaleSlope": 0.5, "RescaleIntercept": -1024}),
         ((VALUES * 16).astype("u2"), {"RescaleSlope": 1, "RescaleIntercept": -1024}),
@@ -105,6 +104,6 @@ for path in Path(sys.argv[1]).glob("*.dcm"):
     assert len(outcomes) == len(list(folder.glob("*.dcm")))
     readable = "CT_small MR_small_bigendian MR_small_RLE JPEG2000 SC_rgb_jpeg_gdcm JPGExtended examples_palette"
     assert {outcomes[f"{name}.dcm"] for name in readable.split()} == {"1"}
-    assert outcomes["rtdose.dcm"] == "15"
+    assert outcomes["examples_ybr_color.dcm"] == "30"
     assert "without an image" in outcomes["rtplan.dcm"]
     assert "less than expected" in outcomes["MR_truncated.dcm"]

@@ -1,5 +1,6 @@
 """The metadata of a stored model: all that is needed to predict with it."""
 
+from collections.abc import Mapping
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
@@ -8,7 +9,7 @@ from pydantic_core import PydanticCustomError
 from fedwright.api.base import Document
 from fedwright.api.calibration import Calibration
 from fedwright.api.catalog import MODEL_PATTERN, STRATEGIES
-from fedwright.api.images import Preprocessing
+from fedwright.api.images import DECODING, DataSummary, Preprocessing
 from fedwright.api.plan import LOCAL, Run
 from fedwright.api.task import SKELETAL_CLASSES, AnbStandard, Head
 
@@ -23,6 +24,8 @@ class ModelCard(Document):
     strategy: str = Field(pattern=f"^({'|'.join([*STRATEGIES, LOCAL])})$")
     classes: list[str] = Field(min_length=2, max_length=100)
     preprocessing: Preprocessing
+    decoding: int = Field(1, ge=1, le=DECODING)
+    """The version of decoding that it was trained on."""
     group_norm: bool = False
     """Whether GroupNorm stands in for BatchNorm, as differential privacy needs."""
     complete: bool
@@ -58,7 +61,16 @@ class ModelCard(Document):
     @classmethod
     def of(cls, run: Run, **rest: object) -> Self:
         shared = run.model_dump(include={"head", "strategy", "classes", "preprocessing", "group_norm"})
-        return cls.model_validate({"model": run.model.name, **shared, **rest})
+        return cls.model_validate({"model": run.model.name, "decoding": DECODING, **shared, **rest})
+
+    def outdated(self, sites: Mapping[str, DataSummary]) -> str | None:
+        """Why the model does not suit these sites' images as they are decoded now."""
+        if changed := [name for name, data in sorted(sites.items()) if data.decoding > self.decoding]:
+            return (
+                f"this release decodes images of site {' and site '.join(changed)} differently from the one that "
+                "trained it, so it must be retrained"
+            )
+        return None
 
     def metadata(self) -> dict[str, str]:
         # One key, because safetensors orders several at random and equal models should be equal files.

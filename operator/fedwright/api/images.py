@@ -5,10 +5,12 @@ from typing import Literal, Self
 from pydantic import Field, NonNegativeInt, model_validator
 
 from fedwright.api.base import Document
-from fedwright.api.task import Crop
+from fedwright.api.task import Crop, Window
 
 Split = Literal["train", "validation", "test"]
 SPLITS: tuple[Split, ...] = ("train", "validation", "test")
+DECODING = 2
+"""The version of the way from a file to its pixels. A change to any file's pixels raises it."""
 
 
 class Canvas(Document):
@@ -19,6 +21,7 @@ class Canvas(Document):
     fit: Literal["stretch", "pad"]
     """`pad` keeps the aspect ratio and centres the image on black."""
     crop: Crop | None = None
+    window: Window | None = None
 
 
 class Preprocessing(Document):
@@ -54,6 +57,8 @@ class DataSummary(Document):
     """Pictures with copies under several patients. Those patients count as one."""
     landmarks: bool = False
     synthetic: bool = False
+    decoding: int = Field(1, ge=1, le=DECODING)
+    """The first version of decoding that gives all of these images as they are now."""
 
     @property
     def withheld(self) -> list[int]:

@@ -86,7 +86,7 @@ def preprocessing(task: Task, preset: Recipe, model: str) -> Preprocessing:
     center_crop = _PAPER_CENTER_CROP if preset.augmentation.resized_crop else None
     # Crops are cut from the canvas, so it keeps enough pixels for the central one to need no enlarging.
     side = math.ceil(size / center_crop * _CEPHALOGRAM_ASPECT) if center_crop else size
-    canvas = Canvas(size=side, channels=preset.channels, fit=preset.fit, crop=task.crop)
+    canvas = Canvas(size=side, channels=preset.channels, fit=preset.fit, crop=task.crop, window=task.window)
     return Preprocessing(canvas=canvas, size=size, center_crop=center_crop, mean=mean, std=std)
 
 

@@ -48,6 +48,15 @@ class Crop(Document):
     """The bottom edge."""
 
 
+class Window(Document):
+    """The range of physical values, such as Hounsfield units, that is shown from black to white."""
+
+    center: float = Field(ge=-1e9, le=1e9)
+    """The value that is middle grey."""
+    width: float = Field(gt=0, le=1e9)
+    """From black to white."""
+
+
 class OperatingPoint(Document):
     """One target for the threshold between the first class and all others. It counts images."""
 
@@ -77,6 +86,9 @@ class Task(Document):
     """`paper` is the published recipe: for cephalograms, random resized crops, which distort the ANB angle."""
     crop: Crop | None = None
     """Keeps only this part of every image, in training and in prediction."""
+    window: Window | None = None
+    """Shows every grey image of more than 8 bits through this window, in training and in prediction, whatever window
+    its file has."""
     anb_standard: AnbStandard | None = None
     """Which ANB angles are class I: `isbi` 3.2° to 5.7°, `dicle` 0° to 4°. Needed to label from landmarks."""
     head: Head | None = None

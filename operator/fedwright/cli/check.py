@@ -1,5 +1,6 @@
 """`fedwright check`."""
 
+import signal
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,15 +15,27 @@ if TYPE_CHECKING:
     from fedwright.preflight import SiteCheck
 
 _NOTES_SHOWN = 10
+_ENDINGS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
 
 
-def check_command(file: Path, out: Path | None, site: str | None, as_json: bool) -> None:
+def check_command(file: Path, out: Path | None, site: str | None, as_json: bool, sheet: Path | None) -> None:
     load_experiment(file, site)  # a wrong spec is refused before the slower imports
 
     from fedwright.cli.progress import console
 
+    for number in _ENDINGS:
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, _end)
     with console().status("Checking") as status:
-        checked = check(file, out=out, site=site, on_site=lambda name: status.update(f"Reading site {name}'s images"))
+        checked = check(
+            file,
+            out=out,
+            site=site,
+            contact_sheet=sheet,
+            on_site=lambda name: status.update(f"Reading site {name}'s images"),
+        )
+    if sheet and checked.sites:
+        print(f"Contact sheet: {sheet}", file=sys.stderr)
     if as_json:
         print(checked.model_dump_json())
     else:
@@ -36,6 +49,13 @@ def check_command(file: Path, out: Path | None, site: str | None, as_json: bool)
         raise typer.Exit(EXIT_BAD_INPUT if any(each.bad_input for each in checked.problems) else EXIT_FAILED)
     if not as_json:
         print(f"Site {site} is ready to train." if site else f"Experiment {checked.name} is ready to train.")
+
+
+def _end(*_: object) -> None:
+    """Unwind, so that the decoded images are removed. A closing terminal sends a second signal, which must wait."""
+    for number in _ENDINGS:
+        signal.signal(number, signal.SIG_IGN)
+    raise KeyboardInterrupt
 
 
 def _describe(name: str, site: "SiteCheck", classes: list[str]) -> list[str]:

@@ -71,12 +71,15 @@ def check(
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Use and fill this run's splits and image cache.")
     ] = None,
+    contact_sheet: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write a PNG of some images, as the model will see them.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Check a spec and its sites' data, without training."""
     from fedwright.cli.check import check_command
 
-    check_command(file, out, site, as_json)
+    check_command(file, out, site, as_json, contact_sheet)
 
 
 @app.command()

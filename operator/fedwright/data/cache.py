@@ -36,7 +36,7 @@ class Record(NamedTuple):
 
 
 class _Index(Document):
-    format: Literal[1] = 1
+    format: Literal[2] = 2
     records: dict[str, tuple[int, int, str, int]] = {}
     """A `Record` for each hash of a file's content."""
     stamps: dict[str, str] = {}
@@ -134,7 +134,7 @@ class Cache:
             mapped = mmap.mmap(file.fileno(), _HEADER + self.rows * width, access=mmap.ACCESS_READ)
             arrays.append(np.frombuffer(mapped, np.uint8)[_HEADER:].reshape(self.rows, width))
         if self._changed or stamps != self.stamps:
-            index = {"format": 1, "records": self.records, "stamps": stamps}
+            index = {"format": 2, "records": self.records, "stamps": stamps}
             write_atomically(self.folder / "index.json", json.dumps(index).encode())
         self._committed = self.rows
         return arrays

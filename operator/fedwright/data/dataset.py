@@ -1,7 +1,8 @@
 """A site's data as the trainer takes it: decoded, labelled, free of duplicates and split by patient."""
 
+import dataclasses
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,11 +13,12 @@ from fedwright.api.images import SPLITS, Canvas, DataSummary
 from fedwright.data import duplicates, landmarks, synthetic
 from fedwright.data import splits as dealing
 from fedwright.data.assign import Sample, assign_splits, require_all_splits
-from fedwright.data.geometry import Geometry
+from fedwright.data.former import carry_splits
 from fedwright.data.listing import Entry, Listing
 from fedwright.data.optout import OptedOut, decode_remaining
 from fedwright.data.pictures import Pictures, decode_all
-from fedwright.data.samples import collect, geometry_of, unreadable_files
+from fedwright.data.remarks import nearly_blank, picture_notes
+from fedwright.data.samples import collect, unreadable_files
 from fedwright.data.state import kept_assignments
 from fedwright.errors import SiteCode, SiteError
 
@@ -48,6 +50,12 @@ class SiteData:
     identities: Sequence[tuple[str, str]] = ()
     """Each image's patient and the hash of its pixels. They must stay at the site."""
     opted_out: OptedOut | None = None
+    former: Mapping[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
+    """By the hash of an image's pixels, the hashes that an earlier decoding gave it."""
+    names: Sequence[str] = ()
+    """Each image's file. They must stay at the site."""
+    blank: Sequence[int] = ()
+    """The images that came out nearly blank."""
 
     def fold(self, index: int, folds: int) -> NDArray[np.int8]:
         """`splits` for one fold, counted from 0, of a cross-validation by patient."""
@@ -69,16 +77,17 @@ def load_site(listing: Listing, canvas: Canvas, *, site: str, state: Path, threa
     unreadable = unreadable_files(listing, entries, pictures)
     notes += [f"Unreadable: {problem}" for problem in unreadable]
     decoded = collect(listing, entries, pictures, canvas)
+    notes[:0] = picture_notes(entries, pictures, decoded)
     samples, shared = _split(decoded, pictures, listing, state, notes)
 
     rows = np.array([sample.row for sample in samples], np.int64)
     labels = np.array([sample.label for sample in samples], np.int64)
     splits = np.array([sample.split for sample in samples], np.int8)
     patients = np.unique([sample.person for sample in samples], return_inverse=True)[1].astype(np.int64)
-    points = facing = None
+    geometries, points, facing = pictures.geometries(rows.tolist(), canvas), None, None
     if listing.has_landmarks:
         marks = np.array([sample.landmarks for sample in samples])
-        placed = [geometry_of(pictures, row, canvas).to_canvas(mark[1:]) for row, mark in zip(rows, marks, strict=True)]
+        placed = [geometry.to_canvas(mark[1:]) for geometry, mark in zip(geometries, marks, strict=True)]
         points = np.array(placed, np.float32)
         facing = landmarks.facings(marks, listing.data).astype(np.float32)
     classes = len(listing.task.classes)
@@ -90,14 +99,12 @@ def load_site(listing: Listing, canvas: Canvas, *, site: str, state: Path, threa
         patients=int(patients.max()) + 1,
         splits={name: np.bincount(labels[splits == i], minlength=classes).tolist() for i, name in enumerate(SPLITS)},
         histogram=pictures.facts["histogram"][rows].mean(0, dtype=np.float64).tolist(),
-        fingerprint=_fingerprint(samples),
+        fingerprint=_fingerprint(samples, pictures.facts["aspect"] if canvas.fit == "pad" else None),
+        decoding=int(pictures.facts["decoding"][rows].max()),
         landmarks=listing.has_landmarks,
         synthetic=listing.data.synthetic is not None,
     )
-    sizes, size_of = np.unique(pictures.facts["shape"][rows, :2] @ (1 << 32, 1), return_inverse=True)
-    extents = np.array([Geometry(canvas, *divmod(size, 1 << 32)).extent for size in sizes.tolist()], np.float32)[
-        size_of
-    ]
+    extents = np.array([geometry.extent for geometry in geometries], np.float32)
     return SiteData(
         pixels=pictures.pixels,
         rows=rows,
@@ -113,6 +120,9 @@ def load_site(listing: Listing, canvas: Canvas, *, site: str, state: Path, threa
         field=listing.field,
         identities=[(sample.patient, sample.digest) for sample in samples],
         opted_out=opted_out,
+        former=pictures.former,
+        names=[sample.name for sample in samples],
+        blank=nearly_blank(pictures.facts, rows),
     )
 
 
@@ -134,9 +144,10 @@ def _split(
         raise SiteError(
             SiteCode.EMPTY_CLASS,
             f"{listing.field}: every image of the class {listing.task.classes[min(lost)]} in {listing.root} is also "
-            "filed under another class. Give each picture one label.",
+            "filed under another class. Give each picture one label. Pictures that decode to blank count as one.",
         )
     with kept_assignments(state) as kept:
+        carry_splits(pictures.former, kept)
         samples = duplicates.without_placeholders(samples, kept, notes)
         copies = duplicates.find_copies(samples, pictures.facts["signature"], notes)
         advice = _advice(samples, bool(kept.patients), state)
@@ -160,10 +171,12 @@ def _advice(samples: list[Sample], dealt_before: bool, state: Path) -> str:
     return advice
 
 
-def _fingerprint(samples: list[Sample]) -> str:
+def _fingerprint(samples: list[Sample], aspects: NDArray[np.float32] | None) -> str:
     digest = hashlib.sha256()
     for sample in sorted(samples, key=lambda sample: sample.digest):
         digest.update(f"{sample.digest} {sample.label} {sample.split}\n".encode())
+        if aspects is not None and aspects[sample.row] != 1:
+            digest.update(f"{aspects[sample.row]:.4f}".encode())
         if sample.landmarks is not None:
             digest.update(np.nan_to_num(sample.landmarks).astype("<f8").tobytes())
     return digest.hexdigest()

@@ -9,6 +9,7 @@ from PIL import Image
 
 from fedwright.api.images import Canvas
 from fedwright.api.sites import Slices
+from fedwright.api.task import Window
 from fedwright.data.formats import frames_in, opened
 from fedwright.data.frame import Frame, Unreadable
 from fedwright.data.geometry import Geometry
@@ -24,6 +25,14 @@ class Decoded:
     geometry: Geometry
     frame: int | None = None
     """Its number, from 1, in a file of several frames."""
+    decoding: int = 1
+    """The first version of decoding that gave these pixels."""
+
+    def for_model(self, decoding: int) -> "Decoded | str":
+        """Itself, or the reason why a model that was trained on this version of decoding cannot take it."""
+        if self.decoding <= decoding:
+            return self
+        return "this release decodes it differently from the one that trained the model, so the model must be retrained"
 
     @property
     def extent(self) -> tuple[float, float]:
@@ -41,12 +50,12 @@ class Decoded:
 def read_frames(path: Path, canvas: Canvas, slices: Slices | None = None) -> list[Decoded]:
     """Every frame of a file, or those in `slices`. Raises `Unreadable`."""
     with opened(path) as file:
-        return [fit(frame, canvas) for frame in frames_in(file, slices)]
+        return [fit(frame, canvas) for frame in frames_in(file, slices, canvas.window)]
 
 
 def read_image(path: Path, canvas: Canvas) -> Decoded:
     """The image in a file that holds one. Raises `Unreadable`."""
-    return fit(_only_frame(path), canvas)
+    return fit(_only_frame(path, canvas.window), canvas)
 
 
 def open_upright(path: Path) -> Image.Image:
@@ -57,7 +66,7 @@ def open_upright(path: Path) -> Image.Image:
 def fit(frame: Frame, canvas: Canvas, at_hand: Pyramid | None = None) -> Decoded:
     """Put a frame on the canvas. `at_hand` saves work if it is of the same image."""
     image = frame.image
-    geometry = Geometry(canvas, image.width, image.height, frame.orientation)
+    geometry = Geometry(canvas, image.width, image.height, frame.orientation, frame.aspect)
     if canvas.crop:
         image = image.crop(geometry.box)
     if canvas.channels == 1 and image.mode != "L":
@@ -67,12 +76,13 @@ def fit(frame: Frame, canvas: Canvas, at_hand: Pyramid | None = None) -> Decoded
     resized = np.asarray(pyramid.resized((width, height), Image.Resampling.BICUBIC))
     pixels = np.zeros((canvas.channels, canvas.size, canvas.size), np.uint8)
     pixels[:, top : top + height, left : left + width] = resized if resized.ndim == 2 else resized.transpose(2, 0, 1)
-    return Decoded(pixels, geometry, frame.number)
+    reshaped = frame.aspect != 1 and canvas.fit == "pad"
+    return Decoded(pixels, geometry, frame.number, max(frame.decoding, 2 if reshaped else 1))
 
 
-def _only_frame(path: Path) -> Frame:
+def _only_frame(path: Path, window: Window | None = None) -> Frame:
     with opened(path) as file:
-        frame = next(frames_in(file))
+        frame = next(frames_in(file, None, window))
     if frame.number is not None:
         raise Unreadable("it holds several frames, where one image is expected")
     return frame

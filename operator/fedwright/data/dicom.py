@@ -1,86 +1,146 @@
-"""DICOM images, as a viewer shows them: rescaled, windowed, and with white as bright."""
+"""DICOM images, as a viewer shows them."""
 
-from collections.abc import Iterator
-from typing import Any, BinaryIO
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import BinaryIO
 
 import numpy as np
-from numpy.typing import NDArray
+from PIL import Image
 from pydicom import Dataset, dcmread
-from pydicom.multival import MultiValue
-from pydicom.pixels.processing import apply_color_lut, apply_modality_lut, apply_voi
+from pydicom.pixels.processing import apply_color_lut
 from pydicom.pixels.utils import iter_pixels
 from pydicom.uid import ExplicitVRBigEndian, ExplicitVRLittleEndian, ImplicitVRLittleEndian
 
 from fedwright.api.sites import Slices
-from fedwright.data.frame import Frame, Unreadable, as_image, brightness, chosen_frames
+from fedwright.api.task import Window
+from fedwright.data import jpeg
+from fedwright.data.frame import Frame, Unreadable, chosen_frames, pixel_aspect
+from fedwright.data.greyscale import Pipeline, numbers, settings
+from fedwright.data.objects import require_scan
+from fedwright.data.scale import Scale, Values, mapped, sample, scale_of
+
+_PIXEL_SIZES = ("PixelSpacing", "ImagerPixelSpacing", "NominalScannedPixelSpacing", "ImagePlanePixelSpacing")
+_KEPT_PIXELS = 2**26
+"""A file of more is decoded twice, if its scale needs all frames."""
 
 
-def dicom_frames(file: BinaryIO, slices: Slices | None) -> Iterator[Frame]:
+def dicom_frames(file: BinaryIO, slices: Slices | None, window: Window | None) -> Iterator[Frame]:
     dataset = dcmread(file, force=True)
-    if not any(name in dataset for name in ("PixelData", "FloatPixelData", "DoubleFloatPixelData")):
-        raise Unreadable("it is a DICOM file without an image, or it is cut short")
-    if not dataset.file_meta.get("TransferSyntaxUID"):
-        implicit, little = dataset.original_encoding
-        explicit = ExplicitVRLittleEndian if little else ExplicitVRBigEndian
-        dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian if implicit else explicit
-    count = int(dataset.get("NumberOfFrames") or 1)
-    indices = chosen_frames(dataset.Columns, dataset.Rows, count, slices)
-    patient = str(dataset.get("PatientID") or "")
-    for index, stored in zip(indices, iter_pixels(dataset, indices=indices), strict=True):
-        if dataset.PhotometricInterpretation == "PALETTE COLOR":
-            shares = brightness(apply_color_lut(stored, dataset)[..., :3])
-        elif stored.ndim == 3:
-            shares = stored.astype(np.float32) / np.float32(2**dataset.BitsStored - 1)
-        else:
-            shares = _grey(stored, dataset, index)
-        yield Frame(as_image(shares), number=index + 1 if count > 1 else None, patient=patient)
+    require_scan(dataset)
+    return _Scan(dataset).frames(slices, window)
 
 
-def _grey(stored: NDArray[Any], dataset: Dataset, index: int) -> NDArray[Any]:
-    rescale = _settings(dataset, index, "PixelValueTransformationSequence")
-    slope = _number(rescale, "RescaleSlope") or 1.0
-    if has_table := bool(rescale.get("ModalityLUTSequence")):
-        values = apply_modality_lut(stored, rescale)
-    else:
-        values = stored.astype(np.float32) * slope + (_number(rescale, "RescaleIntercept") or 0.0)
-    shares = _windowed(values, _settings(dataset, index, "FrameVOILUTSequence"), dataset)
-    if shares is None:
-        if has_table:
-            shares = brightness(values)
-        elif values.min() >= 0 and 127 < values.max() <= 255:  # the rescale restores 8-bit values
-            shares = values / 255
-        else:  # without a window, a linear rescale changes nothing but the direction
-            shares = brightness(stored) if slope > 0 else 1 - brightness(stored)
-    return 1 - shares if dataset.PhotometricInterpretation == "MONOCHROME1" else shares
+def dicom_aspect(file: BinaryIO) -> float:
+    return _aspect(dcmread(file, force=True, stop_before_pixels=True), 0)
 
 
-def _windowed(values: NDArray[Any], voi: Dataset, dataset: Dataset) -> NDArray[Any] | None:
-    """Values from 0 to 1 by the first window or look-up table, if there is one (DICOM PS3.3, C.11.2)."""
-    centre, width = _number(voi, "WindowCenter"), _number(voi, "WindowWidth")
-    if centre is not None and width is not None and width > 0:
-        function = voi.get("VOILUTFunction")
-        if function == "SIGMOID":
-            return np.asarray(0.5 + 0.5 * np.tanh(2 * (values - centre) / width))
-        if function != "LINEAR_EXACT" and width > 1:
-            centre, width = centre - 0.5, width - 1
-        return np.asarray((values - centre) / width + 0.5)
-    if dataset.get("VOILUTSequence"):
-        bits = int(dataset.VOILUTSequence[0].LUTDescriptor[2])
-        return np.asarray(apply_voi(np.rint(values).astype(np.int32), dataset) / (2**bits - 1))
-    return None
+def _aspect(dataset: Dataset, index: int) -> float:
+    holders = [settings(dataset, index, name) for name in ("PixelMeasuresSequence", "FramePixelDataPropertiesSequence")]
+    for name in (*_PIXEL_SIZES, "PixelAspectRatio"):
+        for holder in (*holders, dataset):
+            try:
+                height, width = numbers(holder, name)
+            except ValueError:
+                continue
+            if aspect := pixel_aspect(height, width):
+                return aspect
+    return 1.0
 
 
-def _settings(dataset: Dataset, index: int, sequence: str) -> Dataset:
-    """Where a frame's settings are: enhanced multi-frame files keep them per frame, or shared by all frames."""
-    for name, item in (("PerFrameFunctionalGroupsSequence", index), ("SharedFunctionalGroupsSequence", 0)):
-        groups = dataset.get(name) or []
-        if item < len(groups) and groups[item].get(sequence):
-            found: Dataset = groups[item].get(sequence)[0]
-            return found
-    return dataset
+class _Scan:
+    def __init__(self, dataset: Dataset) -> None:
+        if not dataset.file_meta.get("TransferSyntaxUID"):
+            implicit, little = dataset.original_encoding
+            explicit = ExplicitVRLittleEndian if little else ExplicitVRBigEndian
+            dataset.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian if implicit else explicit
+        self._dataset, self._count = dataset, int(dataset.get("NumberOfFrames") or 1)
+        self._bits = int(dataset.get("BitsStored") or dataset.BitsAllocated)
+        self._syntax = dataset.file_meta.TransferSyntaxUID
+        self._kept: dict[int, Values] = {}
 
+    def frames(self, slices: Slices | None, window: Window | None) -> Iterator[Frame]:
+        dataset = self._dataset
+        kind, patient = dataset.PhotometricInterpretation, str(dataset.get("PatientID") or "")
+        for index, stored in self._stored(chosen_frames(dataset.Columns, dataset.Rows, self._count, slices)):
+            if kind == "PALETTE COLOR":
+                frame = self._palette(stored)
+            elif stored.ndim == 2 and kind in ("MONOCHROME1", "MONOCHROME2"):
+                frame = self._grey(stored, self._pipeline(index), window)
+            elif stored.ndim == 3 and kind in ("RGB", "YBR_FULL", "YBR_FULL_422", "YBR_ICT", "YBR_RCT"):
+                frame = self._colour(stored)
+            else:
+                raise Unreadable(f"its colours are coded as {kind}, which is not supported")
+            yield replace(
+                frame,
+                number=index + 1 if self._count > 1 else None,
+                patient=patient,
+                aspect=_aspect(dataset, index),
+                decoding=2 if self._syntax in jpeg.LOSSY else frame.decoding,  # decoders round differently
+            )
 
-def _number(dataset: Dataset, name: str) -> float | None:
-    value = dataset.get(name)
-    value = value[0] if isinstance(value, MultiValue) else value
-    return None if value in (None, "") else float(value)
+    def _stored(self, indices: Iterable[int]) -> Iterator[tuple[int, Values]]:
+        plugin = jpeg.plugin_for(self._syntax, self._bits)
+        for index in indices:
+            if (stored := self._kept.get(index)) is None:
+                stored = next(iter_pixels(self._dataset, indices=[index], decoding_plugin=plugin))
+                if self._count * stored.size <= _KEPT_PIXELS:
+                    self._kept[index] = stored
+            yield index, stored
+
+    def _pipeline(self, index: int) -> Pipeline:
+        return Pipeline(self._dataset, index) if "PerFrameFunctionalGroupsSequence" in self._dataset else self._shared
+
+    @cached_property
+    def _shared(self) -> Pipeline:
+        return Pipeline(self._dataset, 0)
+
+    @cached_property
+    def _grey_scale(self) -> Scale:
+        """From all frames, so that it does not depend on which are chosen."""
+        samples = []
+        for index, stored in self._stored(range(self._count)):
+            pipeline = self._pipeline(index)
+            padding = pipeline.padding(stored)
+            samples.append(pipeline.physical(sample(stored if padding is None else stored[~padding], self._count)))
+        return scale_of(samples, inverted=self._shared.inverted, capacity=self._shared.capacity)
+
+    @cached_property
+    def _colour_scale(self) -> Scale:
+        if self._bits <= 8:
+            return Scale(0, (2**self._bits - 1) / 255)
+        samples = (sample(stored, self._count) for _, stored in self._stored(range(self._count)))
+        return scale_of(samples, capacity=2**self._bits)
+
+    def _grey(self, stored: Values, pipeline: Pipeline, window: Window | None) -> Frame:
+        scale = self._grey_scale if pipeline.needs_scale else None
+        versions = [pipeline.greys(stored, scale)]
+        if window and not pipeline.is_display:
+            versions.append(pipeline.greys(stored, scale, window))
+        as_before = pipeline.is_first_decoding(stored, scale)
+        if (padding := pipeline.padding(stored)) is not None:
+            as_before = as_before and not versions[0][padding].any()
+            for greys in versions:
+                greys[padding] = 0
+        images = [*map(Image.fromarray, versions)]
+        frame = Frame(images[-1], decoding=1 if as_before else 2, unwindowed=images[0] if images[1:] else None)
+        if pipeline.is_ct and pipeline.window and not window:
+            return replace(frame, ct_window=(pipeline.window.center, pipeline.window.width))
+        return frame
+
+    def _colour(self, stored: Values) -> Frame:
+        if self._bits == 8 and stored.dtype == np.uint8:
+            return Frame(Image.fromarray(stored))
+        return Frame(Image.fromarray(mapped(stored, self._colour_scale.greys)), decoding=1 if self._bits == 8 else 2)
+
+    def _palette(self, stored: Values) -> Frame:
+        """The whole palette decides its depth, not the colours that a picture happens to use."""
+        length, first, _ = map(int, self._dataset.RedPaletteColorLookupTableDescriptor)
+        length = length or 2**16
+        palette = apply_color_lut(np.arange(first, first + length), self._dataset)[:, :3]
+        if palette.itemsize == 1 and length > 256:
+            raise Unreadable("its palette has more than 256 colours of 8 bits, which is not supported")
+        scale = Scale(0, next(step for step in (1, 4, 16, 64, 256) if int(palette.max()) < 256 * step))
+        places = (stored.astype(np.int64) - first).clip(0, length - 1)
+        as_before = scale.is_plain(palette[np.unique(places)])
+        return Frame(Image.fromarray(scale.greys(palette)[places]), decoding=1 if as_before else 2)

@@ -9,22 +9,23 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-import numpy as np
-from PIL import ExifTags, Image, TiffImagePlugin, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from fedwright.api.sites import Slices
+from fedwright.api.task import Window
+from fedwright.data.deep import DeepPages, is_deep
 from fedwright.data.frame import (
     MAX_FILE_BYTES,
     MAX_FRAMES,
     MAX_PIXELS,
     Frame,
     Unreadable,
-    as_image,
-    brightness,
     chosen_frames,
+    pixel_aspect,
 )
 
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "PPM", "WEBP", "JPEG2000")
+_DENSITIES = ("dpi", "aspect", "jfif_density", "resolution")
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -36,7 +37,7 @@ _TURNS = {
 }
 
 # These libraries quote tags and file names when they warn, and either may name a patient.
-_LIBRARIES = ("PIL", "pydicom", "pylibjpeg", "libjpeg", "openjpeg", "jpeg_ls")
+_LIBRARIES = ("PIL", "pydicom", "pylibjpeg", "imagecodecs", "openjpeg", "jpeg_ls")
 warnings.filterwarnings("ignore", module=rf"({'|'.join(_LIBRARIES)}|fedwright\.data)(\.|$)")
 for _library in _LIBRARIES:
     logging.getLogger(_library).propagate = False
@@ -75,24 +76,54 @@ def is_dicom(file: BinaryIO) -> bool:
     return start[128:] == b"DICM" or start[:2] in (b"\x02\x00", b"\x08\x00")  # old files begin with their first tag
 
 
-def frames_in(file: BinaryIO, slices: Slices | None = None) -> Iterator[Frame]:
-    """The frames of a file from `opened`, one at a time."""
+def frames_in(file: BinaryIO, slices: Slices | None = None, window: Window | None = None) -> Iterator[Frame]:
+    """The frames of a file from `opened`, one at a time. `window` is the spec's."""
     if is_dicom(file):
         from fedwright.data.dicom import dicom_frames
 
-        yield from dicom_frames(file, slices)
+        yield from dicom_frames(file, slices, window)
         return
     image = Image.open(file, formats=_FORMATS)
     pages = _pages(image) if image.format == "TIFF" else [0]
+    deep = DeepPages(image, file, pages) if is_deep(image, file) else None
     for index in chosen_frames(image.width, image.height, len(pages), slices):
         image.seek(pages[index])
-        orientation = image.getexif().get(ExifTags.Base.Orientation)
-        orientation = int(orientation) if orientation in _TURNS else 1
-        image.load()
-        page = _eight_bits(image.copy() if len(pages) > 1 and image.mode in ("L", "RGB") else image)
-        if orientation != 1 and image.format != "TIFF":  # pillow turns a TIFF as it loads it
+        orientation = _orientation(image.getexif())
+        aspect, unwindowed, decoding = _aspect(image, orientation), None, 1
+        if deep:
+            frame = deep.frame(pages[index], window)
+            page, unwindowed, decoding = frame.image, frame.unwindowed, frame.decoding
+        else:
+            image.load()
+            page = _eight_bits(image.copy() if len(pages) > 1 and image.mode in ("L", "RGB") else image)
+        # pillow turns a TIFF as it loads it.
+        if orientation != 1 and (image.format != "TIFF" or (deep and not deep.by_pillow)):
             page = page.transpose(_TURNS[orientation])
-        yield Frame(page, orientation, index + 1 if len(pages) > 1 else None)
+            unwindowed = unwindowed and unwindowed.transpose(_TURNS[orientation])
+        yield Frame(page, orientation, index + 1 if len(pages) > 1 else None, None, aspect, decoding, unwindowed)
+
+
+def pixel_layout(path: Path) -> tuple[int, float]:
+    """A file's EXIF orientation and its upright pixels' aspect, from its header alone. Raises `Unreadable`."""
+    with opened(path) as file:
+        if is_dicom(file):
+            from fedwright.data.dicom import dicom_aspect
+
+            return 1, dicom_aspect(file)
+        image = Image.open(file, formats=_FORMATS)
+        orientation = _orientation(Image.Image.getexif(image))  # a PNG's own method decodes it
+        return orientation, _aspect(image, orientation)
+
+
+def _orientation(exif: Image.Exif) -> int:
+    orientation = exif.get(ExifTags.Base.Orientation)
+    return int(orientation) if orientation in _TURNS else 1
+
+
+def _aspect(image: Image.Image, orientation: int) -> float:
+    across, down = next(filter(None, map(image.info.get, _DENSITIES)), (1, 1))
+    aspect = pixel_aspect(float(across), float(down)) or 1.0
+    return 1 / aspect if orientation >= 5 else aspect
 
 
 def _pages(image: Image.Image) -> list[int]:
@@ -110,10 +141,6 @@ def _pages(image: Image.Image) -> list[int]:
 
 
 def _eight_bits(image: Image.Image) -> Image.Image:
-    if image.mode.startswith(("I", "F")):
-        shares = brightness(np.asarray(image))
-        white_is_zero = isinstance(image, TiffImagePlugin.TiffImageFile) and image.tag_v2.get(262) == 0
-        return as_image(1 - shares if white_is_zero else shares)
     if image.mode in ("L", "RGB"):
         return image
     if image.has_transparency_data:

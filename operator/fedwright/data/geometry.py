@@ -22,6 +22,8 @@ class Geometry:
     """The size of the upright image."""
     orientation: int = 1
     """The EXIF orientation that made it upright."""
+    aspect: float = 1.0
+    """The height of an upright pixel over its width."""
 
     @property
     def box(self) -> tuple[int, int, int, int]:
@@ -39,8 +41,9 @@ class Geometry:
         if self.canvas.fit == "stretch":
             return size, size
         left, top, right, bottom = self.box
-        scale = size / max(right - left, bottom - top)
-        return max(1, round((right - left) * scale)), max(1, round((bottom - top) * scale))
+        width, height = right - left, (bottom - top) * self.aspect
+        scale = size / max(width, height)
+        return max(1, round(width * scale)), max(1, round(height * scale))
 
     @property
     def corner(self) -> tuple[int, int]:
@@ -69,6 +72,10 @@ class Geometry:
         if self.orientation in (3, 4, 7, 8):
             y = self.height - 1 - y
         return np.stack([x, y], -1)
+
+    def to_square(self, points: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Upright points with one unit on both axes, as angles and distances need."""
+        return points * (1, self.aspect)
 
     def _affine(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         box, unit = np.array(self.box, np.float64), 2 / self.canvas.size

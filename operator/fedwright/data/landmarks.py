@@ -1,17 +1,61 @@
 """A table's landmarks: the class that they give, and where they lie on the canvas."""
 
+from contextlib import suppress
+from pathlib import Path
+
 import numpy as np
 from numpy.typing import NDArray
 
+from fedwright.api.images import Canvas
 from fedwright.api.sites import Data
 from fedwright.api.task import SKELETAL_CLASSES, Task, class_key
 from fedwright.data import anb
+from fedwright.data.formats import pixel_layout
+from fedwright.data.frame import Unreadable
 from fedwright.data.geometry import Geometry
 from fedwright.data.listing import Entry, Listing
 from fedwright.errors import SiteCode, SiteError
 
 _MIN_FACE = 0.1
 """From N to B is about two fifths of a cephalogram's height."""
+_A_ALONG_FACE, _SELLA_TO_FACE, _SNA, _MAX_ANB = (0.25, 0.9), (0.25, 1.6), (55, 125), 25
+"""NA and SN as shares of NB, and angles in degrees. The limits lie far outside any head's."""
+_ANY_CANVAS = Canvas(size=32, channels=1, fit="pad")
+
+
+def as_seen(points: NDArray[np.float64], image: Path) -> NDArray[np.float64]:
+    """The shape of S, N, A and B, [4, 2], on their upright image, with one unit on both axes."""
+    orientation, aspect = 1, 1.0
+    with suppress(Unreadable):  # it is counted when it is decoded
+        orientation, aspect = pixel_layout(image)
+    geometry = Geometry(_ANY_CANVAS, 1, 1, orientation, aspect)
+    return geometry.to_square(_turned(points, geometry))
+
+
+def fault(given: NDArray[np.float64], seen: NDArray[np.float64]) -> str | None:
+    """Why no head has these landmarks, and what to do. `given` is the table's, and `seen` is from `as_seen`."""
+    for name, (x, y) in zip("SNAB", given, strict=True):
+        if x <= 0 and y <= 0:
+            return f"{name} is at ({x:g}, {y:g}), which stands for 'not marked'. Mark it, or remove the row."
+    sella, a, b = (complex(*(seen[index] - seen[1])) for index in (0, 2, 3))
+    if 0 in (sella, a, b):
+        return "the landmarks give no angle: S, A or B lies on N. Correct them."
+    if abs(a) > abs(b):
+        return "A is farther from N than B is, as when A and B are swapped. Correct them."
+    if b.imag < -abs(b.real):
+        return "N lies below B. Count y from the top of the upright image, not from its bottom."
+    if not _runs_down(seen):
+        return "B lies beside N, not below it. Check that x and y are not swapped, and that the image is upright."
+    measures = {
+        "NA is {:.0%} of NB": (abs(a / b), _A_ALONG_FACE),
+        "the angle ANB is {:.0f}°": (abs(np.angle(a / b, deg=True)), (0, _MAX_ANB)),
+        "SN is {:.0%} of NB": (abs(sella / b), _SELLA_TO_FACE),
+        "the angle SNA is {:.0f}°": (abs(np.angle(sella / a, deg=True)), _SNA),
+    }
+    for words, (value, (low, high)) in measures.items():
+        if value < low or value > high:  # neither holds without a sella
+            return f"{words.format(value)}, which no head has. Check the row for a mistyped or a swapped point."
+    return None
 
 
 def facings(points: NDArray[np.float64], data: Data) -> NDArray[np.float64]:
@@ -38,21 +82,17 @@ def classify(
 
 
 def upright(entry: Entry, geometry: Geometry, listing: Listing) -> NDArray[np.float64]:
-    """An entry's landmarks in the pixels of its upright image, checked to lie on it.
-
-    Some annotation tools apply a file's EXIF rotation and some do not. N lies above B in an upright head, which
-    tells the two apart.
-    """
+    """An entry's landmarks in the pixels of its upright image, checked to lie on it."""
     assert entry.landmarks is not None
-    turned = geometry.from_stored(entry.landmarks)
-    points = entry.landmarks if _runs_down(entry.landmarks) and not _runs_down(turned) else turned
+    points = _turned(entry.landmarks, geometry)
     if ((points < -1) | (points > (geometry.width, geometry.height))).any():
         raise SiteError(
             SiteCode.LANDMARKS_INVALID,
             f"{listing.field}.table: a landmark of {entry.name} lies outside its {geometry.width}×{geometry.height} "
             "pixels. Give landmarks in the pixels of the image as it is stored.",
         )
-    if np.hypot(*(points[3] - points[1])) < _MIN_FACE * max(geometry.width, geometry.height):
+    face, corner = geometry.to_square(np.array([points[3] - points[1], (geometry.width, geometry.height)]))
+    if np.hypot(*face) < _MIN_FACE * corner.max():
         raise SiteError(
             SiteCode.LANDMARKS_INVALID,
             f"{listing.field}.table: N and B of {entry.name} are too close together for a face of this image's size. "
@@ -65,6 +105,14 @@ def upright(entry: Entry, geometry: Geometry, listing: Listing) -> NDArray[np.fl
             f"task.crop cuts off N, A or B in {entry.name} of {listing.field}. Widen the crop.",
         )
     return points
+
+
+def _turned(points: NDArray[np.float64], geometry: Geometry) -> NDArray[np.float64]:
+    """Some annotation tools apply a file's EXIF rotation and some do not. N lies above B in an upright head, which
+    tells the two apart."""
+    turned = geometry.from_stored(points)
+    as_given, as_turned = (_runs_down(geometry.to_square(each)) for each in (points, turned))
+    return points if as_given and not as_turned else turned
 
 
 def _runs_down(points: NDArray[np.float64]) -> bool:

@@ -3,10 +3,10 @@
 import os
 import time
 from collections import deque
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,21 +16,32 @@ import xxhash
 from numpy.typing import NDArray
 
 from fedwright import __version__
-from fedwright.api.images import Canvas
+from fedwright.api.images import DECODING, Canvas
 from fedwright.api.sites import Slices
+from fedwright.data import former
 from fedwright.data.cache import Cache
 from fedwright.data.decode import fit
 from fedwright.data.formats import frames_in, opened
-from fedwright.data.frame import Frame, Unreadable
+from fedwright.data.frame import Frame, NotAScan, Unreadable
+from fedwright.data.geometry import Geometry
 from fedwright.data.pyramid import Pyramid
 from fedwright.data.similar import SIGNATURE_BYTES, signature
 from fedwright.data.state import locked
 from fedwright.data.synthetic import Scan
 
 FACTS = np.dtype(
-    [("digest", "S32"), ("shape", "<i4", 3), ("signature", "u1", SIGNATURE_BYTES), ("histogram", "<f4", 256)]
+    [
+        ("digest", "S32"),
+        ("shape", "<i4", 3),
+        ("signature", "u1", SIGNATURE_BYTES),
+        ("histogram", "<f4", 256),
+        ("aspect", "<f4"),
+        ("decoding", "<i4"),
+        ("ct_window", "<f4", 2),
+    ]
 )
-"""Of the upright image at its full size. `shape` is its width, height and EXIF orientation."""
+"""Of the upright image at its full size. `shape` is its width, height and EXIF orientation. The digest and the
+signature are taken without the spec's window, so that all experiments know a picture by the same ones."""
 _BATCH_FILES, _BATCH_BYTES = 8, 2**22
 _SETTLED_NS = 2 * 10**9
 
@@ -44,6 +55,8 @@ class Source(NamedTuple):
     rows: range
     patient: str = ""
     problem: str | None = None
+    is_scan: bool = True
+    """False if the problem is that the file holds something else, such as a report."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +64,14 @@ class Pictures:
     pixels: NDArray[np.uint8]
     facts: NDArray[Any]
     sources: list[Source]
+    former: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """By a picture's digest, the other digests that an earlier decoding gave it."""
+
+    def geometries(self, rows: Sequence[int], canvas: Canvas) -> list[Geometry]:
+        shapes, aspects = (self.facts[name][rows].tolist() for name in ("shape", "aspect"))
+        layouts = [(*shape, aspect) for shape, aspect in zip(shapes, aspects, strict=True)]
+        distinct = {layout: Geometry(canvas, *layout) for layout in set(layouts)}
+        return [distinct[layout] for layout in layouts]
 
 
 class _Read(NamedTuple):
@@ -58,15 +79,17 @@ class _Read(NamedTuple):
     patient: str = ""
     parts: list[bytes] | None = None
     problem: str | None = None
+    is_scan: bool = True
 
 
 def decode_all(
     items: Sequence[Item], canvas: Canvas, slices: Slices | None, state: Path, threads: int, *, only: bool = False
 ) -> Pictures:
     """Decode the items whose content is not yet in the cache, and map all of it. With `only`, nothing else stays."""
-    settings = f"{__version__} {PIL.__version__} {FACTS} {canvas!r} {slices!r}"
+    settings = f"{__version__} {DECODING} {PIL.__version__} {FACTS} {canvas!r} {slices!r}"
     folder = state / "cache" / xxhash.xxh3_64_hexdigest(settings.encode())
     shape = (canvas.channels, canvas.size, canvas.size)
+    former.replace_old_caches(state)
     with locked(folder.parent), closing(Cache(folder, (int(np.prod(shape)), FACTS.itemsize))) as cache:
         stamps = [_stamp(item) for item in items]
         keys = [cache.stamps.get(stamp, "") for stamp in stamps]
@@ -84,7 +107,7 @@ def decode_all(
         for index, result in zip(missing, _in_order(read, missing, threads), strict=True):
             keys[index] = result.key
             if result.problem:
-                problems[index] = result.problem
+                problems[index] = result
             elif result.parts and result.key not in cache.records:
                 cache.add(result.key, result.patient, result.parts)
         if only:
@@ -93,10 +116,12 @@ def decode_all(
     sources = [
         Source(range(record.start, record.start + record.frames), record.patient)
         if (record := cache.records.get(key))
-        else Source(range(0), problem=problems[index])
+        else Source(range(0), "", problems[index].problem, problems[index].is_scan)
         for index, key in enumerate(keys)
     ]
-    return Pictures(pixels.reshape(-1, *shape), facts.reshape(-1).view(FACTS), sources)
+    known = facts.reshape(-1).view(FACTS)
+    files = {key: source.rows for key, source in zip(keys, sources, strict=True) if source.rows}
+    return Pictures(pixels.reshape(-1, *shape), known, sources, former.digests(state, files, known))
 
 
 def inspect_all(items: Sequence[Item], slices: Slices | None, threads: int) -> Pictures:
@@ -105,7 +130,7 @@ def inspect_all(items: Sequence[Item], slices: Slices | None, threads: int) -> P
     for each in _in_order(lambda index: _read(items[index], canvas, slices, ()), [*range(len(items))], threads):
         start = len(facts) // FACTS.itemsize
         facts += each.parts[1] if each.parts else b""
-        sources.append(Source(range(start, len(facts) // FACTS.itemsize), each.patient, each.problem))
+        sources.append(Source(range(start, len(facts) // FACTS.itemsize), each.patient, each.problem, each.is_scan))
     return Pictures(np.empty(0, np.uint8), np.frombuffer(facts, FACTS), sources)
 
 
@@ -134,26 +159,27 @@ def _read(item: Item, canvas: Canvas, slices: Slices | None, cached: Container[s
             if (key := content.hexdigest()) in cached:
                 return _Read(key)
             file.seek(0)
-            return _rows(key, frames_in(file, slices), canvas)
+            return _rows(key, frames_in(file, slices, canvas.window), canvas)
     except Unreadable as error:
-        return _Read(problem=str(error))
+        return _Read(problem=str(error), is_scan=not isinstance(error, NotAScan))
 
 
 def _rows(key: str, frames: Iterable[Frame], canvas: Canvas) -> _Read:
     pixels, facts, patient = [], [], ""
     for frame in frames:
-        image, patient = frame.image, frame.patient or ""
+        image, patient = frame.unwindowed or frame.image, frame.patient or ""
         grey = image if image.mode == "L" else image.convert("L")
         content = grey.tobytes()
         if grey is not image and (colour := image.tobytes()) != grey.convert("RGB").tobytes():
             content = colour  # a grey picture is the same picture when it is saved as RGB
         digest = xxhash.xxh3_128_hexdigest(content, image.width << 32 | image.height)
-        histogram = np.array(grey.histogram(), np.float32) / (image.width * image.height)
+        shown = frame.image if frame.unwindowed else grey
+        histogram = np.array(shown.histogram(), np.float32) / (image.width * image.height)
         pyramid = Pyramid(grey)
-        facts.append(
-            np.array((digest, (*image.size, frame.orientation), signature(pyramid), histogram), FACTS).tobytes()
-        )
-        pixels.append(fit(frame, canvas, pyramid).pixels.tobytes())
+        decoded, shape = fit(frame, canvas, pyramid), (*image.size, frame.orientation)
+        row = (digest, shape, signature(pyramid), histogram, frame.aspect, decoded.decoding, frame.ct_window)
+        facts.append(np.array(row, FACTS).tobytes())
+        pixels.append(decoded.pixels.tobytes())
     return _Read(key, patient, [b"".join(pixels), b"".join(facts)])
 
 

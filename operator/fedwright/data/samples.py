@@ -5,16 +5,11 @@ import numpy as np
 from fedwright.api.images import Canvas
 from fedwright.data import landmarks
 from fedwright.data.assign import Sample
-from fedwright.data.geometry import Geometry
 from fedwright.data.listing import Entry, Listing, patient_key, patients_unknown, some
 from fedwright.data.pictures import Pictures, Source
 from fedwright.errors import SiteCode, SiteError
 
 MAX_UNREADABLE_SHARE = 0.05
-
-
-def geometry_of(pictures: Pictures, row: int, canvas: Canvas) -> Geometry:
-    return Geometry(canvas, *pictures.facts["shape"][row].tolist())
 
 
 def patient_of(entry: Entry, source: Source) -> str:
@@ -26,7 +21,8 @@ def patient_of(entry: Entry, source: Source) -> str:
 def unreadable_files(listing: Listing, entries: list[Entry], pictures: Pictures) -> list[str]:
     """Each unreadable file with its reason, if they are few enough to go on without."""
     pairs = list(zip(entries, pictures.sources, strict=True))
-    problems = [f"{entry.name} ({source.problem})" for entry, source in pairs if source.problem]
+    scans = [(entry, source) for entry, source in pairs if source.is_scan] or pairs
+    problems = [f"{entry.name} ({source.problem})" for entry, source in scans if source.problem]
     usable = {entry.name.partition("/")[0] for entry, source in pairs if source.rows}
     if not listing.data.table:
         for entry, source in pairs:
@@ -36,10 +32,10 @@ def unreadable_files(listing: Listing, entries: list[Entry], pictures: Pictures)
                     f"{listing.field}.path: the class folder {listing.root}/{folder} holds no usable image: "
                     f"{entry.name} ({source.problem}). Add images, or remove the folder.",
                 )
-    if len(problems) > max(1, MAX_UNREADABLE_SHARE * len(entries)) or not usable:
+    if len(problems) > max(1, MAX_UNREADABLE_SHARE * len(scans)) or not usable:
         raise SiteError(
             SiteCode.UNREADABLE_IMAGES,
-            f"{listing.field}: {len(problems)} of {len(entries)} files in {listing.root} cannot be read, which is more "
+            f"{listing.field}: {len(problems)} of {len(scans)} files in {listing.root} cannot be read, which is more "
             f"than {MAX_UNREADABLE_SHARE:.0%}: {some(problems)}. Repair or remove them.",
         )
     return problems
@@ -47,7 +43,7 @@ def unreadable_files(listing: Listing, entries: list[Entry], pictures: Pictures)
 
 def collect(listing: Listing, entries: list[Entry], pictures: Pictures, canvas: Canvas) -> list[Sample]:
     """One sample per decoded frame, with its patient, and its landmarks upright."""
-    samples, unknown = [], []
+    samples, unknown, shapes = [], [], []
     digests = pictures.facts["digest"].tolist()
     for entry, source in zip(entries, pictures.sources, strict=True):
         if source.rows and not (entry.patient or patient_key(source.patient) or listing.data.one_image_per_patient):
@@ -57,13 +53,14 @@ def collect(listing: Listing, entries: list[Entry], pictures: Pictures, canvas: 
             name = entry.name if len(source.rows) == 1 else f"{entry.name} (image {row - source.rows.start + 1})"
             sample = Sample(name, entry.label, patient, entry.split, digests[row].decode(), row)
             if entry.landmarks is not None:
-                sample.landmarks = landmarks.upright(entry, geometry_of(pictures, row, canvas), listing)
+                (geometry,) = pictures.geometries([row], canvas)
+                sample.landmarks = landmarks.upright(entry, geometry, listing)
+                shapes.append(geometry.to_square(sample.landmarks))
             samples.append(sample)
     if unknown:
         raise patients_unknown(unknown, listing.data, listing.field)
     if listing.has_landmarks:  # a declared facing speaks of the upright image, which may mirror the stored one
-        points = np.array([sample.landmarks for sample in samples])
-        labels = landmarks.classify(points, listing.data, listing.task, listing.field)[1]
+        labels = landmarks.classify(np.array(shapes), listing.data, listing.task, listing.field)[1]
         for sample, label in zip(samples, labels.tolist(), strict=True):
             sample.label = label
     return samples

@@ -66,6 +66,8 @@ def describe(preprocessing: Preprocessing) -> str:
     canvas = preprocessing.canvas
     side, crop = canvas.size, canvas.crop
     steps = ["Turn the image upright", f"convert it to 8-bit {'grey' if canvas.channels == 1 else 'RGB'}"]
+    if window := canvas.window:
+        steps.insert(1, f"show grey of more than 8 bits through the window {window.center:g} +/- {window.width / 2:g}")
     if crop:
         steps.append(
             f"keep {crop.left:g} to {crop.right:g} of its width and {crop.top:g} to {crop.bottom:g} of its height"

@@ -71,7 +71,9 @@ class Predictor:
                 for path, picture in batch
             ]
 
-        batches = iter(lambda: list(itertools.islice(pictures, self._batch)), [])
+        version = self.card.decoding
+        usable = ((path, each.for_model(version) if isinstance(each, Decoded) else each) for path, each in pictures)
+        batches = iter(lambda: list(itertools.islice(usable, self._batch)), [])
         return in_order(work, batches, 1 if self._device.type == "cuda" else max(1, usable_cpus() // threads))
 
     @torch.inference_mode()

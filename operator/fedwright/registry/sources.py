@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,7 @@ from safetensors import SafetensorError
 
 from fedwright.api.card import ModelCard
 from fedwright.api.experiment import ExperimentSpec
+from fedwright.api.images import DataSummary
 from fedwright.api.model_file import verified_card
 from fedwright.api.plan import Run, plan
 from fedwright.api.task import Head, class_key
@@ -93,9 +95,13 @@ def load_start(spec: ExperimentSpec, head: Head | None, base: Path, credentials:
     return model
 
 
-def check_start(spec: ExperimentSpec, base: Path, credentials: Path | None) -> None:
-    if spec.start_from:
-        load_start(spec, None, base, credentials)
+def check_start(spec: ExperimentSpec, base: Path, credentials: Path | None) -> StoredModel | None:
+    return load_start(spec, None, base, credentials) if spec.start_from else None
+
+
+def require_same_decoding(start: StoredModel, sites: Mapping[str, DataSummary]) -> None:
+    if why := start.card.outdated(sites):
+        raise InputError(f"spec.startFrom: {start.url} does not fit: {why}; remove startFrom", reason=_UNUSABLE)
 
 
 def misfit(card: ModelCard, run: Run) -> str | None:
@@ -117,6 +123,7 @@ def _traits(model: str, card: ModelCard | Run) -> dict[str, object]:
         "head": card.head + f" ({card.strategy}'s own)" * (card.strategy in OWN_HEAD),
         "image size (task.imageSize)": card.preprocessing.size,
         "crop (task.crop)": canvas.crop.model_dump_json() if canvas.crop else "none",
+        "window (task.window)": canvas.window.model_dump_json() if canvas.window else "none",
         "preprocessing (task.preset and task.augmentation)": card.preprocessing.model_dump_json(exclude_none=True),
     }
 

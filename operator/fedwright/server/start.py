@@ -4,7 +4,7 @@ from fedwright.api.plan import Cell
 from fedwright.api.promotion import Verdict
 from fedwright.api.protocol import training_set
 from fedwright.registry.recipe import spec_digest
-from fedwright.registry.sources import StoredModel, load_start, misfit
+from fedwright.registry.sources import StoredModel, load_start, misfit, require_same_decoding
 from fedwright.registry.store import Index, Registry
 from fedwright.results.lineage import Lineage, joined
 from fedwright.server.session import Session
@@ -15,13 +15,14 @@ def begin(session: Session, cells: list[Cell], registry: Registry | None) -> Beg
     """Returns the verdict instead, if there is nothing new to train on."""
     launch, rule, run = session.launch, session.launch.spec.promotion, cells[0].first
     start = rival = parent = None
+    data = {site: each.data for site, each in session.federation.descriptions.items()}
     if registry and rule:
         index = registry.index()
         if rule.skip_unchanged and (skipped := _unchanged(session, registry, index)):
             return skipped
         if index.current:
             current = StoredModel.of(registry, registry.version(index.current, index))
-            why = misfit(current.card, run)
+            why = misfit(current.card, run) or current.card.outdated(data)
             trained_on = {} if why else current.lineage.trained_on
             rival = Rival(number=index.current, misfit=why, trained_on=trained_on)
             if why:
@@ -30,6 +31,7 @@ def begin(session: Session, cells: list[Cell], registry: Registry | None) -> Beg
                 start, parent = current, index.current
     if start is None and launch.spec.start_from:
         start = load_start(launch.spec, run.head, launch.base, launch.credentials)
+        require_same_decoding(start, data)
     beginning = Beginning(rival=rival, parent=parent)
     if start:
         lineage = start.lineage.model_copy(update={"started_from": start.url, "start_sha256": start.sha256})

@@ -43,7 +43,7 @@ class Ledger:
         seen, lost = np.zeros(len(self._marks), bool), False
         for name in names:
             if (marks := self._read(name)) is not None:
-                seen |= np.isin(self._marks, marks).any(axis=1)
+                seen |= np.isin(self._marks, marks).any(axis=1) | self._formerly_in(marks)
             lost |= marks is None and name in order.trained_on
         patients = self._data.patients
         fresh = rows[~np.isin(patients[rows], patients[seen])]
@@ -62,6 +62,12 @@ class Ledger:
         """[image, 2]: a hash of its patient, and one of its pixels."""
         texts = (text.encode(errors="surrogatepass") for pair in self._data.identities for text in pair)
         return np.fromiter(map(xxhash.xxh3_64_intdigest, texts), np.uint64).reshape(-1, 2)
+
+    def _formerly_in(self, marks: _Marks) -> NDArray[np.bool_]:
+        """The images that are among the marks by the hash that an earlier decoding gave them."""
+        former, known = self._data.former, set(marks.tolist())
+        hashes = (former.get(picture, ()) for _, picture in self._data.identities)
+        return np.array([any(xxhash.xxh3_64_intdigest(old.encode()) in known for old in each) for each in hashes])
 
     def _read(self, name: str) -> _Marks | None:
         try:
