@@ -257,6 +257,25 @@ spec:
                             - rule: (!has(self.left) || !has(self.right) || self.left < self.right) && (!has(self.top) ||
                                 !has(self.bottom) || self.top < self.bottom)
                               message: the crop is empty; make left less than right, and top less than bottom
+                          window:
+                            description: Shows every grey image of more than 8 bits through this window, in training and in
+                              prediction, whatever window its file has.
+                            type: object
+                            required:
+                            - center
+                            - width
+                            properties:
+                              center:
+                                description: The value that is middle grey.
+                                type: number
+                                minimum: -1000000000.0
+                                maximum: 1000000000.0
+                              width:
+                                description: From black to white.
+                                type: number
+                                maximum: 1000000000.0
+                                minimum: 0
+                                exclusiveMinimum: true
                           anbStandard:
                             description: 'Which ANB angles are class I: `isbi` 3.2° to 5.7°, `dicle` 0° to 4°. Needed to label
                               from landmarks.'
