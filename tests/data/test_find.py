@@ -1,4 +1,7 @@
+import os
 import shutil
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -78,3 +81,31 @@ def test_a_spec_cannot_leave_its_volume(root, tmp_path):
         assert "leads outside" in refusal(SiteCode.DATA_MISSING, find, root, table=table)
     message = refusal(SiteCode.DATA_MISSING, find_images, Data(), OCT, root / "..", field="data", confine=root)
     assert "data.path" in message
+
+
+def test_masks_in_class_folders_are_not_images(root):
+    for name in ("amd/masks/amd-2-1.png", "amd/amd-2-1_mask.png"):
+        save(root / name, scan())
+    found = find(root)
+    assert len(found.entries) == 48 and "named as masks: 2 files" in found.notes[0]
+
+
+@pytest.mark.skipif(os.geteuid(), reason="only root can act as another user")
+@pytest.mark.parametrize(
+    ("closed", "table"),
+    [(".", None), ("scans", None), ("scans/amd", None), ("scans/t.csv", "t.csv"), ("scans/amd", "t.csv")],
+)
+def test_a_permission_error_names_the_path_and_the_user(closed, table):
+    with tempfile.TemporaryDirectory() as folder:
+        root = Path(folder, "scans")
+        save(root / "amd/a-1-1.png", scan())
+        (root / "t.csv").write_text("image,label,patient\na-1-1,amd,1")
+        find(root, table="t.csv")  # imports what it needs while it may
+        root.parent.chmod(0o755)
+        (root.parent / closed).chmod(0o700)
+        os.seteuid(10001)
+        try:
+            message = refusal(SiteCode.DATA_DENIED, find, root, table=table)
+        finally:
+            os.seteuid(0)
+    assert "id 10001" in message and str(root.parent / closed) in message

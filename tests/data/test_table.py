@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import openpyxl
 import pytest
 
@@ -105,3 +107,24 @@ def test_a_table_past_the_limits_is_refused(tmp_path, monkeypatch):
     assert "256 MiB" in refusal(SiteCode.TABLE_INVALID, read, tmp_path, None)
     monkeypatch.setattr(sheet, "MAX_ROWS", 100)
     assert "100 rows" in refusal(SiteCode.TABLE_INVALID, read, tmp_path, CLEAN + "a.png,amd,1,test\n" * 200)
+
+
+@pytest.mark.parametrize("name", ["labels.xls", "labels.ods"])
+def test_other_workbooks_read_like_a_clean_table(tmp_path, name):
+    assert read(tmp_path, (Path(__file__).parents[1] / "fixtures/tables" / name).read_bytes()) == MEANING
+
+
+@pytest.mark.parametrize("label", ["Ödem", "œdème", "año", "não", "Blødning", "età", "Sjögren’s – 5 µm"])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16"])
+def test_accents_survive_each_encoding(tmp_path, label, encoding):
+    assert (
+        read(tmp_path, CLEAN.replace(",amd,", f",{label},").encode(encoding), Task(classes=["normal", label]))
+        == MEANING
+    )
+
+
+def test_another_code_page_is_refused_only_where_a_label_needs_it(tmp_path):
+    text = "image,label,patient,note\na.png,amd,1,отёк\n"
+    assert read(tmp_path, text.encode("cp1251")) == [("a.png", 1, "1", None)]
+    content, task = text.replace("amd", "отёк").encode("cp1251"), Task(classes=["normal", "отёк"])
+    assert "CSV UTF-8" in refusal(SiteCode.UNKNOWN_LABEL, read, tmp_path, content, task)

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -17,7 +17,9 @@ POINTS = [f"{point}_{axis}" for point in "snab" for axis in "xy"]
 SPLIT_WORDS = {"training": 0, "val": 1, "valid": 1, "dev": 1, "testing": 2} | {s: i for i, s in enumerate(SPLITS)}
 ID_WORDS = ["id", "ids", "no", "nr", "num", "number", "nummer", "code", "uid", "identifier", "key"]
 _NO_VALUE = {"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "#ref!", "#value!"}
-_PICTURE = re.compile(r"\.(png|jpe?g|tiff?|bmp|gif|webp|jp2|dcm|dicom|ima)$", re.IGNORECASE)
+_PICTURE = re.compile(r"[\w)]\.(png|jpe?g|tiff?|bmp|gif|webp|jp2|dcm|dicom|ima)\b", re.IGNORECASE)
+_REMARK = re.compile(r"#.*|[^\d.]+")
+_MOST_REMARKS = 5
 _SAMPLED = 200
 
 
@@ -73,6 +75,8 @@ class Table:
     """Each row's image, as a path."""
     files: Sequence[list[str]] = ()
     """The files that each row could mean."""
+    remarks: Sequence[int] = ()
+    """The numbers of rows that are no part of `sheet`, such as units, a total or a footnote."""
 
     def column(self, role: str) -> list[str]:
         return self.sheet.columns[self.places[role]] if role in self.places else []
@@ -124,12 +128,21 @@ def read_table(path: Path, name: str, declared: Columns, files: Files, where: st
         places |= _patient_place(sheet, [place for place in table.others if keys[place] in _PATIENT], field)
     if "image" not in places:
         places["image"] = _image_place(table, keys, name, files, field)
-    paths = [files.path_of(text, name) for text in table.column("image")]
+    table = _located(sheet, places, name, files)
+    cells = table.column("image")
+    remarks = [row for row, found in enumerate(table.files) if not found and _REMARK.fullmatch(cells[row])]
+    if not 0 < len(remarks) <= min(_MOST_REMARKS, sum(map(bool, table.files))):
+        return table
+    return replace(_located(sheet.without(remarks), places, name, files), remarks=[sheet.rows[row] for row in remarks])
+
+
+def _located(sheet: Sheet, places: dict[str, int], name: str, files: Files) -> Table:
+    paths = [files.path_of(text, name) for text in sheet.columns[places["image"]]]
     return Table(sheet, places, paths, files.matches(paths))
 
 
 def _likeness(declared: Columns, row: list[str]) -> Likeness:
-    if any(_PICTURE.search(cell.strip()) for cell in row):
+    if any(_PICTURE.search(cell) for cell in row):
         return Likeness(0, 0, 0)
     keys = {_key(cell[:256]) for cell in row} - {""}
     own = {_key(name) for _, name in declared if name}
@@ -185,7 +198,8 @@ def _image_place(table: Table, keys: list[str], name: str, files: Files, field: 
     pictures = [
         place
         for place in table.others
-        if any(map(_PICTURE.search, sample(place))) and not any("mask" in word for word in words(sheet.header[place]))
+        if 2 * sum(map(bool, map(_PICTURE.search, sample(place)))) > len(sample(place))
+        and not any("mask" in word for word in words(sheet.header[place]))
     ]
     if len(pictures) > 1 and not any(map(names_files, usual)):
         raise sheet.error(

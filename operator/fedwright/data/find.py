@@ -105,6 +105,8 @@ def _from_table(
     listed = {name, data.opt_out, *(file for found in table.files for file in found)}
     if unlisted := [file for file in files.names if file not in listed]:
         notes.append(f"Left out, because the table does not list them: {len(unlisted):,} files ({some(unlisted, 3)})")
+    if table.remarks:
+        notes.append(f"Rows of the table that name no image, and are taken for remarks: {some(table.remarks)}")
     if column := table.unused_split:
         notes.append(f"The table's column {column!r} is not used. To keep its splits, name it in columns.split.")
     return entries

@@ -47,11 +47,11 @@ class Grouping:
 def groupings(table: Table) -> list[Grouping]:
     """The likeliest first: named before unnamed, and then those with the fewest groups."""
     found = []
-    for place in table.others:
+    for place in sorted(set(table.others) - set(table.usual_labels)):
         name, cells = table.sheet.header[place], table.sheet.columns[place]
         counts, key = Counter(filter(has_value, cells)), "".join(words(name))
         size = counts.total() / max(1, len(counts))
-        if len(counts) < _LEAST_GROUPS or place in table.usual_labels:
+        if len(counts) < _LEAST_GROUPS:
             continue
         if _NAMED.fullmatch(key):
             if size <= 200 and (size > 1 or re.search(_PEOPLE, key)):

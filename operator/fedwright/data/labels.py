@@ -1,6 +1,7 @@
 """From a site's own labels to the task's classes."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 from decimal import Decimal
 
@@ -10,7 +11,7 @@ from fedwright.data.columns import Table
 from fedwright.data.listing import some
 from fedwright.errors import SiteCode, SiteError
 
-_NUMBER = re.compile(r"[-+]?\d{1,30}([.,]\d{1,30})?")
+_NUMBER = re.compile(r"[-+]?\d{1,30}([.,]\d{1,30})?([eE][-+]\d\d?)?")
 _ON = {"1", "true", "yes", "y", "x", "wahr", "ja", "vrai", "oui"}
 _OFF = {"0", "false", "no", "n", "falsch", "nein", "faux", "non", "", "-"}
 
@@ -36,12 +37,13 @@ class Labels:
                 )
             self._known[class_key(own)] = classes[class_key(meant)]
         self._known |= dict.fromkeys(map(class_key, data.ignore_labels))
+        self._plain = defaultdict[str, set[int | None]](set)
+        for own, index in self._known.items():
+            self._plain[plain_label(own)].add(index)
 
     def _meanings(self, label: str) -> set[int | None]:
         key = class_key(label)
-        if key in self._known:
-            return {self._known[key]}
-        return {index for own, index in self._known.items() if plain_label(own) == plain_label(key)}
+        return {self._known[key]} if key in self._known else {*self._plain.get(plain_label(key), ())}
 
     def __contains__(self, label: str) -> bool:
         return len(self._meanings(label)) == 1
@@ -77,7 +79,7 @@ class Labels:
         if table.usual_labels:  # the message about unknown labels then shows those that fit best
             return max((sheet.columns[place] for place in table.usual_labels), key=self._known_cells)
         folders = folder_labels(table)
-        return folders if self._fit(folders) else []
+        return folders if all(folders) and self._fit(folders) else []
 
     def _known_cells(self, cells: list[str]) -> int:
         return sum(cell in self for cell in set(cells))

@@ -12,6 +12,7 @@ from fedwright.data.folders import composed, is_document, is_junk, is_mask
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:/")
 _EXTENSION = re.compile(r"\.[a-z][a-z0-9]{1,4}(\.gz)?$")
 _ZEROS = re.compile(r"(^|(?<=/))0+(?=\d+$)")
+_GROUPED = re.compile(r"\d{1,3}([.,'\s]\d{3})+")
 
 
 def _folded(name: str) -> str:
@@ -22,12 +23,17 @@ def _stem(name: str) -> str:
     return _EXTENSION.sub("", _folded(name))
 
 
+def _number(name: str) -> str:
+    """A spreadsheet drops an id's leading zeros, and may group its thousands."""
+    return _ZEROS.sub("", re.sub(r"\D", "", name) if _GROUPED.fullmatch(name) else name)
+
+
 _Key = Callable[[str], str]
 _SPELLINGS: tuple[tuple[_Key, _Key], ...] = (
     (composed, composed),
     (_folded, _folded),
     (_folded, _stem),
-    (lambda name: _ZEROS.sub("", _folded(name)), lambda name: _ZEROS.sub("", _stem(name))),
+    (lambda name: _number(_folded(name)), lambda name: _number(_stem(name))),
 )
 """The keys of a row's text and of a file's path, from the closest match to the loosest."""
 

@@ -2,11 +2,12 @@
 
 import csv
 import io
+import logging
 import re
 import sys
 import warnings
 import zipfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -56,6 +57,12 @@ class Sheet:
 
     def error(self, problem: str, index: int | None = None, code: SiteCode = SiteCode.TABLE_INVALID) -> SiteError:
         return SiteError(code, f"{self.where}{'' if index is None else f', row {self.rows[index]}'}: {problem}")
+
+    def without(self, indices: Collection[int]) -> "Sheet":
+        def kept(cells: list[_Row]) -> list[_Row]:
+            return [cell for index, cell in enumerate(cells) if index not in indices]
+
+        return Sheet(self.where, self.header, kept(self.rows), [kept(column) for column in self.columns])
 
     def names(self, places: Iterable[int] | None = None) -> str:
         """Names of columns, for a message."""
@@ -120,11 +127,12 @@ def _limited(rows: Iterable[_Row]) -> Iterator[_Row]:
 def _text(content: bytes) -> str:
     from bs4.dammit import UnicodeDammit
 
+    logging.getLogger("bs4.dammit").disabled = True  # it takes an empty file for an undecodable one
     text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
     if "\0" in text:
         raise _Invalid(f"it is not plain text. {_SAVE_AS}")
     if re.match(r"\s*(\{\\rtf|<|%PDF)", text):
-        raise _Invalid(f"it is a formatted document. {_SAVE_AS}")
+        raise _Invalid(f"it is a formatted document, not plain text. {_SAVE_AS}")
     return text
 
 
