@@ -115,7 +115,9 @@ def test_storage_folders_are_no_classes(tmp_path, folders):
         site(tmp_path, [f"{folder}/1.png" for folder in folders.split()])
 
 
-@pytest.mark.parametrize("folders", ["0 1 2", "grade_1 grade_2", "T1 T2", "amd_images cnv_images", "control case"])
+@pytest.mark.parametrize(
+    "folders", ["0 1 2", "grade_1 grade_2", "T1 T2", "amd_images cnv_images", "control case", "CD UC"]
+)
 def test_classes_with_such_words_or_numbers_stay(tmp_path, folders):
     assert site(tmp_path, [f"{folder}/1.png" for folder in folders.split()])[1] == folders.split()
 

@@ -72,9 +72,12 @@ class Files:
     def matches(self, names: list[str]) -> list[list[str]]:
         """The files that each of a column's paths could mean."""
         found = [self._whole(name) for name in names]
-        if 2 * sum(map(bool, found)) > len(names):  # the others are missing, whatever has their names elsewhere
-            return found
-        found = [files or self._below(name) for name, files in zip(names, found, strict=True)]
+        # Where most are whole paths, a file's name that is not found is missing, whatever has that name elsewhere.
+        whole = 2 * sum(map(bool, found)) > len(names)
+        found = [
+            files or ([] if whole and _EXTENSION.search(_folded(name)) else self._below(name))
+            for name, files in zip(names, found, strict=True)
+        ]
         # The paths may start above the data folder.
         while not any(found) and len({name.partition("/")[0] for name in names}) == 1 and "/" in names[0]:
             if leaves_folder(names[0]):

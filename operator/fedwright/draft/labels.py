@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from fedwright.api.task import class_key
@@ -15,11 +15,14 @@ _MOST_GRADES = 10
 _NOT_IMAGES = re.compile(r"(mask|label|annotation|seg|segmentation|thumb|thumbnail|preview|overlay|backup)s?|gt|truth")
 _STORAGE = re.compile(
     r"(image|img|picture|pic|photo|scan|file|dicom|dcm|png|jpe?g|tiff?|bmp|frame|slice|volume|original|export|upload"
-    r"|download|batch|part|chunk|shard|disk|disc|dvd|cd|folder|dir|set|dataset|fold|split|archive|input|output|result"
-    r"|patient|subject|case|study|exam|visit|site|center|centre|hospital|scanner|camera|device|eye|year|version)s?"
-    r"|series|data|raw|src|source|all|new|old|copy|tmp|temp|misc|extra|(pre)?processed|resized|cropped|augmented|v"
-    r"|p|pt|pat|sub|id|tr|ts|left|right|od|os|bilder|daten|px|x|" + "|".join(SPLIT_WORDS)
+    r"|download|batch|part|chunk|shard|folder|dir|set|dataset|fold|split|archive|input|output|result|study|exam|visit"
+    r"|site|center|centre|hospital|scanner|camera|version)s?|series|data|raw|src|source|copy|tmp|temp|misc"
+    r"|(pre)?processed|resized|cropped|augmented|bilder|daten|" + "|".join(SPLIT_WORDS)
 )
+_MAYBE_STORAGE = re.compile(
+    r"(patient|subject|case|eye|disk|disc)s?|pat|sub|id|dvd|cd|all|new|old|left|right|od|os|tr|ts"
+)
+"""Each could be a class, as `cases` beside `controls`, or `CD` for Crohn's disease."""
 _AGE = re.compile(r"ages?|aged|alter|years?|yrs?|y|yo|old|jahre|to|under|over|plus")
 _NOT_FINDINGS = {"sex", "gender", "male", "female", "left", "right", "train", "test", "valid", "val"}
 
@@ -28,24 +31,26 @@ def _letters(name: str) -> list[str]:
     return [part for word in words(name) for part in re.findall(r"\D+", word)]
 
 
-def is_storage(folder: str) -> bool:
-    """Whether a folder's name says how images are kept, as `train_images`, `masks` and `batch_2` do."""
-    parts = _letters(folder)
-    return any(map(_NOT_IMAGES.fullmatch, parts[-1:])) or (bool(parts) and all(map(_STORAGE.fullmatch, parts)))
+def _stores(parts: Sequence[str]) -> bool:
+    return bool(parts) and all(_STORAGE.fullmatch(part) or _MAYBE_STORAGE.fullmatch(part) for part in parts)
 
 
 def storage_folders(folders: Collection[str]) -> list[str]:
-    """Words that all share tell nothing, so `HAM_images_1` and `HAM_images_2` are storage too."""
-    if len({" ".join(_letters(name)) for name in folders}) == 1:
-        parts = _letters(next(iter(folders)))
-        return list(folders) if any(len(part) > 2 and _STORAGE.fullmatch(part) for part in parts) else _own(folders)
-    shared = set.intersection(*(set(_letters(name)) for name in folders)) if folders else set()
-    rests = {name: " ".join(part for part in _letters(name) if part not in shared) for name in folders}
-    return [name for name in folders if is_storage(name) or is_storage(rests[name])]
-
-
-def _own(folders: Iterable[str]) -> list[str]:
-    return list(filter(is_storage, folders))
+    """Those whose names say how images are kept, as `train_images`, `masks` and `batch_2` do."""
+    parts = {name: _letters(name) for name in folders}
+    # Words that all share, such as a data set's name, tell no class from another.
+    shared = set.intersection(*map(set, parts.values())) if len(parts) > 1 else set()
+    own = {name: [part for part in each if part not in shared] for name, each in parts.items()}
+    if not any(own.values()):
+        return list(folders) if any(_stores([part]) for part in shared) else []
+    if all(map(_stores, own.values())):
+        return list(folders)
+    return [
+        name
+        for name, each in own.items()
+        if any(map(_NOT_IMAGES.fullmatch, each[-1:] + each[:1]))
+        or (_stores(each) and any(map(_STORAGE.fullmatch, each)))
+    ]
 
 
 def why_not_classes(labels: Iterable[str]) -> str | None:

@@ -181,10 +181,12 @@ def _with_table(found: Survey, name: str, table: Table, labels: TableLabels) -> 
         found.doubts.append(f"the column {column!r} is taken for the split of each image")
     if any(len(files) > 1 for files in table.files):
         folders = Counter(folder for files in table.files for folder in {file.rpartition("/")[0] for file in files})
-        folder, count = folders.most_common(1)[0]
+        folder, count = max(sorted(folders.items()), key=lambda item: item[1])
         if len(folders) > 1 and count == sum(map(bool, table.files)):
             found.image_folder = folder
-            found.doubts.append(f"the table's images are taken from {folder}, one of the folders {some(folders)}")
+            found.doubts.append(
+                f"the table's images are taken from {folder}, one of the folders {some(sorted(folders))}"
+            )
     images = [files[0] if files else path for path, files in zip(table.paths, table.files, strict=True)]
     found.labels = dict(zip(images, labels.labels or [""] * len(images), strict=True))
     unlabelled = [label for label in labels.labels if class_key(label) in UNLABELLED]
