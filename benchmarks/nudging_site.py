@@ -4,8 +4,9 @@ Receiving, checking and loading the model, and serialising and uploading it, are
 """
 
 from benchmarks.peers.loop import nudge
-from benchmarks.stand_in import evaluation
+from benchmarks.stand_in import evaluation, no_moments
 from fedwright import program
+from fedwright.site import batch_norm
 from fedwright.site.__main__ import main
 from fedwright.site.trainer import Outcome, Trainer
 
@@ -18,4 +19,5 @@ def _train(trainer: Trainer, *_: object) -> Outcome:
 if __name__ == "__main__":
     Trainer.train = _train
     Trainer.evaluate = lambda *_, **__: evaluation()
+    batch_norm.moments = lambda trainer, tensors, round: no_moments(tensors)
     program.stop(main())

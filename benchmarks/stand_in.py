@@ -3,11 +3,14 @@
 import functools
 import multiprocessing
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
-from flwr.app import Context, Message
+import numpy as np
+from flwr.app import ConfigRecord, Context, Message
 from flwr.clientapp import ClientApp
+from safetensors.numpy import load, save
 
 from fedwright.api.images import SPLITS, DataSummary
 from fedwright.api.launch import SiteLaunch
@@ -15,6 +18,7 @@ from fedwright.api.protocol import Answer, Description, Trained
 from fedwright.machine import reuse_freed_memory
 from fedwright.results.answers import Evaluated
 from fedwright.results.counts import Evaluation, count
+from fedwright.strategies import batch_norm
 from fedwright.transport import node, records
 from fedwright.transport.certificates import Credentials
 
@@ -24,6 +28,19 @@ _FINGERPRINT = "0" * 64
 @functools.cache
 def evaluation() -> Evaluation:
     return count([[1, 0], [0, 1], [1, 0], [0, 1]], [0, 1, 0, 1], [0, 1, 2, 3], loss=0.5)
+
+
+def no_moments(model: Mapping[str, Any]) -> dict[str, np.ndarray]:
+    """Moments for a model's BatchNorm layers, without the pass over images that they take."""
+    return {name: np.ones(tuple(model[name].shape), np.float32) for name in batch_norm.names(model)}
+
+
+def _measure(message: Message, context: Context) -> Message:
+    if "moments" not in context.state:
+        moments = save(no_moments(load(records.bytes_of(message.content, "weights"))))
+        context.state["moments"] = ConfigRecord({"file": moments})
+    content = records.content(Answer(fingerprint=_FINGERPRINT), weights=context.state["moments"]["file"])
+    return Message(content, reply_to=message)
 
 
 def _app() -> ClientApp:
@@ -40,6 +57,7 @@ def _app() -> ClientApp:
     app = ClientApp()
     app.query("describe")(answering(Description(fingerprint=_FINGERPRINT, head="class", data=data, **device)))
     app.train()(answering(Trained(fingerprint=_FINGERPRINT, images=4, loss=0.5, seconds=0), echo=True))
+    app.train("measure")(_measure)
     app.evaluate()(answering(Evaluated(fingerprint=_FINGERPRINT, evaluation=evaluation(), seconds=0)))
     return app
 

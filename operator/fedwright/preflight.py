@@ -9,12 +9,12 @@ from typing import Literal
 from pydantic import computed_field
 
 from fedwright.api.base import Document
-from fedwright.api.catalog import TIMM_PREFIX, require_fit
+from fedwright.api.catalog import TIMM_PREFIX
 from fedwright.api.experiment import ExperimentSpec
 from fedwright.api.images import DataSummary
 from fedwright.api.launch import SiteLaunch
 from fedwright.api.load import Experiment, load_experiment
-from fedwright.api.plan import models, plan
+from fedwright.api.plan import models, plan, require_buildable
 from fedwright.api.task import Head
 from fedwright.checks.across import agreed_head, review, standard_warnings, withheld_warnings
 from fedwright.data.contact import ContactSheet
@@ -112,7 +112,7 @@ def check(
     with noting(None):
         head = agreed_head({name: site.head for name, site in sites.items()})
         for cell in plan(spec, head) if sites else []:
-            require_fit(cell.first.model.name, head, cell.first.preprocessing.size)
+            require_buildable(cell.first, warm=bool(spec.start_from or spec.promotion))
     with noting(None):
         warnings += review(spec, {name: site.data for name, site in sites.items()})
     classes = [name.strip() for name in spec.task.classes]

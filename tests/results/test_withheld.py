@@ -61,8 +61,8 @@ def test_pooled_figures_are_those_of_the_sites_that_gave_counts(seed):
 def test_a_withholding_site_still_has_its_say_in_the_round():
     old = {"a": evaluation(skill=2.0), "b": evaluation(skill=3, withheld=[0, 1])}
     new = {"a": evaluation(skill=2.5), "b": evaluation(skill=0, withheld=[0, 1])}
-    assert selection.compare(new, old, "auc") == (False, False)
-    assert selection.compare({"b": old["b"]}, {"b": new["b"]}, "auc") == (True, True)
+    assert not selection.prefers_trial(new, old, "auc")
+    assert selection.prefers_trial({"b": old["b"]}, {"b": new["b"]}, "auc")
 
 
 @pytest.mark.parametrize("study", [{}, {"folds": 3}, {"repeats": 2}])

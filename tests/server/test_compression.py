@@ -5,6 +5,7 @@ from safetensors.numpy import load, load_file
 from fedwright.api.protocol import EVALUATE, TRAIN
 from fedwright.transport import records
 from tests.support.federation import outcome
+from tests.support.messages import model_in
 
 pytestmark = pytest.mark.slow
 
@@ -23,7 +24,7 @@ def test_kernels_cross_as_float16_and_the_stored_model_is_the_validated_one(make
         if kind == TRAIN:
             crossed.extend(load(records.bytes_of(each.content, "weights")) for each in (message, reply))
         if kind == EVALUATE and "validation" in records.parts(message.content)[0].decode():
-            validated[int(message.metadata.group_id)] = load(records.bytes_of(message.content, "weights"))
+            validated[int(message.metadata.group_id)] = model_in(message)
         return reply
 
     plain, lab = (

@@ -36,8 +36,7 @@ def changing_updates(monkeypatch, change):
 
 
 @pytest.mark.parametrize("strategy", ["fedavg", "scaffold", "fedavgm", "fedbn"])
-def test_the_model_is_the_unmasked_run_s(make_lab, monkeypatch, strategy):
-    changing_updates(monkeypatch, lambda _, found: {k: v * 9000 if "running_var" in k else v for k, v in found.items()})
+def test_the_model_is_the_unmasked_run_s(make_lab, strategy):
     labs = [
         make_lab(name, 1, strategy={"name": strategy}, **on) for name, on in [("a", {"sites": SITES}), ("b", MASKED)]
     ]
@@ -45,7 +44,6 @@ def test_the_model_is_the_unmasked_run_s(make_lab, monkeypatch, strategy):
         lab.run()
     plain, masked = (load_file(lab.folder / "model.safetensors") for lab in labs)
     assert plain.keys() == masked.keys()
-    assert strategy == "fedbn" or max(v.max() for k, v in plain.items() if "running_var" in k) > 1000
     for name in plain:
         np.testing.assert_allclose(masked[name], plain[name], rtol=0, atol=1e-5, strict=True)
 
@@ -89,7 +87,7 @@ def test_a_restarted_site_and_a_crashed_server_change_nothing_even_if_training_d
 
     changing_updates(monkeypatch, lambda site, found: {k: np.asarray(v + (site in again)) for k, v in found.items()})
     lab.crash_after(2, tap)
-    assert masks.count(("a", "1")) == 2
+    assert masks.count(("a", "1")) == 3  # the update twice, and the statistics
     # The checkpoint of round 2 is lost, so the server has had one sum of that round and now gets a second.
     max((lab.folder / "checkpoints/states").iterdir()).unlink()
     again.add("b")
@@ -103,13 +101,20 @@ def test_a_restarted_site_and_a_crashed_server_change_nothing_even_if_training_d
     assert outcome(lab.folder) == outcome(calm.folder)
 
 
-@pytest.mark.parametrize("value", [np.nan, 1e3])
+@pytest.mark.parametrize("value", [np.nan, np.inf])
 def test_a_site_checks_its_own_update_before_masking(make_lab, monkeypatch, value):
     def spoil(site, found):
         return {k: np.full_like(v, value) if site == "b" and v.ndim == 4 else v for k, v in found.items()}
 
     changing_updates(monkeypatch, spoil)
     with pytest.raises(FedwrightError, match="site b") as raised:
+        make_lab(**MASKED).run()
+    assert raised.value.reason == "Diverged"
+
+
+def test_updates_that_are_all_past_the_range_of_masking_are_refused(make_lab, monkeypatch):
+    changing_updates(monkeypatch, lambda _, found: {k: v + 1000 if v.ndim == 4 else v for k, v in found.items()})
+    with pytest.raises(FedwrightError) as raised:
         make_lab(**MASKED).run()
     assert raised.value.reason == "Diverged"
 

@@ -164,8 +164,8 @@ def test_outputs_that_are_not_finite_are_reported_as_divergence(tmp_path):
 
 @pytest.mark.slow
 def test_training_stops_early_and_the_best_round_is_tested_and_kept(tmp_path):
-    """The sites' validation answers are replaced: round 2 is the best, round 3 ties with it, and round 4 is worse."""
-    negatives_outscored = {1: 2, 2: 3, 3: 3, 4: 1}
+    """The sites' validation answers are replaced: round 2 is the best, 3 ties with it, and 4 is far worse."""
+    negatives_outscored = {1: 2, 2: 3, 3: 3, 4: 0}
     judged, tested = {}, []
 
     def tap(site, message, answer):
@@ -185,11 +185,12 @@ def test_training_stops_early_and_the_best_round_is_tested_and_kept(tmp_path):
 
     spec = tiny_spec(strategy={"name": "fedbn"}, training={"rounds": 9, "patience": 2})
     (run,) = Lab(spec, tmp_path).run(tap).runs
-    assert [each.validation.auc for each in run.rounds] == [0.5, 0.75, 0.75, 0.25]
+    assert [each.validation.auc for each in run.rounds] == [0.5, 0.75, 0.75, 0]
     assert (run.best_round, run.selected_by) == (2, "auc")
     shared, private = judged["north", 2]
     assert tested == [(2, shared)] * 2
     torch.testing.assert_close(load_file(tmp_path / "model.safetensors"), load(shared), atol=0, rtol=0)
     own = load(shared) | {name.removeprefix("network/"): tensor for name, tensor in private.items()}
     kept = load_file(tmp_path / "sites/north/experiments" / UID / "model.safetensors")
-    torch.testing.assert_close(kept, own, atol=0, rtol=0)
+    refitted = {name for name in own if not kept[name].equal(own[name])}
+    assert refitted == {name for name in own if "running_" in name}

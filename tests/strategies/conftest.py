@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 import pytest
 from safetensors.torch import load, load_file
 
-from fedwright.api.catalog import STRATEGIES
 from fedwright.api.plan import plan
 from fedwright.api.protocol import EVALUATE, TRAIN, Evaluate, Train
 from fedwright.data.synthetic import write_folders
@@ -13,6 +12,7 @@ from fedwright.transport import records
 from tests.support.federation import UID, Lab
 from tests.support.networks import installed
 from tests.support.specs import tiny_spec
+from tests.support.strategies import FOR_TWO_SITES
 
 # FedMRI's term is relative to a distance that grows with the model, so its published weight would swamp these.
 SETTINGS = {"fedmri": {"mu": 0.01}, "fedmri-exact": {"mu": 0.01}}
@@ -29,6 +29,10 @@ class Exchange:
 
     def down(self, name="weights"):
         return load(data) if (data := records.bytes_of(self.message.content, name)) else {}
+
+    def model(self):
+        """The global model, with the statistics that came beside its weights."""
+        return self.down() | self.down("statistics")
 
     def up(self):
         return load(data) if (data := records.bytes_of(self.reply.content, "weights")) else {}
@@ -77,7 +81,7 @@ def study(tmp_path_factory):
     for name, images in [("north", 96), ("south", 48)]:
         write_folders(folder / name, ["normal", "amd"], images, name)
         sites.append({"name": name, "data": {"path": str(folder / name), "patientPattern": r"-(\d+)-"}})
-    strategies = [{"name": name, "settings": SETTINGS.get(name, {})} for name in STRATEGIES]
+    strategies = [{"name": name, "settings": SETTINGS.get(name, {})} for name in FOR_TWO_SITES]
     spec = tiny_spec(
         task={"preset": "oct", "classes": ["normal", "amd"], "imageSize": 32, "augmentation": "none"},
         sites=sites,

@@ -10,17 +10,27 @@ import torch.nn.functional as F
 from torch import nn
 from torch.distributions import Normal, kl_divergence
 
-from fedwright.api.catalog import STRATEGIES
 from fedwright.api.protocol import Evaluate, Trained
 from fedwright.results.answers import Evaluated
+from fedwright.site import batch_norm
 from fedwright.site.trainer import round_seed
 from fedwright.strategies.assemble import assemble
 from fedwright.transport import records
+from tests.support.strategies import FOR_TWO_SITES
 from tests.support.training import copy_of, oct_inputs, site_data, site_trainer
 
 pytestmark = pytest.mark.slow
 
 ROUNDS, RATE, MRI_MU = 3, 0.2, 0.01
+
+
+def statistics(model, hospitals, g):
+    """Of all the hospitals' batches together, each hospital weighing as much as its training images."""
+    total = sum(hospital.n for hospital in hospitals)
+    parts = [(h.n / total / len(h.sample), *batch) for h in hospitals for batch in h.activations(g)]
+    mean = sum(share * own for share, own, _ in parts)
+    variance = sum(share * (spread + (own - mean) ** 2) for share, own, spread in parts)
+    return {key: mean if key.endswith("mean") else variance for key in model if "running_" in key}
 
 
 def distance(these, those, names, power):
@@ -30,7 +40,7 @@ def distance(these, those, names, power):
 class Hospital:
     def __init__(self, name, strategy, w, first, data, trainer):
         self.name, self.strategy, self.w, self.data, self.batches = name, strategy, w, data, trainer.batches
-        self.n = int((data.splits == 0).sum())
+        self.trainer, self.n = trainer, int((data.splits == 0).sum())
         w.load_state_dict(first, strict=False)
         self.private = set()
         if strategy == "fedbn":
@@ -97,6 +107,14 @@ class Hospital:
         return m, F.softplus(raw)
 
     @torch.no_grad()
+    def activations(self, g):
+        """The mean and the variance at the one BatchNorm, in each batch that the statistics are measured on."""
+        self.w.load_state_dict(g, strict=False)
+        stem = next(self.w.body.children())
+        maps = [stem(oct_inputs(self.data, rows)[0]) for rows in self.sample]
+        return [(each.mean((0, 2, 3)), each.var((0, 2, 3))) for each in maps]
+
+    @torch.no_grad()
     def validation_loss(self, g):
         self.w.load_state_dict(g, strict=False)
         self.w.eval(), self.v.eval()
@@ -136,7 +154,7 @@ class Coordinator:
 
 
 @pytest.mark.parametrize("model", ["smooth", "Awkward"])
-@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize("strategy", FOR_TWO_SITES)
 def test_every_round_follows_the_formula(study, model, strategy):
     run, spec = study.run(model, strategy), study.lab.spec
     first, hospitals = study.of(run, round=1)[0].down(), []
@@ -151,23 +169,27 @@ def test_every_round_follows_the_formula(study, model, strategy):
     for round in range(1, ROUNDS + 1):
         uploads = [hospital.train(round, server.g, server) for hospital in hospitals]
         server.aggregate(uploads, [hospital.n for hospital in hospitals])
+        for hospital in hospitals:
+            hospital.sample = batch_norm.batches(hospital.trainer, round)
+        server.g |= statistics(server.g, hospitals, server.g)
         for hospital, upload in zip(hospitals, uploads, strict=True):
             (trained,) = (each for each in study.of(run, round=round) if each.site == hospital.name)
             (judged,) = (e for e in study.of(run, Evaluate, round=round, split="validation") if e.site == hospital.name)
             assert records.body_of(trained.reply.content, Trained).images == hospital.n
             torch.testing.assert_close(trained.up(), upload, atol=2e-5, rtol=1e-4)
-            torch.testing.assert_close(judged.down(), server.g, atol=2e-5, rtol=1e-4)
+            torch.testing.assert_close(judged.model(), server.g, atol=2e-5, rtol=1e-4)
             loss = records.body_of(judged.reply.content, Evaluated).evaluation.loss
-            assert loss == pytest.approx(hospital.validation_loss(server.g), abs=1e-5)
+            own = statistics(hospital.private, [hospital], server.g)
+            assert loss == pytest.approx(hospital.validation_loss(server.g | own), abs=1e-5)
 
 
 def final_model(study, strategy):
-    return study.of(study.run("smooth", strategy), Evaluate, round=ROUNDS, split="validation")[0].down()
+    return study.of(study.run("smooth", strategy), Evaluate, round=ROUNDS, split="validation")[0].model()
 
 
 def test_the_strategies_differ_by_far_more_than_that_tolerance(study):
     """Or else the comparison above would pass with a term missing."""
-    for one, other in itertools.combinations(STRATEGIES, 2):
+    for one, other in itertools.combinations(FOR_TWO_SITES, 2):
         these, those = final_model(study, one), final_model(study, other)
         if these.keys() == those.keys():
             gap = max((these[key] - those[key]).abs().max() for key in these)
@@ -179,7 +201,7 @@ def test_fedprox_without_its_term_is_fedavg(study):
 
 
 def test_all_arms_start_from_the_same_body(study):
-    starts = [study.of(study.run("smooth", name), round=1)[0].down() for name in [*STRATEGIES, None]]
+    starts = [study.of(study.run("smooth", name), round=1)[0].down() for name in [*FOR_TWO_SITES, None]]
     bodies = [{key: tensor for key, tensor in start.items() if key.startswith("body.")} for start in starts]
     for body in bodies[1:]:
         torch.testing.assert_close(body, bodies[0], atol=0, rtol=0)

@@ -6,12 +6,12 @@ import io
 import numpy as np
 import pytest
 
-from fedwright.api.catalog import STRATEGIES
 from fedwright.api.protocol import Instruction
 from fedwright.inference.predict import Predictor
 from fedwright.transport import records
 from tests.support.federation import Lab
 from tests.support.specs import fedwright, tiny_spec
+from tests.support.strategies import FOR_TWO_SITES
 from tests.support.training import site_data
 
 pytestmark = pytest.mark.slow
@@ -34,7 +34,7 @@ PRIVATE = {
 PERSONAL = ["fedmri", "fedmri-exact", "apfl", "fedbn", "ditto"]
 
 
-@pytest.mark.parametrize("strategy", [*STRATEGIES, None])
+@pytest.mark.parametrize("strategy", [*FOR_TWO_SITES, None])
 def test_only_shared_names_cross_the_wire(study, strategy):
     run, (in_network, outside) = study.run("smooth", strategy), PRIVATE.get(strategy, (set(), set()))
     shared = ALL - in_network

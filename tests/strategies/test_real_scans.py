@@ -30,7 +30,9 @@ def sites(real_data, tmp_path_factory):
 
 @pytest.mark.parametrize(("plain_sgd", "rate"), [(False, 0.01), (True, 0.2)], ids=["adamw", "sgd"])
 def test_every_strategy_learns(sites, tmp_path, plain_sgd, rate):
-    names = [name for name, entry in STRATEGIES.items() if entry.needs_plain_sgd == plain_sgd]
+    names = [
+        name for name, entry in STRATEGIES.items() if entry.needs_plain_sgd == plain_sgd and entry.least_sites <= 2
+    ]
     training = {"rounds": 14, "localEpochs": 2, "batchSize": 16, "precision": "float32"}
     spec = tiny_spec(
         task={"preset": "oct", "classes": ["normal", "amd"], "augmentation": "none"},

@@ -1,8 +1,14 @@
 """The registry of strategies and models. It imports no torch, so the operator and the CRD generator can read it."""
 
+import math
 from dataclasses import dataclass, field
 
+from fedwright.api import timm_models
+from fedwright.api.timm_models import Scaling, Traits
 from fedwright.errors import InputError
+
+HALF_RANGE: Scaling = ((0.5, 0.5, 0.5), (0.5, 0.5, 0.5))
+IMAGENET: Scaling = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,12 @@ class StrategyEntry:
     needs_batch_norm: bool = False
     needs_plain_sgd: bool = False
     local_only: bool = False
+    least_sites: int = 1
+    """How many sites must answer in a round."""
+    masking: bool = False
+    """Whether it works under secure aggregation, where its server gets one upload: the sites' weighted mean."""
+    differential_privacy: bool = False
+    """Whether its site half learns from the images through nothing but the clipped and noisy gradient."""
 
 
 @dataclass(frozen=True)
@@ -41,25 +53,39 @@ class ModelEntry:
     min_image_size: int = 32
     patch: int = 1
     """What the image's side must be a multiple of."""
-    half_range: bool = False
-    """Whether it expects pixels in [-1, 1] whatever the preset."""
+    scaling: Scaling | None = IMAGENET
+    """Of the pixels that its published weights were trained on, if there are any."""
+    keeps_scaling: bool = False
+    """Whether it has that scaling from a random start too."""
 
 
 _MRI = {"mu": Setting(100.0, "weight of the contrastive term")}
 
 STRATEGIES: dict[str, StrategyEntry] = {
-    "fedavg": StrategyEntry("Averages the sites' models, weighted by their training images."),
+    "fedavg": StrategyEntry(
+        "Averages the sites' models, weighted by their training images.", masking=True, differential_privacy=True
+    ),
     "fedprox": StrategyEntry(
-        "Pulls each site towards the global model.", {"mu": Setting(1.0, "weight of the proximal term")}
+        "Pulls each site towards the global model.",
+        {"mu": Setting(1.0, "weight of the proximal term")},
+        masking=True,
+        differential_privacy=True,
     ),
     "fedsr": StrategyEntry(
         "Learns a simple, probabilistic representation that carries over between sites.",
         {"norm": Setting(0.01, "weight of the representation's norm"), "kl": Setting(0.001, "weight of the KL term")},
         needs_logits=True,
+        masking=True,
     ),
-    "fedmri": StrategyEntry("Shares the encoder and keeps each site's head private.", _MRI, aggregates=True),
+    "fedmri": StrategyEntry(
+        "Shares the encoder and keeps each site's head private.", _MRI, aggregates=True, differential_privacy=True
+    ),
     "fedmri-exact": StrategyEntry(
-        "FedMRI with every site's weights handed to the others.", _MRI, aggregates=True, local_only=True
+        "FedMRI with every site's weights handed to the others.",
+        _MRI,
+        aggregates=True,
+        local_only=True,
+        differential_privacy=True,
     ),
     "apfl": StrategyEntry(
         "Mixes the global model with a private one, and learns the mixture.",
@@ -68,12 +94,16 @@ STRATEGIES: dict[str, StrategyEntry] = {
             "alphaRate": Setting(0.0, "the share's step size; 0 follows the learning rate"),
         },
         needs_logits=True,
+        masking=True,
+        differential_privacy=True,
     ),
-    "fedbn": StrategyEntry("Keeps every BatchNorm layer private.", needs_batch_norm=True),
+    "fedbn": StrategyEntry("Keeps every BatchNorm layer private.", needs_batch_norm=True, masking=True),
     "fedavgm": StrategyEntry(
         "Adds momentum at the server.",
         {"momentum": Setting(0.9, "the server's momentum", 1.0), "serverRate": Setting(1.0, "the server's step size")},
         aggregates=True,
+        masking=True,
+        differential_privacy=True,
     ),
     "fedadam": StrategyEntry(
         "Runs Adam at the server.",
@@ -84,12 +114,31 @@ STRATEGIES: dict[str, StrategyEntry] = {
             "tau": Setting(0.001, "added to the denominator"),
         },
         aggregates=True,
+        masking=True,
+        differential_privacy=True,
     ),
     "scaffold": StrategyEntry(
-        "Corrects each site's drift with control variates.", aggregates=True, needs_plain_sgd=True
+        "Corrects each site's drift with control variates.",
+        aggregates=True,
+        needs_plain_sgd=True,
+        masking=True,
+        differential_privacy=True,
     ),
     "ditto": StrategyEntry(
-        "Trains a private model that is pulled towards the global one.", {"lambda": Setting(0.1, "the pull's weight")}
+        "Trains a private model that is pulled towards the global one.",
+        {"lambda": Setting(0.1, "the pull's weight")},
+        masking=True,
+        differential_privacy=True,
+    ),
+    "median": StrategyEntry(
+        "Takes each weight's median over the sites.", aggregates=True, least_sites=3, differential_privacy=True
+    ),
+    "trimmed-mean": StrategyEntry(
+        "Averages each weight over the sites, without its highest and lowest values.",
+        {"trim": Setting(0.2, "the share of sites cut from each end, at least one", 0.5)},
+        aggregates=True,
+        least_sites=3,
+        differential_privacy=True,
     ),
 }
 
@@ -97,7 +146,7 @@ _DENSENET = "timm/densenet121.tv_in1k"
 
 MODELS: dict[str, ModelEntry] = {
     "resnet18": ModelEntry("resnet:resnet18", "timm/resnet18.tv_in1k", feature_maps=True),
-    "vit": ModelEntry("vit:vit", batch_norm=False, patch=8),
+    "vit": ModelEntry("vit:vit", batch_norm=False, patch=8, scaling=None),
     "densenet121": ModelEntry("densenet:plain", _DENSENET, feature_maps=True),
     "densenet121-ca": ModelEntry("densenet:channel_attention", _DENSENET, feature_maps=True),
     "densenet121-sa": ModelEntry("densenet:spatial_attention", _DENSENET, feature_maps=True),
@@ -107,11 +156,18 @@ MODELS: dict[str, ModelEntry] = {
     "vgg11-bn": ModelEntry("classic:vgg11_bn"),
     "shufflenet": ModelEntry("classic:shufflenet"),
     "inception-v3": ModelEntry(
-        "classic:inception_v3", "timm/inception_v3.tv_in1k", image_size=299, min_image_size=75, half_range=True
+        "classic:inception_v3",
+        "timm/inception_v3.tv_in1k",
+        image_size=299,
+        min_image_size=75,
+        scaling=HALF_RANGE,
+        keeps_scaling=True,
     ),
     "alexnet": ModelEntry("classic:alexnet", batch_norm=False, min_image_size=63),
-    "convmixer": ModelEntry("convmixer:convmixer"),
+    "convmixer": ModelEntry("convmixer:convmixer", scaling=None),
 }
+
+_LEAST_SIZE = 32
 
 TIMM_PREFIX = "timm/"
 PLUGIN_PREFIX = "plugin/"
@@ -123,6 +179,35 @@ def require_fit(name: str, head: str, image_size: int) -> None:
     entry = MODELS.get(name)
     if head == "landmarks" and not (entry.feature_maps if entry else name.startswith(TIMM_PREFIX)):
         raise InputError(f"spec.model.name: {name} cannot carry the landmark head; use resnet18, or task.head: class")
-    if entry and image_size % entry.patch:
-        fitting = image_size - image_size % entry.patch
-        raise InputError(f"spec.task.imageSize: {name} needs a multiple of {entry.patch}, such as {fitting}")
+    if entry:
+        require_whole_patches(name, image_size)
+
+
+def traits(name: str) -> Traits:
+    """Nothing is known of a plugin's model, or of one that timm has gained since its table was written."""
+    if entry := MODELS.get(name):
+        return Traits("batchNorm", entry.patch, entry.scaling)
+    listed = timm_models.traits(name.removeprefix(TIMM_PREFIX)) if name.startswith(TIMM_PREFIX) else None
+    return listed or Traits("batchNorm", 1, None)
+
+
+def is_published(name: str) -> bool:
+    """Whether the model hub has weights for it, as it has for nearly all that timm gains."""
+    if name.startswith(TIMM_PREFIX):
+        listed = timm_models.traits(name.removeprefix(TIMM_PREFIX))
+        return listed is None or listed.scaling is not None
+    return name in MODELS and MODELS[name].hub is not None
+
+
+def whole_patches(name: str, image_size: int) -> int:
+    """The nearest size that the model sees all of."""
+    patch = traits(name).patch
+    return max(round(image_size / patch), math.ceil(_LEAST_SIZE / patch)) * patch
+
+
+def require_whole_patches(name: str, image_size: int) -> None:
+    if image_size % (patch := traits(name).patch):
+        raise InputError(
+            f"spec.task.imageSize: {name} needs a multiple of {patch}, such as {whole_patches(name, image_size)}, "
+            "since it would ignore what is left over of its patches"
+        )

@@ -2,10 +2,10 @@
 
 from typing import Annotated
 
-from pydantic import Field, NonNegativeInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
 from fedwright.api.base import DnsLabel, Document
-from fedwright.api.protocol import Trained
+from fedwright.api.protocol import Answer, Trained
 
 MASK = "train.mask"
 LEAST_SITES = 3
@@ -14,19 +14,34 @@ LEAST_SITES = 3
 _Hex = Annotated[str, Field(max_length=256, pattern=r"^([0-9a-f]{2})+$")]
 
 
+class Change(Document):
+    """The size of a site's update."""
+
+    length: NonNegativeFloat
+    """Euclidean, from the round's global model."""
+    start: NonNegativeFloat
+    """The length that the tensors which changed had in that model."""
+
+
 class Advert(Document):
     """A site's key for one attempt at one round, signed by its identity."""
 
     images: int = Field(ge=1, le=10**9)
+    change: Change | None = None
+    """Of an update, so that every site can tell whether its own is out of proportion."""
     key: _Hex
     signature: _Hex
     certificate: str = Field(max_length=4096)
 
 
-class Advertised(Trained):
-    """Takes the place of a site's update, which stays at the site until it can be masked."""
+class Offer(Answer):
+    """Takes the place of a site's tensors, which stay at the site until they can be masked."""
 
     advert: Advert
+
+
+class Advertised(Trained, Offer):
+    """The offer of an update."""
 
 
 class Roster(Document):

@@ -1,18 +1,22 @@
 """The run list. The server and every site work it out from their own copies of the spec."""
 
 import itertools
-from dataclasses import dataclass, field
-from typing import Literal, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Literal, Self, TypeVar
+
+from pydantic import Field
 
 from fedwright.api import presets, search
 from fedwright.api.base import Document
-from fedwright.api.catalog import MODELS, STRATEGIES, TIMM_PREFIX
+from fedwright.api.catalog import STRATEGIES, is_published, require_fit, require_whole_patches, traits
 from fedwright.api.experiment import ExperimentSpec
 from fedwright.api.images import Preprocessing
 from fedwright.api.privacy import Differential
+from fedwright.api.protocol import ScalingSource
 from fedwright.api.sites import Site
 from fedwright.api.study import Study
 from fedwright.api.task import Head
+from fedwright.api.timm_models import Scaling
 from fedwright.api.training import (
     Model,
     OptimizerName,
@@ -44,6 +48,8 @@ class Steps(Document):
     weight_decay: float
     betas: tuple[float, float]
     momentum: float
+    relative_rate: float = Field(1.0, exclude=True)
+    """The learning rate over the default one."""
 
 
 class Run(Document):
@@ -68,6 +74,8 @@ class Run(Document):
     patience: int
     precision: Literal["auto", "float32"]
     preprocessing: Preprocessing
+    scalings: dict[ScalingSource, Scaling] = Field({}, exclude=True)
+    """Those that a stored model of this kind may have."""
     augmentation: presets.Augmentation
     steps: dict[str, Steps]
     """By site."""
@@ -81,6 +89,18 @@ class Run(Document):
     @property
     def trainers(self) -> list[str]:
         return sorted(set(self.steps) - {self.newcomer})
+
+    def scaled(self, source: ScalingSource | None) -> Self:
+        """With the pixel scaling of a stored model that it goes on from, or is compared with."""
+        if source is None:
+            return self
+        mean, std = self.scalings[source]
+        return self.model_copy(
+            update={"preprocessing": self.preprocessing.model_copy(update={"mean": mean, "std": std})}
+        )
+
+    def scaling_of(self, stored: Preprocessing) -> ScalingSource | None:
+        return next((source for source, each in self.scalings.items() if each == (stored.mean, stored.std)), None)
 
 
 @dataclass(frozen=True)
@@ -107,6 +127,10 @@ class Cell:
         run = self.first
         fold = [f"fold {run.fold + 1} of {run.folds}"] if run.folds else [f"repeat {run.fold + 1}"] * (run.fold > 0)
         return ", ".join([self.model, self.strategy or run.arm, *fold])
+
+    def scaled(self, source: ScalingSource | None) -> Self:
+        newcomers = {key: run.scaled(source) for key, run in self.newcomers.items()}
+        return replace(self, trials=[run.scaled(source) for run in self.trials], newcomers=newcomers)
 
 
 def plan(spec: ExperimentSpec, head: Head) -> list[Cell]:
@@ -160,6 +184,13 @@ def is_masked(spec: ExperimentSpec, run: Run) -> bool:
     return spec.privacy.secure_aggregation and run.arm == "federated"
 
 
+def require_buildable(run: Run, *, warm: bool) -> None:
+    """A stored model goes on at the size that it has, even if its patches leave pixels over."""
+    require_fit(run.model.name, run.head, run.preprocessing.size)
+    if not warm:
+        require_whole_patches(run.model.name, run.preprocessing.size)
+
+
 def needs_pooling(spec: ExperimentSpec) -> bool:
     return spec.study is not None and "centralized" in spec.study.baselines
 
@@ -205,10 +236,14 @@ def _run(
 ) -> Run:
     training, strategy = search.apply(values, spec.training, strategy)
     study, entry, recipe = spec.study or Study(), STRATEGIES[strategy.name], presets.recipe(spec.task, head)
+    if spec.start_from or _has_weights(model):
+        recipe = presets.for_pretrained(recipe, model.name)
     if differential := _differential(spec, model):
         recipe = presets.with_noise(recipe, head, differential.layers or "all")
     schedule = training.schedule or Schedule(name=recipe.schedule, warmup=recipe.warmup)
     trainers: dict[str, Site | None] = {POOLED: None} if arm == "centralized" else {s.name: s for s in spec.sites}
+    preprocessing = presets.preprocessing(spec.task, recipe, model.name)
+    usual = (preprocessing.mean, preprocessing.std)
     return Run(
         index=index,
         arm=arm,
@@ -227,7 +262,8 @@ def _run(
         selection=training.selection or ("loss" if head == "landmarks" else "auc"),
         patience=_first(training.patience, default=recipe.patience),
         precision=training.precision,
-        preprocessing=presets.preprocessing(spec.task, recipe, model.name),
+        preprocessing=preprocessing,
+        scalings={"preset": usual, "pretrained": traits(model.name).scaling or usual},
         augmentation=recipe.augmentation,
         steps={
             name: _steps(site.training if site else SiteTraining(), training, recipe, entry.needs_plain_sgd)
@@ -236,16 +272,18 @@ def _run(
         searched=values,
         differential=differential,
         group_norm=differential is not None,
-    )
+    ).scaled("pretrained" if _has_weights(model) else None)
+
+
+def _has_weights(model: Model) -> bool:
+    return bool(model.weights) or (is_published(model.name) and model.pretrained is not False)
 
 
 def _differential(spec: ExperimentSpec, model: Model) -> Differential | None:
-    given, entry = spec.privacy.differential, MODELS.get(model.name)
+    given = spec.privacy.differential
     if given is None or given.layers:
         return given
-    published = entry.hub if entry else model.name.startswith(TIMM_PREFIX)
-    pretrained = spec.start_from or model.weights or (published and model.pretrained is not False)
-    return given.model_copy(update={"layers": "head" if pretrained else "all"})
+    return given.model_copy(update={"layers": "head" if spec.start_from or _has_weights(model) else "all"})
 
 
 def _steps(own: SiteTraining, shared: Training, recipe: presets.Recipe, needs_sgd: bool) -> Steps:
@@ -253,11 +291,13 @@ def _steps(own: SiteTraining, shared: Training, recipe: presets.Recipe, needs_sg
     name = mine.name or theirs.name or ("sgd" if needs_sgd else "adamw")
     momentum = _first(mine.momentum, theirs.momentum, default=0.0)
     rate = recipe.sgd_learning_rate * (1 - momentum) if name == "sgd" else recipe.learning_rate
+    chosen = mine.learning_rate or theirs.learning_rate or rate
     return Steps(
         local_epochs=own.local_epochs or shared.local_epochs or recipe.local_epochs,
         batch_size=own.batch_size or shared.batch_size or recipe.batch_size,
         optimizer=name,
-        learning_rate=mine.learning_rate or theirs.learning_rate or rate,
+        learning_rate=chosen,
+        relative_rate=chosen / rate,
         weight_decay=_first(mine.weight_decay, theirs.weight_decay, default=0.01 if name == "adamw" else 0.0),
         betas=(_first(mine.beta1, theirs.beta1, default=0.9), _first(mine.beta2, theirs.beta2, default=0.999)),
         momentum=momentum,

@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from fedwright.api.base import Document
-from fedwright.api.catalog import MODELS
+from fedwright.api.catalog import HALF_RANGE, IMAGENET, MODELS, traits, whole_patches
 from fedwright.api.images import Canvas, Preprocessing
 from fedwright.api.privacy import Layers
 from fedwright.api.task import Head, Task
+from fedwright.api.timm_models import Family, Scaling
 from fedwright.api.training import ScheduleName
 
-_Scaling = tuple[tuple[float, float, float], tuple[float, float, float]]
-_HALF_RANGE: _Scaling = ((0.5, 0.5, 0.5), (0.5, 0.5, 0.5))
-_IMAGENET: _Scaling = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+_FINE_TUNING: dict[Family, float] = {"batchNorm": 1.0, "other": 0.2, "transformer": 0.04}
+"""The share of a preset's learning rate that a family's pretrained weights stand."""
 _PAPER_CENTER_CROP = 224 / 256
 _CEPHALOGRAM_ASPECT = 1.25
 
@@ -37,7 +37,7 @@ class Recipe:
     image_size: int
     channels: Literal[1, 3]
     fit: Literal["stretch", "pad"]
-    scaling: _Scaling
+    scaling: Scaling
     augmentation: Augmentation
     rounds: int = 20
     local_epochs: int = 1
@@ -51,13 +51,13 @@ class Recipe:
 
 
 _OCT = Recipe(
-    128, 1, "stretch", _HALF_RANGE, Augmentation(degrees=4.6, shift=0.03, scale=(0.98, 1.02), flip=0.25, elastic=0.3)
+    128, 1, "stretch", HALF_RANGE, Augmentation(degrees=4.6, shift=0.03, scale=(0.98, 1.02), flip=0.25, elastic=0.3)
 )
 # Never flipped: left and right may be what the classes differ in.
-_GENERIC = Recipe(224, 3, "pad", _IMAGENET, Augmentation(degrees=10, shift=0.05, scale=(0.9, 1.1), gamma=0.2))
+_GENERIC = Recipe(224, 3, "pad", IMAGENET, Augmentation(degrees=10, shift=0.05, scale=(0.9, 1.1), gamma=0.2))
 # Only changes that keep angles, since an angle defines the class. Flipping teaches both facings.
 _RIGID = Augmentation(degrees=11, shift=0.06, scale=(0.85, 1.12), flip=0.5, gamma=0.4)
-_CEPHALOGRAM = Recipe(224, 1, "pad", _IMAGENET, _RIGID, rounds=10, local_epochs=5, batch_size=20, learning_rate=1e-3)
+_CEPHALOGRAM = Recipe(224, 1, "pad", IMAGENET, _RIGID, rounds=10, local_epochs=5, batch_size=20, learning_rate=1e-3)
 # With milder changes and more rounds, the head overfits: its validation loss rises again.
 _BOLD = Augmentation(degrees=18, shift=0.08, scale=(0.78, 1.2), flip=0.5, gamma=0.7)
 _LANDMARKS = replace(_CEPHALOGRAM, augmentation=_BOLD, image_size=768, rounds=8, batch_size=10, warmup=0.1, patience=0)
@@ -79,10 +79,18 @@ def with_noise(preset: Recipe, head: Head, layers: Layers) -> Recipe:
     return replace(preset, batch_size=128, learning_rate=rate, sgd_learning_rate=0.3)
 
 
+def for_pretrained(preset: Recipe, model: str) -> Recipe:
+    share = _FINE_TUNING[traits(model).family]
+    return replace(
+        preset, learning_rate=share * preset.learning_rate, sgd_learning_rate=share * preset.sgd_learning_rate
+    )
+
+
 def preprocessing(task: Task, preset: Recipe, model: str) -> Preprocessing:
+    """For a random start."""
     entry = MODELS.get(model)
-    size = task.image_size or (entry and entry.image_size) or preset.image_size
-    mean, std = _HALF_RANGE if entry and entry.half_range else preset.scaling
+    size = task.image_size or (entry and entry.image_size) or whole_patches(model, preset.image_size)
+    mean, std = entry.scaling if entry and entry.scaling and entry.keeps_scaling else preset.scaling
     center_crop = _PAPER_CENTER_CROP if preset.augmentation.resized_crop else None
     # Crops are cut from the canvas, so it keeps enough pixels for the central one to need no enlarging.
     side = math.ceil(size / center_crop * _CEPHALOGRAM_ASPECT) if center_crop else size

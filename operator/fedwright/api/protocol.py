@@ -14,7 +14,7 @@ PROTOCOL = 2
 """Raised whenever a message, or the run list that a spec gives, changes. Releases that share it work together."""
 
 DESCRIBE, SHARE, TRAIN, EVALUATE = "query.describe", "query.share", "train", "evaluate"
-DELIVER = "query.deliver"
+DELIVER, MEASURE = "query.deliver", "train.measure"
 
 MALFORMED, SPOOL_FAILED = "Malformed", "SpoolFailed"
 """With a `SiteCode`, the reasons that an error reply can carry."""
@@ -22,6 +22,9 @@ MALFORMED, SPOOL_FAILED = "Malformed", "SpoolFailed"
 Variant = Literal["own", "global", "visitor", "newcomer", "current"]
 """What is evaluated: the site's own model, the global model alone, another site's local baseline, the global model
 with a private part that is fitted first, or the registry's current model."""
+
+ScalingSource = Literal["preset", "pretrained"]
+"""Whose pixel scaling a model has: the task preset's, or that of its architecture's published weights."""
 
 Exposure = Literal["none", "leftOut", "all", "unknown"]
 """Which of a site's test patients an earlier model trained on: none, some that were left out of the test, all of
@@ -51,6 +54,8 @@ class Instruction(Document):
     round: NonNegativeInt
     state: Stamp | None
     """The private state to start from, or None for a site that has not trained in this run."""
+    scaling: ScalingSource | None = None
+    """Set where the weights descend from a stored model, which keeps its scaling whatever a new one would get."""
 
 
 class Train(Instruction):

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from fedwright.api.catalog import STRATEGIES, StrategyEntry
 from fedwright.api.rule import Paths, Rule
 from fedwright.api.rules_training import STRATEGY_PATHS
 
@@ -16,14 +17,16 @@ def _refuse(at: Paths, message: str, cel: str, applies: Callable[[Any], object])
     )
 
 
-def _strategy(name: str, why: str) -> Rule:
+def _strategy(name: str, entry: StrategyEntry) -> Rule:
+    why = "may learn from the images outside the noisy gradient"
+    if entry.needs_batch_norm:
+        why = "needs BatchNorm, which differential privacy replaces"
     message = f"{name} {why}; choose another strategy, or remove privacy.differential"
     return _refuse(STRATEGY_PATHS, message, f"has(@.name) && @.name == '{name}'", lambda node: node.name == name)
 
 
 DIFFERENTIAL_RULES = (
-    _strategy("fedbn", "needs BatchNorm, which differential privacy replaces"),
-    _strategy("fedsr", "learns class references outside the noisy gradient"),
+    *(_strategy(name, entry) for name, entry in STRATEGIES.items() if not entry.differential_privacy),
     _refuse(
         ("training.classWeights",),
         "balanced weights come from the labels without noise; remove them, or remove privacy.differential",

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 
+from fedwright.api.catalog import STRATEGIES
 from fedwright.api.experiment import ExperimentSpec
 from fedwright.api.masking import LEAST_SITES
 from fedwright.api.plan import strategies
 from fedwright.api.rule import Rule
 from fedwright.api.training import SiteTraining
 
-_NEED_EACH_UPDATE = ["fedmri", "fedmri-exact"]
+_UNSUPPORTED = [name for name, entry in STRATEGIES.items() if not entry.masking]
 _STUDIED = "has(spec.study) && has(spec.study.strategies) && size(spec.study.strategies) > 0"
 
 
@@ -35,10 +36,11 @@ MASKING_RULES = (
         lambda spec: (spec.min_sites or len(spec.sites)) >= len(spec.sites),
     ),
     _rule(
-        "fedmri's server reads each site's update; choose another strategy",
-        f"{_STUDIED} ? spec.study.strategies.all(s, !has(s.name) || !(s.name in {_NEED_EACH_UPDATE}))"
-        f" : !has(spec.strategy) || !has(spec.strategy.name) || !(spec.strategy.name in {_NEED_EACH_UPDATE})",
-        lambda spec: all(strategy.name not in _NEED_EACH_UPDATE for strategy in strategies(spec)),
+        "the server sees only the sites' mean, so no strategy that reads each site's update can work; choose one of "
+        + ", ".join(name for name in STRATEGIES if name not in _UNSUPPORTED),
+        f"{_STUDIED} ? spec.study.strategies.all(s, !has(s.name) || !(s.name in {_UNSUPPORTED}))"
+        f" : !has(spec.strategy) || !has(spec.strategy.name) || !(spec.strategy.name in {_UNSUPPORTED})",
+        lambda spec: all(strategy.name not in _UNSUPPORTED for strategy in strategies(spec)),
     ),
     _rule(
         "a shared local model is one site's update in the clear; remove shareLocalModel",

@@ -55,7 +55,7 @@ def _settings_rules(name: str, entry: StrategyEntry) -> Iterator[Rule]:
     if maxima:
         yield Rule(
             STRATEGY_PATHS,
-            f"a setting of {name} is too large; keep " + ", ".join(f"{k} at most {v:.0f}" for k, v in maxima.items()),
+            f"a setting of {name} is too large; keep " + ", ".join(f"{k} at most {v:.7g}" for k, v in maxima.items()),
             f"{other} || " + " && ".join(f"(!has(@.settings.{k}) || @.settings.{k} <= {v})" for k, v in maxima.items()),
             lambda strategy, _: (
                 strategy.name != name or all(strategy.settings.get(k, 0) <= v for k, v in maxima.items())
@@ -69,6 +69,15 @@ def _size_rule(name: str, size: int) -> Rule:
         f"the images are too small for {name}; set task.imageSize to at least {size}",
         f"!{_named([name])} || !has(spec.task.imageSize) || spec.task.imageSize >= {size}",
         lambda model, spec: model.name != name or (spec.task.image_size or size) >= size,
+    )
+
+
+def _sites_rule(name: str, least: int) -> Rule:
+    return Rule(
+        STRATEGY_PATHS,
+        f"{name} needs at least {least} sites in every round; add sites, raise minSites, or choose another strategy",
+        f"!{_named([name])} || (has(spec.minSites) ? spec.minSites : size(spec.sites)) >= {least}",
+        lambda strategy, spec: strategy.name != name or (spec.min_sites or len(spec.sites)) >= least,
     )
 
 
@@ -106,6 +115,7 @@ TRAINING_RULES = (
         lambda strategy, _: strategy.name in STRATEGIES,
     ),
     *(rule for name, entry in STRATEGIES.items() for rule in _settings_rules(name, entry)),
+    *(_sites_rule(name, entry.least_sites) for name, entry in STRATEGIES.items() if entry.least_sites > 1),
     Rule(
         STRATEGY_PATHS,
         "this strategy shows each site's weights to the others, so only `fedwright run` offers it; choose another",

@@ -39,7 +39,7 @@ class Optimizer(Document):
     name: OptimizerName | None = None
     """The optimiser. The default is `adamw`, or `sgd` for a strategy that needs it."""
     learning_rate: float | None = Field(None, gt=0, le=10)
-    """The peak learning rate."""
+    """The peak learning rate. The default is the preset's, and lower for pretrained transformers."""
     weight_decay: float | None = Field(None, ge=0, le=1)
     """The weight decay. The default is 0.01 for `adamw`, and otherwise 0."""
     beta1: float | None = Field(None, ge=0, lt=1)
@@ -81,10 +81,10 @@ class Training(SiteTraining):
     class_weights: Literal["none", "balanced"] = "none"
     """`balanced` weighs each class by the inverse of its share of the site's training images."""
     selection: Selection | None = None
-    """The validation figure that chooses the best round. The default is `auc`, or `loss` for the landmark head.
-    Loss is also used when any site's AUC is undefined."""
+    """The validation figure that rounds are compared by. The default is `auc`, or `loss` for the landmark head.
+    Loss is also used when any site's AUC is undefined. The last round is kept unless another beats it beyond noise."""
     patience: int | None = Field(None, ge=0, le=10_000)
-    """Stop after this many rounds without a better validation figure; 0 never stops early."""
+    """Stop after this many rounds without a better validation figure or loss; 0 never stops early."""
     precision: Literal["auto", "float32"] = "auto"
     """`auto` computes in bfloat16 where the hardware has it. Weights are always float32."""
     compression: Literal["none", "float16"] = "none"

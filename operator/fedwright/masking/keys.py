@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, x25519
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
-from fedwright.api.masking import Advert
+from fedwright.api.masking import Advert, Change
 from fedwright.masking.stream import KEY_BYTES, Mask
 from fedwright.transport.certificates import Credentials, Identity
 
@@ -29,24 +29,29 @@ class Occasion:
     """A checksum of what the round started from."""
 
     def statement(self, *facts: object) -> bytes:
-        return json.dumps(["fedwright masking 1", self.uid, self.run, self.round, self.model, *facts]).encode()
+        parts = ["fedwright masking 2", self.uid, self.run, self.round, self.model, *facts]
+        return json.dumps(parts, default=Change.model_dump).encode()
 
 
 class RoundKey:
     """A site's fresh key. It is never stored."""
 
-    def __init__(self, occasion: Occasion, site: str, images: int, credentials: Credentials) -> None:
+    def __init__(
+        self, occasion: Occasion, site: str, images: int, credentials: Credentials, change: Change | None = None
+    ) -> None:
         self.occasion, self._site, self._ca = occasion, site, x509.load_pem_x509_certificate(credentials.ca)
         self._private = x25519.X25519PrivateKey.generate()
         identity = serialization.load_pem_private_key(credentials.key, None)
         assert isinstance(identity, ec.EllipticCurvePrivateKey)
         key = self._private.public_key().public_bytes_raw().hex()
-        signature = identity.sign(occasion.statement(site, images, key), _SIGNATURE).hex()
-        self.advert = Advert(images=images, key=key, signature=signature, certificate=credentials.certificate.decode())
+        signature = identity.sign(occasion.statement(site, images, change, key), _SIGNATURE).hex()
+        self.advert = Advert(
+            images=images, change=change, key=key, signature=signature, certificate=credentials.certificate.decode()
+        )
 
     def masks(self, adverts: dict[str, Advert]) -> list[Mask]:
         """One for each other site, which gets the same with the other sign. Raises ValueError for a false advert."""
-        listed = sorted((site, advert.images, advert.key) for site, advert in adverts.items())
+        listed = [(site, each.images, each.change, each.key) for site, each in sorted(adverts.items())]
         context = hashlib.sha256(self.occasion.statement(listed)).digest()
         masks = []
         for site, advert in adverts.items():
@@ -68,7 +73,7 @@ class RoundKey:
                 raise ValueError("the certificate has expired")
             if not isinstance(signer, ec.EllipticCurvePublicKey):
                 raise ValueError("the certificate holds no ECDSA key")
-            statement = self.occasion.statement(site, advert.images, advert.key)
+            statement = self.occasion.statement(site, advert.images, advert.change, advert.key)
             signer.verify(bytes.fromhex(advert.signature), statement, _SIGNATURE)
         except (InvalidSignature, x509.ExtensionNotFound, TypeError, ValueError) as error:
             why = str(error) or "a signature is wrong, or is for another round or model"

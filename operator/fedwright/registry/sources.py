@@ -108,6 +108,7 @@ def misfit(card: ModelCard, run: Run) -> str | None:
     """Why a run can neither start from a model nor be compared with it."""
     if not card.complete:
         return f"it is incomplete, since {card.strategy} keeps part of the model at each site"
+    run = run.scaled(run.scaling_of(card.preprocessing))  # a stored model keeps its own
     theirs, ours = _traits(card.model, card), _traits(run.model.name, run)
     if [*map(class_key, card.classes)] != [*map(class_key, run.classes)]:
         order = " in that order" * (sorted(map(class_key, card.classes)) == sorted(map(class_key, run.classes)))

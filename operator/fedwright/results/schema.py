@@ -40,6 +40,8 @@ class Validation(Document):
     """Each site's AUC."""
     angle_error: float | None = None
     """A landmark model's root mean square error of the ANB angle, in degrees."""
+    patients: list[int] = []
+    """Of each class, without those that are withheld. Empty in a result of release 0.1."""
 
 
 class RoundResult(Document):

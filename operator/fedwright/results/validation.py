@@ -17,4 +17,5 @@ def summarize(evaluations: Mapping[str, Evaluation]) -> Validation:
         auc=auc(pooled.images),
         sites={name: auc(evaluation.images) for name, evaluation in evaluations.items()},
         angle_error=pooled.angle_error,
+        patients=pooled.patients.support,
     )

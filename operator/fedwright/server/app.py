@@ -123,7 +123,7 @@ def _train(
         if isinstance(beginning, Verdict):
             checkpoints.confirm()
             return publish_skip(storage, beginning)
-        state.beginning = beginning
+        state.beginning, cells = beginning, [cell.scaled(beginning.scaling) for cell in cells]
         if beginning.weights:
             initial.start_from(partial(checkpoints.get, beginning.weights), group_norm=beginning.group_norm)
         summaries = {site: each.data for site, each in described.items()}

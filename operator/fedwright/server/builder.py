@@ -12,7 +12,7 @@ if __name__ == "__main__":
 
 import torch
 
-from fedwright.api.plan import Run
+from fedwright.api.plan import Run, require_buildable
 from fedwright.api.progress import Failure
 from fedwright.errors import FedwrightError, InputError
 from fedwright.models import pretrained, weights
@@ -66,6 +66,8 @@ def _stored(run: Run, start: Start) -> Network:
 
 def build_all(order: Order) -> Built:
     built = Built()
+    for run in order.runs:
+        require_buildable(run, warm=order.start is not None)
     for model in {run.model: None for run in order.runs}:
         start = order.start or pretrained.fetch(model, order.credentials, order.base)
         runs = [run for run in order.runs if run.model == model]

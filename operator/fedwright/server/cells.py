@@ -65,7 +65,7 @@ class CellRunner:
             trial = Trial(values=run.searched, validation=finalist.best.validation, chosen=False)
             state.trials.setdefault(name, {})[run.index] = trial
             before = state.finalists[name].best.evaluations if name in state.finalists else {}
-            if selection.compare(finalist.best.evaluations, before, run.selection)[0]:
+            if selection.prefers_trial(finalist.best.evaluations, before, run.selection):
                 state.finalists[name] = finalist
         state.tried, state.run = state.tried + 1, None
         # Sites test one model only, so the checkpoint before the newest must hold the same choice.
@@ -75,6 +75,7 @@ class CellRunner:
         """The rounds validated the sites' own models, and the global one needs a calibration of its own."""
         session, best = self._session, finalist.best
         order = Evaluate(run=finalist.run, round=best.round, state=None, split="validation", variant="global")
+        order = order.model_copy(update={"scaling": session.beginning.scaling})
         weights = session.checkpoints.get(best.weights)
 
         def compose(site: str) -> list[Message]:
@@ -112,7 +113,8 @@ class CellRunner:
         if not session.launch.spec.site(source).share_local_model:
             return {}
         federation, best = session.federation, finalist.best
-        content = records.content(Instruction(run=finalist.run, round=best.round, state=best.stamps[source]))
+        stamp, scaling = best.stamps[source], session.beginning.scaling
+        content = records.content(Instruction(run=finalist.run, round=best.round, state=stamp, scaling=scaling))
         expected = shapes_of(session.initial.get(self._runs[finalist.run])[1])
         federation.limit_uploads(size_limit(expected))
 

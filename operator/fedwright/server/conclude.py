@@ -1,7 +1,5 @@
 """From the finished cells to the stored model and result."""
 
-from statistics import fmean
-
 import safetensors.numpy
 
 from fedwright.api.calibration import Calibration
@@ -9,7 +7,7 @@ from fedwright.api.card import ModelCard
 from fedwright.api.model_file import with_hash
 from fedwright.api.plan import POOLED, Cell
 from fedwright.api.study import Study
-from fedwright.results.schema import Environment, Result, RunResult, Validation
+from fedwright.results.schema import Environment, Result, RunResult
 from fedwright.server import selection
 from fedwright.server.session import Session
 from fedwright.server.start import lineage_of
@@ -20,7 +18,7 @@ def conclude(session: Session, cells: list[Cell]) -> tuple[Result, bytes]:
     launch, state, get = session.launch, session.state, session.checkpoints.get
     spec, study = launch.spec, launch.spec.study or Study()
     results = [CellResults.model_validate_json(get(finished.results)).runs for finished in state.finished]
-    chosen = _choose(cells, results, [finished.complete for finished in state.finished])
+    chosen = selection.stored_cell(cells, results, [finished.complete for finished in state.finished])
     finished = state.finished[chosen.index]
     stored = results[chosen.index][0] = results[chosen.index][0].model_copy(update={"stored": True})
     assert finished.weights is not None
@@ -54,27 +52,6 @@ def conclude(session: Session, cells: list[Cell]) -> tuple[Result, bytes]:
         files={},
     )
     return result, with_hash(safetensors.numpy.save(safetensors.numpy.load(get(finished.weights)), card.metadata()))
-
-
-def _choose(cells: list[Cell], results: list[list[RunResult]], complete: list[bool]) -> Cell:
-    """The first fold of the federated model and strategy that did best on validation data, averaged over folds.
-
-    A personalised strategy's validation figure is of the sites' own models, not of the global one that is stored, so
-    it contends only when there is no other kind. One whose global model cannot predict comes last.
-    """
-    everyone: dict[tuple[str, str | None], tuple[Cell, list[Validation]]] = {}
-    for cell, runs in zip(cells, results, strict=True):
-        if cell.first.arm == "federated":
-            everyone.setdefault((cell.model, cell.strategy), (cell, []))[1].append(runs[0].best_validation)
-    kinds = {key: (complete[cell.index], not results[cell.index][0].personal) for key, (cell, _) in everyone.items()}
-    contenders = {key: contender for key, contender in everyone.items() if kinds[key] == max(kinds.values())}
-    everything = [validation for _, validations in contenders.values() for validation in validations]
-    metric = selection.usable_metric(cells[0].first.selection, *everything)
-
-    def mean_rank(contender: tuple[Cell, list[Validation]]) -> list[float]:
-        return [fmean(column) for column in zip(*(selection.rank(each, metric) for each in contender[1]), strict=True)]
-
-    return max(contenders.values(), key=mean_rank)[0]
 
 
 def _absences(cells: list[Cell], results: list[list[RunResult]]) -> list[str]:

@@ -1,55 +1,47 @@
-"""Collecting one round's updates under secure aggregation."""
+"""Collecting the sites' tensors under secure aggregation."""
 
 from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 from flwr.app import Message
 
-from fedwright.api.masking import MASK, Advertised, Roster
-from fedwright.api.protocol import Answer, Trained
+from fedwright.api.masking import MASK, Offer, Roster
+from fedwright.api.protocol import Answer
 from fedwright.server.federation import Federation, Reply
-from fedwright.server.refusals import Refusal
-from fedwright.server.strategy import FlowerStrategy
 from fedwright.transport import records
+
+_Offer = TypeVar("_Offer", bound=Offer)
 
 
 def collect_masked(
     federation: Federation,
-    strategy: FlowerStrategy,
     sites: list[str],
     compose: Callable[[str], Iterable[Message]],
+    kind: type[_Offer],
+    check_tensors: Callable[[Reply[Answer]], None],
     run: int,
     round: int,
-) -> dict[str, Reply[Trained]]:
-    """The sites train and offer keys; then each gets all keys and sends its masked update.
+    check_offer: Callable[[Reply[_Offer]], None] = lambda reply: None,
+) -> tuple[dict[str, Reply[_Offer]], dict[str, Reply[Answer]]]:
+    """The sites do what `compose` asks and offer keys; then each gets all keys and sends its masked tensors.
 
-    A site that restarts in between has lost its key. All then offer new ones, for the same updates.
+    A site that restarts in between has lost its key. All then offer new ones, for the same tensors.
     """
-
-    def check_advert(reply: Reply[Advertised]) -> None:
-        strategy.check_answer(reply.answer, reply.message)
-        if reply.answer.advert.images != reply.answer.images:
-            raise Refusal.malformed("its key is for another number of images")
 
     def check_upload(reply: Reply[Answer]) -> None:
         if _has_upload(reply):
-            strategy.check_tensors(reply.message)
+            check_tensors(reply)
 
     while True:
-        trained = federation.ask(sites, compose, Advertised, check_advert, len(sites))
-        roster = Roster(run=run, round=round, adverts={site: reply.answer.advert for site, reply in trained.items()})
+        offers = federation.ask(sites, compose, kind, check_offer, len(sites))
+        roster = Roster(run=run, round=round, adverts={site: reply.answer.advert for site, reply in offers.items()})
 
         def ask_for_upload(site: str, roster: Roster = roster) -> list[Message]:
             return [federation.message(site, MASK, records.content(roster), round)]
 
         masked = federation.ask(sites, ask_for_upload, Answer, check_upload, len(sites))
         if all(map(_has_upload, masked.values())):
-            break
-    replies = {}
-    for site, reply in masked.items():
-        answer = Trained.model_validate(trained[site].answer.model_dump(exclude={"advert"}))
-        reply.message.content.update(records.content(answer))
-        replies[site] = Reply(answer, reply.message)
-    return replies
+            return offers, masked
 
 
 def _has_upload(reply: Reply[Answer]) -> bool:

@@ -1,25 +1,32 @@
-"""One run's rounds: train, aggregate, validate, checkpoint."""
+"""One run's rounds: train, aggregate, measure BatchNorm's statistics, validate, checkpoint."""
 
 import logging
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import safetensors.numpy
 from flwr.app import ConfigRecord, Message
 
+from fedwright.api.masking import Advertised
 from fedwright.api.plan import Run, is_masked
 from fedwright.api.progress import Figure
-from fedwright.api.protocol import Evaluate, Stamp, Train, Trained
+from fedwright.api.protocol import Evaluate, Instruction, Stamp, Train, Trained
 from fedwright.results.answers import Evaluated
 from fedwright.results.schema import RoundResult, Validation
 from fedwright.results.validation import summarize
 from fedwright.server import selection
+from fedwright.server.batch_norm import Statistics
 from fedwright.server.encodings import Encoding, Halved, Masked
+from fedwright.server.federation import Reply
 from fedwright.server.masked import collect_masked
 from fedwright.server.session import Session
 from fedwright.server.state import ALL_SITES, Best, Blob, RunState, Track
 from fedwright.server.strategy import FlowerStrategy, model_record
-from fedwright.strategies import server_half
+from fedwright.strategies import proportion, server_half
+from fedwright.strategies.batch_norm import with_statistics
+from fedwright.transport import records
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +56,9 @@ class Rounds:
         self._masked = is_masked(spec, run)
         encoding = Masked() if self._masked else Halved() if spec.training.compression == "float16" else Encoding()
         self._strategy = FlowerStrategy(aggregator, state.layout, self._federation, encoding)
+        self._statistics = Statistics(self._federation, aggregator, state.layout.shared, masked=self._masked)
+        self._model = model_record(self._weights)
+        """`_weights`, as the sites are sent them."""
 
     def play(self) -> None:
         """Train until the last round, or until validation stops improving. Each round ends in a checkpoint."""
@@ -63,11 +73,13 @@ class Rounds:
         run, state, checkpoints = self._run, self.state, self._session.checkpoints
         started, traffic = time.perf_counter(), self._federation.traffic
         trainers = [site for site in run.trainers if not state.tracks.get(site, Track()).stopped]
-        trained, losses = self._train(number, trainers)
+        trained, losses, left_out = self._train(number, trainers)
         seconds = time.perf_counter() - started
 
         stamp = Stamp(epoch=checkpoints.epoch, run=run.index, round=number)
         state.stamps = state.stamps | dict.fromkeys(trained, stamp)
+        if self._statistics.layers and not run.differential:
+            self._measure(number, {site: answer.images for site, answer in trained.items()})
         with ThreadPoolExecutor(1) as background:  # the model is stored while the sites validate it
             storing = background.submit(self._store)
             evaluated = self._validate(number, list(trained))
@@ -88,37 +100,88 @@ class Rounds:
                     bytes_received=now[1] - traffic[1] if now and traffic else None,
                     train_loss=losses[name],
                     validation=summarize({site: answer.evaluation for site, answer in judges.items()}),
-                    missed=[site for site in trainers if site not in trained and name == ALL_SITES],
+                    missed=[site for site in trainers if site not in trained.keys() - left_out and name == ALL_SITES],
                 )
                 self._judge(track, result, judges)
 
-    def _train(self, number: int, sites: list[str]) -> tuple[dict[str, Trained], dict[str, float]]:
-        """Make the next global model. Returns the sites' answers, and the training loss of each track."""
+    def _train(self, number: int, sites: list[str]) -> tuple[dict[str, Trained], dict[str, float], set[str]]:
+        """Make the next global model. Returns the sites' answers, each track's loss, and the sites left out of it."""
         checkpoints, strategy = self._session.checkpoints, self._strategy
 
         def compose(site: str) -> list[Message]:
-            stamp, weights = self.state.stamps.get(site), self._weights
+            stamp, model = self.state.stamps.get(site), self._model
             if stamp is None and self.state.initial and number > 1:
-                weights = with_private_part(weights, checkpoints.get(self.state.initial))
-            order = Train(run=self._run.index, round=number, state=stamp, epoch=checkpoints.epoch, keep=keep)
+                model = model_record(with_private_part(self._weights, checkpoints.get(self.state.initial)))
+            order = Train(**self._order(site, number), epoch=checkpoints.epoch, keep=keep)
             config = ConfigRecord({site: order.model_dump_json()})
-            return strategy.configure_train(number, model_record(weights), config, self._federation.grid)
+            return strategy.configure_train(number, model, config, self._federation.grid)
 
         keep = checkpoints.stamps()
         strategy.begin_round(self._weights)
         if self._masked:
-            replies = collect_masked(self._federation, strategy, sites, compose, self._run.index, number)
+            replies = self._collect_masked(number, sites, compose)
         else:
             replies = self._federation.ask(sites, compose, Trained, strategy.check_upload, self._least)
         for site, refusal in self._federation.refusals.items():
             self._session.warn(f"Site {site} missed rounds, because {refusal}.")
         self._session.note_spent(replies)
         losses = {site: reply.answer.loss or 0.0 for site, reply in replies.items()}
+        images = {site: reply.answer.images for site, reply in replies.items()}
+        left_out = self._left_out(images)
         if replies:
-            self._enroll({site: reply.answer.images for site, reply in replies.items()})
-            arrays, metrics = strategy.aggregate_train(number, [reply.message for reply in replies.values()])
-            self._weights, losses[ALL_SITES] = arrays["weights"].data, float(metrics["loss"])  # type: ignore[arg-type]
-        return {site: reply.answer for site, reply in replies.items()}, losses
+            self._enroll(images)
+            used = [reply.message for site, reply in replies.items() if site not in left_out]
+            self._model, metrics = strategy.aggregate_train(number, used)
+            self._weights, losses[ALL_SITES] = self._model["weights"].data, float(metrics["loss"])  # type: ignore[arg-type]
+        return {site: reply.answer for site, reply in replies.items()}, losses, left_out
+
+    def _order(self, site: str, number: int) -> dict[str, Any]:
+        """What every instruction of a round says."""
+        state, scaling = self.state.stamps.get(site), self._session.beginning.scaling
+        return {"run": self._run.index, "round": number, "state": state, "scaling": scaling}
+
+    def _collect_masked(
+        self, number: int, sites: list[str], compose: Callable[[str], list[Message]]
+    ) -> dict[str, Reply[Trained]]:
+        strategy, replies = self._strategy, {}
+        offers, masked = collect_masked(
+            self._federation,
+            sites,
+            compose,
+            Advertised,
+            strategy.check_masked,
+            self._run.index,
+            number,
+            strategy.check_offer,
+        )
+        for site, reply in masked.items():
+            answer = Trained.model_validate(offers[site].answer.model_dump(exclude={"advert"}))
+            reply.message.content.update(records.content(answer))
+            replies[site] = Reply(answer, reply.message)
+        return replies
+
+    def _left_out(self, images: dict[str, int]) -> set[str]:
+        """The sites whose updates are out of proportion. Under masking each shortens its own instead."""
+        outliers = proportion.outliers({site: self._strategy.changes[site] for site in images}, images, self._run.steps)
+        for site in outliers:
+            self._session.warn(
+                f"Site {site} trained updates that were out of all proportion to the other sites', so they were "
+                f"{'shortened' if self._masked else 'left out'}. Check its learningRate and its data."
+            )
+        return set() if self._masked else set(outliers)
+
+    def _measure(self, number: int, images: dict[str, int]) -> None:
+        """Give the averaged weights statistics that fit them, before they are validated and stored."""
+
+        def compose(site: str) -> list[Message]:
+            config = ConfigRecord({site: Instruction(**self._order(site, number)).model_dump_json()})
+            return self._strategy.configure_measure(number, self._model, config)
+
+        averaged = self._weights
+        statistics = self._statistics.measure(
+            images, compose, self._strategy.averaged_statistics, self._run.index, number
+        )
+        self._weights, self._model = with_statistics(averaged, statistics), model_record(averaged, statistics)
 
     def _enroll(self, trained_on: dict[str, int]) -> None:
         """Count each site's training images. Its kept split stands in until it says how many this run's fold has."""
@@ -129,9 +192,9 @@ class Rounds:
 
     def _validate(self, number: int, trained: list[str]) -> dict[str, Evaluated]:
         def compose(site: str) -> list[Message]:
-            order = Evaluate(run=self._run.index, round=number, state=self.state.stamps.get(site), split="validation")
+            order = Evaluate(**self._order(site, number), split="validation")
             config = ConfigRecord({site: order.model_dump_json()})
-            return self._strategy.configure_evaluate(number, model_record(self._weights), config, self._federation.grid)
+            return self._strategy.configure_evaluate(number, self._model, config, self._federation.grid)
 
         everyone = sorted(site.name for site in self._session.launch.spec.sites)
         judges = everyone if self._run.arm == "centralized" else trained
@@ -147,21 +210,16 @@ class Rounds:
         return weights, put(safetensors.numpy.save(state), "strategy.safetensors") if state else None
 
     def _judge(self, track: Track, result: RoundResult, judges: dict[str, Evaluated]) -> None:
+        latest = Best(
+            round=result.round,
+            weights=self.state.weights,
+            stamps=self.state.stamps,
+            evaluations={site: answer.evaluation for site, answer in judges.items()},
+            validation=result.validation,
+            metric=selection.usable_metric(self._run.selection, result.validation),
+        )
+        selection.judge_round(track, latest, self._run.selection)
         track.rounds.append(result)
-        evaluations = {site: answer.evaluation for site, answer in judges.items()}
-        before = track.best.evaluations if track.best else {}
-        preferred, improved = selection.compare(evaluations, before, self._run.selection)
-        if preferred:
-            track.best = Best(
-                round=result.round,
-                weights=self.state.weights,
-                stamps=self.state.stamps,
-                evaluations=evaluations,
-                validation=result.validation,
-                metric=selection.usable_metric(self._run.selection, result.validation),
-            )
-        if improved:
-            track.improved = result.round
         track.stopped = 0 < self._run.patience <= result.round - track.improved
 
     def _report(self) -> None:

@@ -81,7 +81,9 @@ class Session:
         return answers
 
     def _evaluation(self, orders: Mapping[str, Evaluate], weights: bytes, site: str) -> list[Message]:
-        content = records.content(orders[site], weights=weights)
+        stored = self.beginning.rival if orders[site].variant == "current" else None
+        order = orders[site].model_copy(update={"scaling": (stored or self.beginning).scaling})
+        content = records.content(order, weights=weights)
         return [self.federation.message(site, EVALUATE, content, orders[site].round)]
 
     def _check_classes(self, reply: Reply[Evaluated]) -> None:

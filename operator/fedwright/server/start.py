@@ -23,8 +23,9 @@ def begin(session: Session, cells: list[Cell], registry: Registry | None) -> Beg
         if index.current:
             current = StoredModel.of(registry, registry.version(index.current, index))
             why = misfit(current.card, run) or current.card.outdated(data)
+            scaling = run.scaling_of(current.card.preprocessing)
             trained_on = {} if why else current.lineage.trained_on
-            rival = Rival(number=index.current, misfit=why, trained_on=trained_on)
+            rival = Rival(number=index.current, misfit=why, scaling=scaling, trained_on=trained_on)
             if why:
                 session.warn(f"Version {index.current} can be neither started from nor compared with: {why}.")
             elif rule.warm_start:
@@ -39,6 +40,7 @@ def begin(session: Session, cells: list[Cell], registry: Registry | None) -> Beg
         beginning = Beginning(
             weights=weights, group_norm=start.card.group_norm, lineage=lineage, parent=parent, rival=rival
         )
+    beginning = beginning.model_copy(update={"scaling": run.scaling_of(start.card.preprocessing) if start else None})
     _warn(session, beginning)
     return beginning
 

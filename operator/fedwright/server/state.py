@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from fedwright.api.base import Document
 from fedwright.api.privacy import Spent
-from fedwright.api.protocol import Description, Exposure, Stamp
+from fedwright.api.protocol import Description, Exposure, ScalingSource, Stamp
 from fedwright.api.training import Selection
 from fedwright.results.counts import Evaluation
 from fedwright.results.lineage import Lineage, TrainedOn, joined
@@ -40,7 +40,7 @@ class Layout(Document):
 
 
 class Best(Document):
-    """A track's best round."""
+    """One round of a track."""
 
     round: int
     weights: Blob
@@ -57,8 +57,11 @@ class _Changing(Document):
 class Track(_Changing):
     rounds: list[RoundResult] = []
     best: Best | None = None
+    """The round to keep: the latest, unless `leader` beats it."""
+    leader: Best | None = None
+    """The round with the best figure."""
     improved: int = 0
-    """The last round whose figure was strictly better than all before."""
+    """The last round whose figure or loss was better than all before."""
     stopped: bool = False
 
 
@@ -119,6 +122,7 @@ class Rival(Document):
     number: int
     misfit: str | None
     """Why it cannot be compared with."""
+    scaling: ScalingSource | None = "preset"
     angle_error: float | None = Field(None, exclude=True)
     """Unused. Checkpoints of release 0.1 hold it."""
     trained_on: TrainedOn
@@ -128,6 +132,8 @@ class Beginning(Document):
     weights: Blob | None = None
     """A copy of the stored model to start from, whose source may change."""
     group_norm: bool = False
+    scaling: ScalingSource | None = "preset"
+    """Of that model, or None for the spec's own. Checkpoints of release 0.1 lack it, and all had the preset's."""
     lineage: Lineage = Lineage()
     parent: int | None = None
     rival: Rival | None = None

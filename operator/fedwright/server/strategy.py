@@ -1,16 +1,18 @@
 """Any of the strategies as a Flower `Strategy`. Its `config` maps each site that is asked to its instruction."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache, partial
 
+import numpy as np
 import safetensors.numpy
 from flwr.app import ArrayRecord, ConfigRecord, Message, MetricRecord
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Strategy
 
+from fedwright.api.masking import Advertised, Change
 from fedwright.api.plan import POOLED
-from fedwright.api.protocol import EVALUATE, TRAIN, Trained
+from fedwright.api.protocol import EVALUATE, MEASURE, TRAIN, Answer, Trained
 from fedwright.errors import FedwrightError, SiteCode
 from fedwright.results.answers import Evaluated
 from fedwright.results.validation import summarize
@@ -19,14 +21,17 @@ from fedwright.server.federation import Federation, Reply
 from fedwright.server.refusals import Refusal
 from fedwright.server.state import Layout
 from fedwright.server.uploads import TensorFile, all_finite, size_limit
-from fedwright.strategies.fedavg import Aggregator, Upload
+from fedwright.strategies import batch_norm, proportion
+from fedwright.strategies.fedavg import Aggregator, Array, Upload
 from fedwright.transport import records
 
 log = logging.getLogger(__name__)
 
 
-def model_record(weights: bytes) -> ArrayRecord:
-    return ArrayRecord({"weights": records.as_array(weights)})
+def model_record(weights: bytes, statistics: bytes | None = None) -> ArrayRecord:
+    """`statistics` replace those in `weights` at the site, so that weights which it holds need not cross again."""
+    parts = {"weights": weights, "statistics": statistics}
+    return ArrayRecord({name: records.as_array(data) for name, data in parts.items() if data is not None})
 
 
 class FlowerStrategy(Strategy):
@@ -41,14 +46,17 @@ class FlowerStrategy(Strategy):
         self.aggregator, self._layout, self._federation = aggregator, layout, federation
         extras = {name: layout.shared[like] for name, like in aggregator.extra_uploads().items()}
         self._expected = self._encoding.shapes(layout.shared, extras)
-        self._current = b""
+        self._current: Callable[[], dict[str, Array]] = dict
+        self.changes: dict[str, Change] = {}
+        """The size of each update that has passed its checks in this round."""
+        self.averaged_statistics: dict[str, Array] = {}
         self._checked: dict[str, TensorFile] = {}
         self._encoded = (b"", b"")
         self._broadcast: bytes | None = None
         federation.limit_uploads(size_limit(self._expected))
 
     def begin_round(self, weights: bytes) -> None:
-        self._current = weights
+        self._current, self.changes = cache(partial(safetensors.numpy.load, weights)), {}
         broadcast = dict(self.aggregator.broadcast())
         self._broadcast = safetensors.numpy.save(broadcast) if broadcast else None
 
@@ -58,15 +66,23 @@ class FlowerStrategy(Strategy):
         return self._messages(TRAIN, server_round, arrays, config, self._broadcast)
 
     def check_upload(self, reply: Reply[Trained]) -> None:
-        self.check_answer(reply.answer, reply.message)
-        self.check_tensors(reply.message)
+        self._check_answer(reply.answer, reply.message)
+        site, file = records.sender_of(reply.message.content), TensorFile(reply.message, self._expected)
+        if (change := proportion.change(file, self._current())) is None:
+            raise Refusal.diverged()
+        file.require_finite(but=set(proportion.measured(self._current())))
+        self._checked[site], self.changes[site] = file, change
 
-    def check_tensors(self, message: Message) -> None:
-        file = TensorFile(message, self._expected)
-        file.require_finite()
-        self._checked[records.sender_of(message.content)] = file
+    def check_offer(self, reply: Reply[Advertised]) -> None:
+        self._check_answer(reply.answer, reply.message)
+        if (advert := reply.answer.advert).change is None or advert.images != reply.answer.images:
+            raise Refusal.malformed("its key is for another update")
+        self.changes[records.sender_of(reply.message.content)] = advert.change
 
-    def check_answer(self, answer: Trained, message: Message) -> None:
+    def check_masked(self, reply: Reply[Answer]) -> None:
+        self._checked[records.sender_of(reply.message.content)] = TensorFile(reply.message, self._expected)
+
+    def _check_answer(self, answer: Trained, message: Message) -> None:
         if answer.loss is None:
             raise Refusal.diverged()
         site = records.sender_of(message.content)
@@ -81,7 +97,7 @@ class FlowerStrategy(Strategy):
             Upload(answer.images, files.get(records.sender_of(reply.content)) or TensorFile(reply, self._expected))
             for answer, reply in zip(answers, ordered, strict=True)
         ]
-        parsed = cache(partial(safetensors.numpy.load, self._current))  # only if the strategy looks at it
+        parsed, self._current = self._current, dict
         current = Lazy(self._layout.shared, lambda name: parsed()[name])
         merged = self.aggregator.aggregate(list(self._layout.shared), current, self._encoding.decode(uploads, current))
         merged = self._encoding.settle(merged)
@@ -90,6 +106,7 @@ class FlowerStrategy(Strategy):
                 f"the server's step in round {server_round} overflowed; lower strategy.settings.serverRate",
                 reason=SiteCode.DIVERGED.value,
             )
+        self.averaged_statistics = {name: np.array(merged[name]) for name in batch_norm.names(merged)}
         images = sum(answer.images for answer in answers)
         loss = sum((answer.loss or 0.0) * answer.images for answer in answers) / images
         return model_record(safetensors.numpy.save(merged)), MetricRecord({"loss": loss, "num-examples": images})
@@ -98,6 +115,9 @@ class FlowerStrategy(Strategy):
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> list[Message]:
         return self._messages(EVALUATE, server_round, arrays, config, None)
+
+    def configure_measure(self, server_round: int, arrays: ArrayRecord, config: ConfigRecord) -> list[Message]:
+        return self._messages(MEASURE, server_round, arrays, config, None)
 
     def aggregate_evaluate(self, server_round: int, replies: Iterable[Message]) -> MetricRecord:
         pooled = summarize(
@@ -113,10 +133,8 @@ class FlowerStrategy(Strategy):
     ) -> list[Message]:
         if self._encoded[0] is not arrays["weights"].data:  # the very same bytes are not sent to a site twice
             self._encoded = (arrays["weights"].data, self._encoding.encode(arrays["weights"].data))
-        weights = self._encoded[1]
+        tensors = {name: array.data for name, array in arrays.items()} | {"weights": self._encoded[1]}
         return [
-            self._federation.message(
-                site, kind, records.content(str(order), weights=weights, broadcast=broadcast), round
-            )
+            self._federation.message(site, kind, records.content(str(order), **tensors, broadcast=broadcast), round)
             for site, order in config.items()
         ]

@@ -1,7 +1,7 @@
 """Reading a site's tensors one at a time, and refusing those that could harm the global model."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -68,9 +68,9 @@ class TensorFile(Mapping[str, Array]):
         if int.from_bytes(length, "little") > header_limit(self._expected):
             raise Refusal.malformed("it lists more tensors than the model has")
 
-    def require_finite(self) -> None:
+    def require_finite(self, but: Container[str] = ()) -> None:
         floating = (name for name, (kind, _) in self._expected.items() if kind.startswith(("F", "C")))
-        if not all(np.isfinite(self[name]).all() for name in floating):
+        if not all(np.isfinite(self[name]).all() for name in floating if name not in but):
             raise Refusal.diverged()
 
     def __getitem__(self, name: str) -> Array:

@@ -14,7 +14,7 @@ from flwr.app import Context, Error, Message, RecordDict
 from flwr.clientapp import ClientApp
 
 from fedwright.api.launch import SiteLaunch
-from fedwright.api.masking import Advertised, Roster
+from fedwright.api.masking import Advertised, Offer, Roster
 from fedwright.api.protocol import Answer, Evaluate, Instruction, Train
 from fedwright.compression import halve
 from fedwright.devices import is_out_of_memory
@@ -25,6 +25,7 @@ from fedwright.site.holdings import Holding
 from fedwright.site.masker import Masker
 from fedwright.site.record import Record
 from fedwright.site.volume import Volume
+from fedwright.strategies.batch_norm import with_statistics
 from fedwright.transport import records
 
 if TYPE_CHECKING:
@@ -42,11 +43,14 @@ class SiteApp:
         self.failure: SiteCode | None = None
         """What the last message failed with."""
         self._masker, self._record = Masker(launch, self.volume), Record(launch, self.volume)
+        self._last_model = (b"", b"", b"")
+        """Weights, statistics, and the model that they make."""
         self.app = ClientApp()
         self.app.query("describe")(self._handler(self._describe))
         self.app.query("share")(self._handler(self._share))
         self.app.query("deliver")(self._handler(self._deliver))
         self.app.train()(self._handler(self._train))
+        self.app.train("measure")(self._handler(self._measure))
         self.app.train("mask")(self._handler(self._mask))
         self.app.evaluate()(self._handler(self._evaluate))
 
@@ -79,15 +83,35 @@ class SiteApp:
         return records.content(self._worker.describe())
 
     def _train(self, content: RecordDict) -> RecordDict:
-        order, model = _order(content, Train), _tensors(content)
+        order, model = _order(content, Train), self._model(content)
         answer, upload = self._worker.train(order, model, records.bytes_of(content, "broadcast"))
         log.info("trained on %d images in %.1f s", answer.images, answer.seconds)
-        if self._worker.must_mask(order):
-            advert = self._masker.advertise(order, answer.images, model, upload)
+        if run := self._worker.masked_run(order):
+            advert = self._masker.advertise(run, order, answer.images, model, upload)
             return records.content(Advertised(**dict(answer), advert=advert))
         if self._launch.spec.training.compression == "float16":
             upload = safetensors.numpy.save(halve(safetensors.numpy.load(upload), safetensors.numpy.load(model)))
         return records.content(answer, weights=upload)
+
+    def _measure(self, content: RecordDict) -> RecordDict:
+        order, model = _order(content, Instruction), self._model(content)
+        images, moments = self._worker.measure(order, model)
+        if run := self._worker.masked_run(order):
+            advert = self._masker.advertise_moments(run, order, images, model, moments)
+            return records.content(Offer(**dict(self._answer()), advert=advert))
+        return records.content(self._answer(), weights=moments)
+
+    def _model(self, content: RecordDict) -> bytes:
+        """Statistics that were measured after the weights had crossed come beside them."""
+        weights, statistics = _tensors(content), records.bytes_of(content, "statistics")
+        if statistics is None:
+            return weights
+        if self._last_model[:2] != (weights, statistics):
+            try:
+                self._last_model = (weights, statistics, with_statistics(weights, statistics))
+            except ValueError as error:
+                raise refuse(f"its statistics are another model's: {error}") from error
+        return self._last_model[2]
 
     def _mask(self, content: RecordDict) -> RecordDict:
         return records.content(self._answer(), weights=self._masker.mask(_order(content, Roster)))
@@ -103,7 +127,7 @@ class SiteApp:
         return Answer(fingerprint=self._worker.describe().fingerprint)
 
     def _evaluate(self, content: RecordDict) -> RecordDict:
-        return records.content(self._worker.evaluate(_order(content, Evaluate), _tensors(content)))
+        return records.content(self._worker.evaluate(_order(content, Evaluate), self._model(content)))
 
     def _share(self, content: RecordDict) -> RecordDict:
         answer, model = self._worker.share(_order(content, Instruction))

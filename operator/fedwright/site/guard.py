@@ -24,6 +24,10 @@ class Guard:
         self.cells = plan(spec, head)
         self._runs = {run.index: (cell, run) for cell in self.cells for run in cell.runs}
 
+    def run_of(self, order: Instruction) -> Run:
+        """Of an order that has been checked."""
+        return self._runs[order.run][1]
+
     def cell_of(self, run: Run) -> Cell:
         return self._runs[run.index][0]
 
@@ -33,6 +37,12 @@ class Guard:
             raise refuse(f"this site does not train in run {run.index}")
         if order.state and order.state.round >= order.round:
             raise refuse(f"round {order.round} cannot start from the state after round {order.state.round}")
+        return run
+
+    def measure(self, order: Instruction) -> Run:
+        run = self._run(order)
+        if self._site not in run.trainers or run.differential:
+            raise refuse(f"run {run.index} measures no statistics on this site's images")
         return run
 
     def share(self, order: Instruction) -> Run:
@@ -77,4 +87,4 @@ class Guard:
             raise refuse(f"run {run.index} has no round {order.round}")
         if order.state and order.state.run != run.index:
             raise refuse("the private state named belongs to another run")
-        return run
+        return run.scaled(order.scaling)

@@ -1,4 +1,4 @@
-"""A site's part in secure aggregation. Its update leaves through here or not at all."""
+"""A site's part in secure aggregation. Its update and its statistics leave through here or not at all."""
 
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -7,8 +7,9 @@ import safetensors.numpy
 import xxhash
 
 from fedwright.api.launch import SiteLaunch
-from fedwright.api.masking import LEAST_SITES, Advert, Roster
-from fedwright.api.protocol import Train
+from fedwright.api.masking import LEAST_SITES, Advert, Change, Roster
+from fedwright.api.plan import Run
+from fedwright.api.protocol import Instruction
 from fedwright.data.state import locked
 from fedwright.errors import SiteCode, SiteError
 from fedwright.masking import words
@@ -16,6 +17,8 @@ from fedwright.masking.keys import Occasion, RoundKey
 from fedwright.site.guard import refuse
 from fedwright.site.outcomes import Outcomes, Round
 from fedwright.site.volume import Volume
+from fedwright.strategies import proportion
+from fedwright.strategies.fedavg import Arrays
 from fedwright.transport.certificates import Credentials
 
 _RETAINED = 2  # as many as the server's checkpoints
@@ -28,8 +31,8 @@ class Updates:
     or on another device, the server's two sums would differ by that one site's change.
     """
 
-    def __init__(self, volume: Volume) -> None:
-        self._outcomes = Outcomes(volume, "masked", _RETAINED)
+    def __init__(self, volume: Volume, folder: str = "masked") -> None:
+        self._outcomes = Outcomes(volume, folder, _RETAINED)
         self._writer = ThreadPoolExecutor(1)
         self._writing: Future[bool] | None = None
 
@@ -59,23 +62,33 @@ class Updates:
 @dataclass
 class _Attempt:
     key: RoundKey
-    model: bytes
-    update: bytes
+    run: Run
+    store: Updates
+    model: Arrays
+    update: Arrays
     roster: Roster | None = None
 
 
 class Masker:
     def __init__(self, launch: SiteLaunch, volume: Volume) -> None:
-        self._launch, self._updates = launch, Updates(volume)
+        self._launch, self._updates, self._moments = launch, Updates(volume), Updates(volume, "masked-moments")
         self._attempt: _Attempt | None = None
 
-    def advertise(self, order: Train, images: int, model: bytes, update: bytes) -> Advert:
+    def advertise(self, run: Run, order: Instruction, images: int, model: bytes, update: bytes) -> Advert:
         """Hold a round's update back, and offer a fresh key for it."""
-        self._attempt, launch = None, self._launch
-        occasion = Occasion(launch.uid, order.run, order.round, xxhash.xxh3_128_hexdigest(model))
-        key = RoundKey(occasion, launch.site, images, Credentials.read(launch.certificates))
-        self._attempt = _Attempt(key, model, self._updates.first(occasion, update))
-        return key.advert
+        occasion = self._occasion(order, model)
+        after, before = map(safetensors.numpy.load, (self._updates.first(occasion, update), model))
+        if (change := proportion.change(after, before)) is None:
+            raise SiteError(SiteCode.DIVERGED, "the update is not finite")
+        self._attempt = _Attempt(self._key(occasion, images, change), run, self._updates, before, after)
+        return self._attempt.key.advert
+
+    def advertise_moments(self, run: Run, order: Instruction, images: int, model: bytes, moments: bytes) -> Advert:
+        """The same for what BatchNorm's statistics are worked out from."""
+        occasion = self._occasion(order, model)
+        first = safetensors.numpy.load(self._moments.first(occasion, moments))
+        self._attempt = _Attempt(self._key(occasion, images), run, self._moments, {}, first)
+        return self._attempt.key.advert
 
     def mask(self, roster: Roster) -> bytes | None:
         """The masked update, or None if the round must begin again, as when the roster's key went with a process."""
@@ -94,11 +107,26 @@ class Masker:
             raise refuse(str(error)) from error
         all_images = sum(advert.images for advert in roster.adverts.values())
         try:
-            update, model = map(safetensors.numpy.load, (attempt.update, attempt.model))
-            masked = words.mask(update, model, attempt.key.advert.images, all_images, masks)
+            masked = words.mask(
+                self._bounded(attempt, roster), attempt.model, attempt.key.advert.images, all_images, masks
+            )
         except words.OutOfRange as error:
             raise SiteError(SiteCode.DIVERGED, str(error)) from error
-        if not self._updates.settle():
+        if not attempt.store.settle():
             return None
         attempt.roster, self._attempt = roster, attempt
         return safetensors.numpy.save(masked)
+
+    def _bounded(self, attempt: _Attempt, roster: Roster) -> Arrays:
+        """An update that is out of proportion is shortened. Without it, the sum would hide the others' less."""
+        changes = {site: advert.change for site, advert in roster.adverts.items() if advert.change}
+        images = {site: advert.images for site, advert in roster.adverts.items()}
+        share = proportion.outliers(changes, images, attempt.run.steps).get(self._launch.site)
+        return attempt.update if share is None else proportion.shortened(attempt.update, attempt.model, share)
+
+    def _occasion(self, order: Instruction, model: bytes) -> Occasion:
+        self._attempt = None
+        return Occasion(self._launch.uid, order.run, order.round, xxhash.xxh3_128_hexdigest(model))
+
+    def _key(self, occasion: Occasion, images: int, change: Change | None = None) -> RoundKey:
+        return RoundKey(occasion, self._launch.site, images, Credentials.read(self._launch.certificates), change)

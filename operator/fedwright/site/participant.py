@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import safetensors.numpy
 import torch
 from torch import Tensor, nn
 
@@ -10,6 +11,7 @@ from fedwright.api.privacy import NoisySteps, Spent
 from fedwright.api.protocol import Stamp, Train
 from fedwright.errors import InputError, SiteCode, SiteError
 from fedwright.models import weights
+from fedwright.site import batch_norm
 from fedwright.site.budget import Budget
 from fedwright.site.device import Device
 from fedwright.site.guard import refuse
@@ -18,6 +20,7 @@ from fedwright.site.trainer import Outcome, Trainer
 from fedwright.site.volume import Volume
 from fedwright.strategies import site_half
 from fedwright.strategies.assemble import assemble
+from fedwright.strategies.batch_norm import pairs
 from fedwright.strategies.newcomer import newcomer_to
 
 PRIVATE_FORMAT = {"format": "1"}
@@ -52,7 +55,8 @@ class Participant:
         self._all: dict[str, Tensor] = network.state_dict()
         private = strategy.private_names(network)
         self._shared = {name: tensor for name, tensor in self._all.items() if name not in private}
-        self._private = {f"network/{name}": self._all[name] for name in private}
+        self._private_layers = {name: self._all[name] for name in private}
+        self._private = {f"network/{name}": tensor for name, tensor in self._private_layers.items()}
         self._private |= {f"strategy/{name}": tensor for name, tensor in self.trainer.learner.state.items()}
         self._holds: tuple[bytes, Stamp | None] | None = None
         self._trained: _Round | None = None
@@ -68,6 +72,23 @@ class Participant:
         return self.trainer.learner.predictor
 
     def load(self, received: bytes, state: Stamp | None) -> None:
+        """Make the model that the site is judged by."""
+        self._take(received, state)
+        if state:
+            self._refit(state)
+
+    def moments(self, received: bytes, state: Stamp | None, round: int) -> bytes:
+        """What the statistics of the shared BatchNorm layers are worked out from."""
+        self._take(received, state)
+        return safetensors.numpy.save(batch_norm.moments(self.trainer, self._shared, round))
+
+    def _refit(self, state: Stamp) -> None:
+        """Private statistics are stored as training left them, before the shared weights were averaged."""
+        if pairs(self._private_layers) and not self.run.differential:
+            self._holds = self._trained = None
+            batch_norm.refit(self.trainer, self._private_layers, state.round)
+
+    def _take(self, received: bytes, state: Stamp | None) -> None:
         """Take the global model and a stored private state. Without a state, `received` must be a whole model."""
         if self._holds and self._holds[0] is received and self._holds[1] == state:
             return
@@ -89,7 +110,7 @@ class Participant:
         """
         inputs = (order.round, order.state, received, broadcast)
         if self._trained is None or self._trained.inputs != inputs:
-            self.load(received, order.state)
+            self._take(received, order.state)
             self._holds = None
             try:
                 extras = weights.from_bytes(broadcast) if broadcast else {}
@@ -109,6 +130,7 @@ class Participant:
     def local_baseline(self, state: Stamp) -> bytes:
         self._holds = self._trained = None
         self._restore(state)
+        self._refit(state)
         return weights.to_bytes(self._all)
 
     def _outcome(self, round: int, extras: dict[str, Tensor]) -> Outcome:

@@ -76,9 +76,15 @@ class Worker:
         )
         return answer, upload
 
-    def must_mask(self, order: Train) -> bool:
-        """By this site's own copy of the spec."""
-        return is_masked(self._launch.spec, self._guard.train(order))
+    def measure(self, order: Instruction, received: bytes) -> tuple[int, bytes]:
+        """Returns the number of training images, and BatchNorm's moments under the weights received."""
+        participant = self._participant(self._guard.measure(order))
+        return len(participant.trainer.training_rows), participant.moments(received, order.state, order.round)
+
+    def masked_run(self, order: Instruction) -> Run | None:
+        """The order's run, if this site's own copy of the spec has it masked."""
+        run = self._guard.run_of(order)
+        return run if is_masked(self._launch.spec, run) else None
 
     def evaluate(self, order: Evaluate, received: bytes) -> Evaluated:
         run = self._guard.evaluate(order)

@@ -57,7 +57,11 @@ class Aggregator:
 
     def aggregate(self, names: list[str], current: Arrays, uploads: list[Upload]) -> dict[str, Array]:
         """The next global model. `uploads` are checked, and in the order of the sites' names."""
-        return {name: average(name, uploads) for name in names}
+        return {name: self.combine(name, uploads) for name in names}
+
+    def combine(self, name: str, uploads: list[Upload]) -> Array:
+        """One tensor from the sites' values of it. BatchNorm's statistics are measured through this too."""
+        return average(name, uploads)
 
 
 def average(name: str, uploads: list[Upload], images: int | None = None) -> Array:
