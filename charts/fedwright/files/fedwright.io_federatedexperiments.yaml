@@ -1127,7 +1127,7 @@ spec:
                               - adam
                               - sgd
                             learningRate:
-                              description: The peak learning rate.
+                              description: The peak learning rate. The default is the preset's, and lower for pretrained transformers.
                               type: number
                               maximum: 10
                               minimum: 0
@@ -1231,6 +1231,8 @@ spec:
                     - fedadam
                     - scaffold
                     - ditto
+                    - median
+                    - trimmed-mean
                     maxLength: 32
                   settings:
                     description: The strategy's own numbers, such as `mu`. The defaults are the published ones.
@@ -1300,6 +1302,15 @@ spec:
                 - rule: '(has(self.name) ? self.name != ''ditto'' : true) || !has(self.settings) || (!has(self.settings.lambda)
                     || self.settings.lambda <= 1000000.0)'
                   message: a setting of ditto is too large; keep lambda at most 1000000
+                - rule: '(has(self.name) ? self.name != ''median'' : true) || !has(self.settings) || size(self.settings) ==
+                    0'
+                  message: median has no settings; remove them
+                - rule: '(has(self.name) ? self.name != ''trimmed-mean'' : true) || !has(self.settings) || self.settings.all(k,
+                    k in [''trim''])'
+                  message: trimmed-mean has no such setting; use only trim
+                - rule: '(has(self.name) ? self.name != ''trimmed-mean'' : true) || !has(self.settings) || (!has(self.settings.trim)
+                    || self.settings.trim <= 0.5)'
+                  message: a setting of trimmed-mean is too large; keep trim at most 0.5
                 - rule: '!(has(self.name) && self.name in [''fedmri-exact''])'
                   message: this strategy shows each site's weights to the others, so only `fedwright run` offers it; choose
                     another
@@ -1329,7 +1340,7 @@ spec:
                         - adam
                         - sgd
                       learningRate:
-                        description: The peak learning rate.
+                        description: The peak learning rate. The default is the preset's, and lower for pretrained transformers.
                         type: number
                         maximum: 10
                         minimum: 0
@@ -1392,14 +1403,15 @@ spec:
                     - none
                     - balanced
                   selection:
-                    description: The validation figure that chooses the best round. The default is `auc`, or `loss` for the
-                      landmark head. Loss is also used when any site's AUC is undefined.
+                    description: The validation figure that rounds are compared by. The default is `auc`, or `loss` for the
+                      landmark head. Loss is also used when any site's AUC is undefined. The last round is kept unless another
+                      beats it beyond noise.
                     type: string
                     enum:
                     - auc
                     - loss
                   patience:
-                    description: Stop after this many rounds without a better validation figure; 0 never stops early.
+                    description: Stop after this many rounds without a better validation figure or loss; 0 never stops early.
                     type: integer
                     minimum: 0
                     maximum: 10000
@@ -1496,6 +1508,8 @@ spec:
                           - fedadam
                           - scaffold
                           - ditto
+                          - median
+                          - trimmed-mean
                           maxLength: 32
                         settings:
                           description: The strategy's own numbers, such as `mu`. The defaults are the published ones.
@@ -1566,6 +1580,15 @@ spec:
                       - rule: '(has(self.name) ? self.name != ''ditto'' : true) || !has(self.settings) || (!has(self.settings.lambda)
                           || self.settings.lambda <= 1000000.0)'
                         message: a setting of ditto is too large; keep lambda at most 1000000
+                      - rule: '(has(self.name) ? self.name != ''median'' : true) || !has(self.settings) || size(self.settings)
+                          == 0'
+                        message: median has no settings; remove them
+                      - rule: '(has(self.name) ? self.name != ''trimmed-mean'' : true) || !has(self.settings) || self.settings.all(k,
+                          k in [''trim''])'
+                        message: trimmed-mean has no such setting; use only trim
+                      - rule: '(has(self.name) ? self.name != ''trimmed-mean'' : true) || !has(self.settings) || (!has(self.settings.trim)
+                          || self.settings.trim <= 0.5)'
+                        message: a setting of trimmed-mean is too large; keep trim at most 0.5
                       - rule: '!(has(self.name) && self.name in [''fedmri-exact''])'
                         message: this strategy shows each site's weights to the others, so only `fedwright run` offers it;
                           choose another
@@ -1672,6 +1695,10 @@ spec:
                               || self.max >= 0.0 && self.max <= 1000000.0)'
                             message: the range leaves the bounds of mu, norm, kl, alphaRate, serverRate, tau, lambda; keep
                               its numbers at least 0 and at most 1,000,000
+                          - rule: '!(self.field in [''strategy.settings.trim'']) || (!has(self.values) || self.values.all(v,
+                              v >= 0.0 && v <= 0.5)) && (!has(self.min) || self.min >= 0.0 && self.min <= 0.5) && (!has(self.max)
+                              || self.max >= 0.0 && self.max <= 0.5)'
+                            message: the range leaves the bounds of trim; keep its numbers at least 0 and at most 0
                           - rule: '!(self.field in [''training.optimizer.momentum'', ''training.optimizer.beta1'', ''training.optimizer.beta2''])
                               || !has(self.max) || self.max <= 0.9999 || self.max >= 1.0'
                             message: draws keep four digits, so this interval would reach 1; make max at most 0.9999
@@ -2580,6 +2607,22 @@ spec:
                 in ['alexnet']) || !has(self.task.imageSize) || self.task.imageSize >= 63)))))
               message: the images are too small for alexnet; set task.imageSize to at least 63
               fieldPath: .study.models
+            - rule: '((!has(self.strategy) || (!(has(self.strategy.name) && self.strategy.name in [''median'']) || (has(self.minSites)
+                ? self.minSites : size(self.sites)) >= 3)))'
+              message: median needs at least 3 sites in every round; add sites, raise minSites, or choose another strategy
+              fieldPath: .strategy
+            - rule: '((!has(self.study) || (!has(self.study.strategies) || self.study.strategies.all(each, (!(has(each.name)
+                && each.name in [''median'']) || (has(self.minSites) ? self.minSites : size(self.sites)) >= 3)))))'
+              message: median needs at least 3 sites in every round; add sites, raise minSites, or choose another strategy
+              fieldPath: .study.strategies
+            - rule: '((!has(self.strategy) || (!(has(self.strategy.name) && self.strategy.name in [''trimmed-mean'']) || (has(self.minSites)
+                ? self.minSites : size(self.sites)) >= 3)))'
+              message: trimmed-mean needs at least 3 sites in every round; add sites, raise minSites, or choose another strategy
+              fieldPath: .strategy
+            - rule: '((!has(self.study) || (!has(self.study.strategies) || self.study.strategies.all(each, (!(has(each.name)
+                && each.name in [''trimmed-mean'']) || (has(self.minSites) ? self.minSites : size(self.sites)) >= 3)))))'
+              message: trimmed-mean needs at least 3 sites in every round; add sites, raise minSites, or choose another strategy
+              fieldPath: .study.strategies
             - rule: ((!has(self.strategy) || (!(has(self.strategy.name) && self.strategy.name in ['fedbn']) || ((!has(self.model)
                 || (!(has(self.model.name) && self.model.name in ['vit', 'alexnet']))) && (!has(self.study) || (!has(self.study.models)
                 || self.study.models.all(each, (!(has(each.name) && each.name in ['vit', 'alexnet'])))))))))
@@ -2705,7 +2748,10 @@ spec:
                 && size(self.study.strategies) > 0 ? self.study.strategies.exists(s, has(s.name) && s.name in [''fedadam''])
                 : has(self.strategy) && has(self.strategy.name) && self.strategy.name in [''fedadam'']) || each.field == ''strategy.settings.lambda''
                 && (has(self.study.strategies) && size(self.study.strategies) > 0 ? self.study.strategies.exists(s, has(s.name)
-                && s.name in [''ditto'']) : has(self.strategy) && has(self.strategy.name) && self.strategy.name in [''ditto''])))))))'
+                && s.name in [''ditto'']) : has(self.strategy) && has(self.strategy.name) && self.strategy.name in [''ditto''])
+                || each.field == ''strategy.settings.trim'' && (has(self.study.strategies) && size(self.study.strategies)
+                > 0 ? self.study.strategies.exists(s, has(s.name) && s.name in [''trimmed-mean'']) : has(self.strategy) &&
+                has(self.strategy.name) && self.strategy.name in [''trimmed-mean''])))))))'
               message: no strategy of the study has this setting; correct its name, or list a strategy that has it
               fieldPath: .study.search.over
             - rule: '((!has(self.study) || (!has(self.study.search) || (!has(self.study.search.over) || self.study.search.over.all(each,
@@ -2738,9 +2784,10 @@ spec:
               fieldPath: .privacy.secureAggregation
             - rule: '((!has(self.privacy) || (!has(self.privacy.secureAggregation) || (!self.privacy.secureAggregation ||
                 (has(self.study) && has(self.study.strategies) && size(self.study.strategies) > 0 ? self.study.strategies.all(s,
-                !has(s.name) || !(s.name in [''fedmri'', ''fedmri-exact''])) : !has(self.strategy) || !has(self.strategy.name)
-                || !(self.strategy.name in [''fedmri'', ''fedmri-exact'']))))))'
-              message: fedmri's server reads each site's update; choose another strategy
+                !has(s.name) || !(s.name in [''fedmri'', ''fedmri-exact'', ''median'', ''trimmed-mean''])) : !has(self.strategy)
+                || !has(self.strategy.name) || !(self.strategy.name in [''fedmri'', ''fedmri-exact'', ''median'', ''trimmed-mean'']))))))'
+              message: the server sees only the sites' mean, so no strategy that reads each site's update can work; choose
+                one of fedavg, fedprox, fedsr, apfl, fedbn, fedavgm, fedadam, scaffold, ditto
               fieldPath: .privacy.secureAggregation
             - rule: ((!has(self.privacy) || (!has(self.privacy.secureAggregation) || (!self.privacy.secureAggregation || (self.sites.all(s,
                 !has(s.shareLocalModel) || !s.shareLocalModel))))))
@@ -2759,20 +2806,20 @@ spec:
               message: masked updates look random, so they cannot be compressed; remove training.compression
               fieldPath: .privacy.secureAggregation
             - rule: ((!has(self.strategy) || (!self.?privacy.?differential.hasValue() || !(has(self.strategy.name) && self.strategy.name
+                == 'fedsr'))))
+              message: fedsr may learn from the images outside the noisy gradient; choose another strategy, or remove privacy.differential
+              fieldPath: .strategy
+            - rule: ((!has(self.study) || (!has(self.study.strategies) || self.study.strategies.all(each, (!self.?privacy.?differential.hasValue()
+                || !(has(each.name) && each.name == 'fedsr'))))))
+              message: fedsr may learn from the images outside the noisy gradient; choose another strategy, or remove privacy.differential
+              fieldPath: .study.strategies
+            - rule: ((!has(self.strategy) || (!self.?privacy.?differential.hasValue() || !(has(self.strategy.name) && self.strategy.name
                 == 'fedbn'))))
               message: fedbn needs BatchNorm, which differential privacy replaces; choose another strategy, or remove privacy.differential
               fieldPath: .strategy
             - rule: ((!has(self.study) || (!has(self.study.strategies) || self.study.strategies.all(each, (!self.?privacy.?differential.hasValue()
                 || !(has(each.name) && each.name == 'fedbn'))))))
               message: fedbn needs BatchNorm, which differential privacy replaces; choose another strategy, or remove privacy.differential
-              fieldPath: .study.strategies
-            - rule: ((!has(self.strategy) || (!self.?privacy.?differential.hasValue() || !(has(self.strategy.name) && self.strategy.name
-                == 'fedsr'))))
-              message: fedsr learns class references outside the noisy gradient; choose another strategy, or remove privacy.differential
-              fieldPath: .strategy
-            - rule: ((!has(self.study) || (!has(self.study.strategies) || self.study.strategies.all(each, (!self.?privacy.?differential.hasValue()
-                || !(has(each.name) && each.name == 'fedsr'))))))
-              message: fedsr learns class references outside the noisy gradient; choose another strategy, or remove privacy.differential
               fieldPath: .study.strategies
             - rule: ((!has(self.training) || (!has(self.training.classWeights) || (!self.?privacy.?differential.hasValue()
                 || !(self.training.classWeights == 'balanced')))))
