@@ -6,7 +6,7 @@ from fedwright.api.images import Canvas
 from fedwright.api.task import Crop, Task
 from fedwright.data.anb import signed_anb
 from fedwright.errors import SiteCode
-from tests.support.images import CEPH, find, load, refusal, save, scan
+from tests.support.images import CEPH, find, load, refusal, save, save_dicom, scan
 
 HEADER = "image,patient,S_x,S_y,N_x,N_y,A_x,A_y,B_x,B_y"
 HEAD = np.array([(20, 10), (90, 10), (90, 45), (85.1, 80)])  # ANB is 4.004°
@@ -111,3 +111,52 @@ def test_unusable_landmarks_are_refused(tmp_path, state, points, crop, cause):
     assert cause in refusal(
         SiteCode.LANDMARKS_INVALID, load, write(tmp_path, points), state, CEPH, canvas, table="t.csv"
     )
+
+
+def moved(point, to):
+    points = HEAD.copy()
+    points[point] = to
+    return points
+
+
+@pytest.mark.parametrize(
+    ("points", "cause"),
+    [
+        *[(moved(point, 0), f"{name} is at (0, 0)") for point, name in enumerate("SNAB")],
+        (moved(2, -1), "not marked"),
+        (HEAD[[0, 1, 3, 2]], "A and B are swapped"),
+        (HEAD * (1, -1) + (0, 95), "not from its bottom"),
+        (HEAD[:, ::-1], "x and y"),
+        (HEAD[[1, 0, 2, 3]], "which no head has"),
+        (HEAD[[0, 2, 1, 3]], "a swapped point"),
+        (moved(2, (60, 45)), "the angle ANB is 37°"),
+    ],
+)
+def test_impossible_landmarks_are_refused_by_row(tmp_path, points, cause):
+    table = write(tmp_path) / "t.csv"
+    rows = table.read_text().splitlines()
+    table.write_text("\n".join([*rows[:2], f"1.png,1,{','.join(map(str, points.ravel()))}", rows[3]]))
+    message = refusal(SiteCode.LANDMARKS_INVALID, labels, tmp_path)
+    assert "row 3: " in message
+    assert cause in message
+
+
+@pytest.mark.parametrize("kind", ["dcm", "png", "tif"])
+def test_non_square_pixels_keep_the_angle_and_the_shape(tmp_path, kind):
+    sites = []
+    for tall in (1, 2):
+        folder, rows = tmp_path / f"site{tall}", [HEADER + ",label"]
+        for number in range(3):
+            path, pixels = folder / f"{number}.{kind}", scan(number)[::tall].copy()
+            if kind == "dcm":
+                save_dicom(path, pixels, PixelSpacing=[0.1 * tall, 0.1])
+            else:
+                save(path, pixels, dpi=(254, 254 / tall))
+            rows.append(f"{path.name},{number},{','.join(map(str, np.ravel(HEAD / (1, tall))))},I")
+        (folder / "t.csv").write_text("\n".join(rows))
+        sites.append(load(folder, tmp_path / f"state{tall}", CEPH, PADDED, table="t.csv"))
+    square, tall = sites
+    assert tall.labels.tolist() == square.labels.tolist() == [0] * 3
+    assert tall.extents.tolist() == square.extents.tolist() == [[1, 0.75]] * 3
+    assert signed_anb(tall.points, tall.facing) == pytest.approx(4.004, abs=1e-3)
+    assert (square.summary.decoding, tall.summary.decoding) == (1, 2)

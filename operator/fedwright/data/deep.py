@@ -58,7 +58,8 @@ class DeepPages:
     @cached_property
     def _scale(self) -> Scale:
         samples = [sample(_without_alpha(self._values(page))[0], len(self._pages)) for page in self._pages]
-        return scale_of(samples, inverted=self._inverted)
+        is_colour = _without_alpha(self._values(self._pages[-1]))[0].ndim == 3
+        return scale_of(samples, channels=3 if is_colour else 1, inverted=self._inverted)
 
     def _values(self, page: int) -> Values:
         if self._last is None or self._last[0] != page:

@@ -110,7 +110,7 @@ class _Scan:
         if self._bits <= 8:
             return Scale(0, (2**self._bits - 1) / 255)
         samples = (sample(stored, self._count) for _, stored in self._stored(range(self._count)))
-        return scale_of(samples, capacity=2**self._bits)
+        return scale_of(samples, channels=3, capacity=2**self._bits)
 
     def _grey(self, stored: Values, pipeline: Pipeline, window: Window | None) -> Frame:
         scale = self._grey_scale if pipeline.needs_scale else None

@@ -95,7 +95,7 @@ def _from_table(
     table = read_table(path, name, data.columns, files, where, field)
     if files.denied and 2 * sum(map(bool, table.files)) < len(table.files):
         raise unreadable(f"The folder {files.denied[0].filename}", files.denied[0])
-    rows = table_entries(table, data, task, field)
+    rows = table_entries(table, root, data, task, field)
     entries = _with_patients(list(rows.values()), data, field)
     folders = {entry.name.rpartition("/")[0]: entry.name for entry in entries}
     links = [entry.name for entry in entries if os.path.islink(f"{root}/{entry.name}")]  # noqa: PTH114

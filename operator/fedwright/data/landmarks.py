@@ -1,5 +1,6 @@
 """A table's landmarks: the class that they give, and where they lie on the canvas."""
 
+import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,16 +19,18 @@ from fedwright.errors import SiteCode, SiteError
 
 _MIN_FACE = 0.1
 """From N to B is about two fifths of a cephalogram's height."""
-_A_ALONG_FACE, _SELLA_TO_FACE, _SNA, _MAX_ANB = (0.25, 0.9), (0.25, 1.6), (55, 125), 25
-"""NA and SN as shares of NB, and angles in degrees. The limits lie far outside any head's."""
+_MAX_NA, _SN, _SNA, _MAX_ANB = 0.9, (0.4, 3), (55, 125), 25
+"""NA as a share of NB, SN as a share of NA, and angles in degrees. The limits lie far outside any head's."""
 _ANY_CANVAS = Canvas(size=32, channels=1, fit="pad")
 
 
-def as_seen(points: NDArray[np.float64], image: Path) -> NDArray[np.float64]:
+def as_seen(points: NDArray[np.float64], root: Path, name: str) -> NDArray[np.float64]:
     """The shape of S, N, A and B, [4, 2], on their upright image, with one unit on both axes."""
     orientation, aspect = 1, 1.0
-    with suppress(Unreadable):  # it is counted when it is decoded
-        orientation, aspect = pixel_layout(image)
+    image = Path(os.path.realpath(root / name))
+    if image.is_relative_to(os.path.realpath(root)):  # a link that leads out is refused with the listing
+        with suppress(Unreadable):  # it is counted when it is decoded
+            orientation, aspect = pixel_layout(image)
     geometry = Geometry(_ANY_CANVAS, 1, 1, orientation, aspect)
     return geometry.to_square(_turned(points, geometry))
 
@@ -47,9 +50,9 @@ def fault(given: NDArray[np.float64], seen: NDArray[np.float64]) -> str | None:
     if not _runs_down(seen):
         return "B lies beside N, not below it. Check that x and y are not swapped, and that the image is upright."
     measures = {
-        "NA is {:.0%} of NB": (abs(a / b), _A_ALONG_FACE),
+        "NA is {:.0%} of NB": (abs(a / b), (0, _MAX_NA)),
         "the angle ANB is {:.0f}°": (abs(np.angle(a / b, deg=True)), (0, _MAX_ANB)),
-        "SN is {:.0%} of NB": (abs(sella / b), _SELLA_TO_FACE),
+        "SN is {:.0%} of NA": (abs(sella / a), _SN),
         "the angle SNA is {:.0f}°": (abs(np.angle(sella / a, deg=True)), _SNA),
     }
     for words, (value, (low, high)) in measures.items():

@@ -53,14 +53,16 @@ def sample(frame: Values, frames: int = 1) -> Values:
     return frame.ravel()[::stride].copy()
 
 
-def extremes(values: Values) -> tuple[float, float]:
+def extremes(values: Values, channels: int = 1) -> tuple[float, float]:
     """The low and the high end of sorted values: each a mean of several, past those that may be outliers."""
-    skipped = min(max(_OUTLYING_PIXELS, int(len(values) * _OUTLYING_SHARE)), len(values) // 16)
+    skipped = min(max(_OUTLYING_PIXELS * channels, int(len(values) * _OUTLYING_SHARE)), len(values) // 16)
     ends = slice(skipped, max(3 * skipped, 1))
     return float(values[ends].mean()), float(values[::-1][ends].mean())
 
 
-def scale_of(samples: Iterable[Values], *, inverted: bool = False, capacity: float = math.inf) -> Scale:
+def scale_of(
+    samples: Iterable[Values], *, channels: int = 1, inverted: bool = False, capacity: float = math.inf
+) -> Scale:
     """One scale for all frames of a file. `capacity` is the range of values that its container could hold."""
     values = np.concatenate([*samples], dtype=np.float64)
     values = np.sort(values[np.isfinite(values)])
@@ -68,11 +70,11 @@ def scale_of(samples: Iterable[Values], *, inverted: bool = False, capacity: flo
         return Scale(0, 1)
     whole = np.mean(values == np.rint(values)) > 0.99
     least = 256 if whole else 0
+    low, high = extremes(values, channels)
     if not inverted:
-        return _upright(values, least, capacity)
-    low, high = extremes(values)
+        return _upright(values, low, high, least, capacity)
     top = max(high, _depth(high, least) - (1 if whole else 0) + min(low, 0))
-    turned = _upright(top - values[::-1], least, capacity)
+    turned = _upright(top - values, top - high, top - low, least, capacity)
     return Scale(top - turned.black, -min(turned.step, _depth(high - min(low, 0), least) / 256))
 
 
@@ -83,8 +85,7 @@ def mapped(stored: Values, function: Callable[[Values], NDArray[np.uint8]]) -> N
     return function(np.arange(low, high + 1))[np.subtract(stored, low, dtype=np.int64)]
 
 
-def _upright(values: Values, least: int, capacity: float) -> Scale:
-    low, high = extremes(values)
+def _upright(values: Values, low: float, high: float, least: int, capacity: float) -> Scale:
     if step := _widening(values, high - min(low, 0), capacity):
         return Scale(_signed_black(low, 256 * step) if low < 0 else 0, step)
     # Black is zero, unless that would leave most of the scale empty below the values.

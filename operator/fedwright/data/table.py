@@ -3,6 +3,7 @@
 import posixpath
 import re
 import unicodedata
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,7 +23,7 @@ _GROUPED = re.compile(r"(?P<thousands>[1-9])(?P<mark>[.,' ])(?P<units>\d{3})((?!
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,2})?")
 
 
-def table_entries(table: Table, data: Data, task: Task, field: str) -> dict[int, Entry]:
+def table_entries(table: Table, root: Path, data: Data, task: Task, field: str) -> dict[int, Entry]:
     """An entry for each row that `ignoreLabels` does not leave out, by the row's index."""
     sheet = table.sheet
     if not sheet.rows:
@@ -45,11 +46,13 @@ def table_entries(table: Table, data: Data, task: Task, field: str) -> dict[int,
         rows = [row for row in rows if labels[row] is not None or texts[row] not in indices]
     points = _points(table, rows, data, field) if use_points else None
     if points is not None:
-        degrees, classes = landmarks.classify(points, data, task, field)
+        seen = np.empty_like(points)
+        for place, row in enumerate(rows):
+            seen[place] = landmarks.as_seen(points[place], root, _image(table, row, data, field))
+            if fault := landmarks.fault(points[place], seen[place]):
+                raise sheet.error(fault, row, SiteCode.LANDMARKS_INVALID)
+        degrees, classes = landmarks.classify(seen, data, task, field)
         for row, angle, label in zip(rows, degrees, classes.tolist(), strict=True):
-            if np.isnan(angle):
-                problem = "the landmarks give no angle: S, A or B lies on N, or S, N and A on one line. Correct them."
-                raise sheet.error(problem, row, SiteCode.LANDMARKS_INVALID)
             if labels[row] not in (None, label):
                 raise sheet.error(
                     f"the label is {texts[row]!r}, but the landmarks give an ANB of {angle:.1f}°, "

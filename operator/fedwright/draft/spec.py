@@ -123,7 +123,7 @@ def _follows(site: Survey, standard: str) -> bool:
     assert site.table is not None
     task = Task.model_validate({"preset": "cephalogram", "classes": SKELETAL_CLASSES, "anbStandard": standard})
     try:
-        table_entries(site.table, Data(), task, "data")
+        table_entries(site.table, site.root, Data(), task, "data")
     except SiteError:
         return False
     return True
