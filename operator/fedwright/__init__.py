@@ -6,10 +6,22 @@ from typing import TYPE_CHECKING
 from fedwright.errors import FedwrightError, InputError
 
 __version__ = "0.1.0"
-__all__ = ["FedwrightError", "InputError", "check", "export", "fetch", "init", "load", "predict", "report", "run"]
+__all__ = [
+    "FedwrightError",
+    "InputError",
+    "check",
+    "export",
+    "fetch",
+    "fit_threshold",
+    "init",
+    "load",
+    "predict",
+    "report",
+    "run",
+]
 
 if TYPE_CHECKING:
-    from fedwright.commands import check, export, fetch, init, load, predict, report, run
+    from fedwright.commands import check, export, fetch, fit_threshold, init, load, predict, report, run
 else:
     # On first use, so that the operator and the server, which import this package, never depend on the commands.
     def __getattr__(name):

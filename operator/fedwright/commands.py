@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from fedwright.inference.predict import Prediction, Predictor
     from fedwright.local.launcher import Finished
     from fedwright.preflight import Checked
+    from fedwright.threshold import Thresholded
 
 StrPath = str | PathLike[str]
 Preset = Literal["oct", "cephalogram", "generic"]
@@ -52,19 +53,39 @@ def run(
     return run(Path(file), Path(out), on_progress, device)
 
 
-def load(model: StrPath) -> "Predictor":
+def load(model: StrPath, *, device: "DeviceChoice" = "auto") -> "Predictor":
     """Load a model file, or a result folder's, to predict with many times."""
     from fedwright.inference.predict import Predictor
 
-    return Predictor(Path(model))
+    return Predictor(Path(model), device)
 
 
-def predict(model: "StrPath | Predictor", images: StrPath | Iterable[StrPath]) -> Iterator["Prediction"]:
+def predict(
+    model: "StrPath | Predictor", images: StrPath | Iterable[StrPath], *, device: "DeviceChoice" = "auto"
+) -> Iterator["Prediction"]:
     """Classify files and the images below folders, in order. An unreadable file gives a prediction with `error`."""
     from fedwright.inference.files import expand
 
     files = expand(_paths(images))
-    return (load(model) if isinstance(model, str | PathLike) else model).predict(files)
+    return (load(model, device=device) if isinstance(model, str | PathLike) else model).predict(files)
+
+
+def fit_threshold(
+    model: StrPath,
+    file: StrPath,
+    *,
+    site: str,
+    out: StrPath,
+    sensitivity: float | None = None,
+    specificity: float | None = None,
+    state: StrPath | None = None,
+    device: "DeviceChoice" = "auto",
+) -> "Thresholded":
+    """Copy a model to `out` with a threshold fitted on one site's validation patients. `file` is the spec."""
+    from fedwright.threshold import fit_threshold, operating_point
+
+    point = operating_point(sensitivity, specificity)
+    return fit_threshold(Path(model), Path(file), site, Path(out), _optional(state), point, device)
 
 
 def export(model: StrPath, out: StrPath) -> "Exported":

@@ -22,15 +22,19 @@ class Calibration(Document):
     """The default changes nothing: the probabilities are the network's, and the most probable class is predicted."""
 
     curves: list[Curve] = Field([], max_length=100)
-    """One per class. The first gives the first class's probability, and the others divide the rest."""
+    """One per class. The healthy class's gives its probability, and the others divide the rest."""
     shares: list[_Share] = Field([], max_length=100)
     """How common each class is. The class whose probability is the largest multiple of its share is predicted."""
+    healthy: NonNegativeInt = 0
+    """The index of the class without disease."""
     threshold: _Share | None = None
-    """If set, the first class is predicted exactly when the other classes' probabilities sum to less."""
+    """If set, the healthy class is predicted exactly when the other classes' probabilities sum to less."""
+    threshold_site: str | None = None
+    """The site that fitted the threshold for itself, afterwards."""
     operating_point: OperatingPoint | None = None
     """What the threshold was fitted to reach. Without one, all classes count alike."""
     patients: NonNegativeInt = 0
-    """The validation patients that it rests on."""
+    """The validation patients that the threshold rests on."""
     angle_error: NonNegativeFloat | None = None
     """A landmark model's root mean square error of the ANB angle in degrees, which is all of its calibration."""
 
@@ -41,4 +45,4 @@ class Calibration(Document):
         return self
 
     def fits(self, classes: int) -> bool:
-        return len(self.curves) in (0, classes)
+        return len(self.curves) in (0, classes) and self.healthy < classes

@@ -58,12 +58,12 @@ class Window(Document):
 
 
 class OperatingPoint(Document):
-    """One target for the threshold between the first class and all others. It counts images."""
+    """One target for the threshold between the healthy class and all others. It counts images."""
 
     sensitivity: float | None = Field(None, gt=0, lt=1)
-    """The share of images outside the first class that must be flagged."""
+    """The share of diseased images that must be flagged."""
     specificity: float | None = Field(None, gt=0, lt=1)
-    """The share of images in the first class that must not be flagged."""
+    """The share of healthy images that must not be flagged."""
 
     @property
     def target(self) -> float:
@@ -95,5 +95,5 @@ class Task(Document):
     """`landmarks` predicts N, A and B and computes the class from their angle; `class` predicts the class directly.
     The default is `landmarks` for cephalograms whose tables have landmarks, and otherwise `class`."""
     operating_point: OperatingPoint | None = None
-    """Sets the model's threshold for a sensitivity or a specificity on validation data, taking the first class as
-    healthy. Without it, an error counts the same in every class, however rare."""
+    """Sets the model's threshold for a sensitivity or a specificity on validation data. The first class is the healthy
+    one, unless one of three or more has a name like `normal`. Without it, every class counts alike, however rare."""

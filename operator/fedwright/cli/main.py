@@ -101,11 +101,34 @@ def predict(
     draw: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Draw a landmark model's points and angle into this folder.")
     ] = None,
+    device: Device = "auto",
 ) -> None:
     """Classify images, as CSV on standard output."""
     from fedwright.cli.predict import predict_command
 
-    predict_command(model, images, draw)
+    predict_command(model, images, draw, device)
+
+
+@app.command()
+def threshold(
+    model: ModelFile,
+    file: SpecFile,
+    site: Annotated[str, typer.Option(metavar="NAME", help="The site whose validation patients to use.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The new .safetensors file to write.")],
+    sensitivity: Annotated[float | None, typer.Option(metavar="SHARE", help="Such as 0.95.")] = None,
+    specificity: Annotated[float | None, typer.Option(metavar="SHARE", help="Instead of --sensitivity.")] = None,
+    state: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The site's state volume. By default, that of MODEL's run.")
+    ] = None,
+    device: Device = "auto",
+) -> None:
+    """Copy a model with a threshold fitted on one site's validation patients."""
+    from fedwright.cli.threshold import print_threshold
+
+    fitted = commands.fit_threshold(
+        model, file, site=site, out=out, sensitivity=sensitivity, specificity=specificity, state=state, device=device
+    )
+    print_threshold(fitted)
 
 
 @app.command()

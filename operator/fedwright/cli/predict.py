@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from rich.progress import Progress
 
 from fedwright.cli.progress import console
+from fedwright.devices import DeviceChoice
 from fedwright.errors import InputError
 from fedwright.inference.card import read_card
 from fedwright.inference.draw import draw
@@ -22,12 +23,15 @@ if TYPE_CHECKING:
 _LANDMARK_COLUMNS = ["anb", "N_x", "N_y", "A_x", "A_y", "B_x", "B_y"]
 
 
-def predict_command(model: Path, images: list[Path], drawings: Path | None) -> None:
+def predict_command(model: Path, images: list[Path], drawings: Path | None, device: DeviceChoice) -> None:
     card, files, messages = read_card(model), expand(images), console()
     if drawings:
         _prepare(drawings, card.head == "landmarks")
     if card.synthetic:
         messages.print("warning: this model was trained on synthetic scans, and means nothing clinically")
+    if messages.is_terminal and (threshold := card.calibration.threshold) is not None:
+        healthy = card.classes[card.calibration.healthy]
+        messages.print(f"This model predicts {healthy} only where p_{healthy} is above {1 - threshold:.6g}.")
     header = ["image", "prediction", *(f"p_{name}" for name in card.classes)]
     header += _LANDMARK_COLUMNS if card.head == "landmarks" else []
     quiet = not messages.is_terminal or sys.stdout.isatty()  # on a terminal, the rows are the progress
@@ -38,7 +42,7 @@ def predict_command(model: Path, images: list[Path], drawings: Path | None) -> N
         Progress(console=messages, transient=True, disable=quiet, redirect_stdout=False) as bar,
     ):
         task = bar.add_task("Predicting", total=len(files))
-        predictor = _load(model)
+        predictor = _load(model, device)
         _write(header)
         for prediction in predictor.classify(pictures):
             row = _row(prediction)
@@ -58,14 +62,14 @@ def predict_command(model: Path, images: list[Path], drawings: Path | None) -> N
         messages.print(f"warning: {failed:,} of {predicted + failed:,} rows are empty")
 
 
-def _load(model: Path) -> "Predictor":
+def _load(model: Path, device: DeviceChoice) -> "Predictor":
     with importing():
         import torch
 
         from fedwright.inference.predict import Predictor
 
         torch.set_num_threads(1)  # a batch per core: threads that share one wait for each other after every layer
-        return Predictor(model)
+        return Predictor(model, device)
 
 
 def _prepare(drawings: Path, has_points: bool) -> None:

@@ -2,8 +2,8 @@
 
 from PIL import Image
 
-_GAP = 1.9
-"""The filter gets an image at least this many times the wanted size, which makes halving first all but invisible."""
+HALVE_FROM = 3.8
+"""An image at least this many times the wanted size is halved first. The recipe in docs/predict.md does the same."""
 
 
 class Pyramid:
@@ -15,7 +15,7 @@ class Pyramid:
 
     def resized(self, size: tuple[int, int], method: Image.Resampling) -> Image.Image:
         width, height, level = float(self.image.width), float(self.image.height), 0
-        while min(width / size[0], height / size[1]) >= 2 * _GAP:
+        while min(width / size[0], height / size[1]) >= HALVE_FROM:
             width, height, level = width / 2, height / 2, level + 1
             if level == len(self._levels):
                 self._levels.append(self._levels[-1].reduce(2))

@@ -18,6 +18,7 @@ from fedwright.api.images import Preprocessing
 from fedwright.data import synthetic
 from fedwright.data.decode import fit
 from fedwright.data.frame import Frame
+from fedwright.data.pyramid import HALVE_FROM
 from fedwright.errors import FedwrightError, InputError
 from fedwright.files import write_atomically
 from fedwright.inference.card import read_card
@@ -72,16 +73,20 @@ def describe(preprocessing: Preprocessing) -> str:
         steps.append(
             f"keep {crop.left:g} to {crop.right:g} of its width and {crop.top:g} to {crop.bottom:g} of its height"
         )
+    how = f"by averaging 2 x 2 pixels while both sides are at least {HALVE_FROM:g} times the new ones, then bicubic"
     if canvas.fit == "stretch":
-        steps.append(f"resize it to {side} x {side} (bicubic, antialiased)")
+        steps.append(f"resize it to {side} x {side} ({how}, antialiased)")
     else:
         steps.append(
-            f"resize its long side to {side} (bicubic, antialiased), centre it on a black {side} x {side} square"
+            f"resize its long side to {side} ({how}, antialiased), centre it on a black {side} x {side} square"
         )
     text = f"{', '.join(steps)}, and pass it as `pixels`, uint8 [batch, {canvas.channels}, {side}, {side}]."
     if preprocessing.center_crop:
         text += " `extents`, float32 [batch, 2], are the shares of the square's width and height that the image fills."
-    return f"{text} The model scales and normalises the values itself."
+    return (
+        f"{text} The model scales and normalises the values itself. Its class is the output `prediction`, which need "
+        "not be the most probable. docs/predict.md has code that gives `fedwright predict`'s answers."
+    )
 
 
 def verify(data: bytes, classifier: "Classifier") -> float:

@@ -32,9 +32,13 @@ class Classifier(nn.Module):
         self.card, self.network, self.view = card, network, View(card.preprocessing)
         self.task = create_task(card.head, card.anb_standard)
 
+    def outputs(self, pixels: Tensor, extents: Tensor | None = None) -> Tensor:
+        """The network's, before calibration. `extents` matter only to a preprocessing with a central crop."""
+        output: Tensor = self.network(self.view(pixels, extents))
+        return output
+
     def forward(self, pixels: Tensor, extents: Tensor | None = None) -> dict[str, Tensor]:
-        """`extents` matter only to a preprocessing with a central crop."""
-        output = self.network(self.view(pixels, extents))
+        output = self.outputs(pixels, extents)
         logits = self.task.logits(output, self.card.calibration)
         answer = {"probabilities": logits.softmax(1)}
         if self.card.head == "landmarks":

@@ -1,21 +1,30 @@
 """Predicting on files, in batches."""
 
 import itertools
-from collections.abc import Iterator
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 
+from fedwright.api.calibration import Calibration
 from fedwright.data.decode import Decoded
+from fedwright.devices import DeviceChoice, choose_device
 from fedwright.filenames import printable
 from fedwright.inference.files import Picture, decoding
 from fedwright.inference.model import load_model
 from fedwright.inference.threads import in_order
 from fedwright.inference.tuning import tune
 from fedwright.machine import usable_cpus
+from fedwright.results.counts import Evaluation
+from fedwright.tasks.task import Batch
+
+if TYPE_CHECKING:
+    from fedwright.data.dataset import SiteData
 
 _CPU_BATCH_PIXELS, _GPU_BATCH_PIXELS = 1 << 18, 1 << 22
 
@@ -41,13 +50,13 @@ class Prediction:
 
 
 class Predictor:
-    """A loaded model, on a GPU if there is one. It computes in float32."""
+    """A loaded model. It computes in float32."""
 
-    def __init__(self, model: Path) -> None:
-        self._device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    def __init__(self, model: Path, device: DeviceChoice = "auto") -> None:
+        self._device = choose_device(device)
         self._model = load_model(model).to(self._device)
         self.card = self._model.card
-        """Its classes and preprocessing."""
+        """Its classes, preprocessing and calibration."""
         size, on_cpu = self.card.preprocessing.size, self._device.type == "cpu"
         self._batch = max(1, (_CPU_BATCH_PIXELS if on_cpu else _GPU_BATCH_PIXELS) // size**2)
         if on_cpu:
@@ -77,13 +86,28 @@ class Predictor:
         return in_order(work, batches, 1 if self._device.type == "cuda" else max(1, usable_cpus() // threads))
 
     @torch.inference_mode()
+    def counter(self, data: "SiteData", rows: np.ndarray) -> Callable[[Calibration], Evaluation]:
+        """Run the network once on some of a site's images. The result counts its predictions under any calibration."""
+        outputs = []
+        for batch in np.split(rows, range(self._batch, len(rows), self._batch)):
+            inputs = (torch.from_numpy(each) for each in (data.pixels[data.rows[batch]], data.extents[batch]))
+            with self._exact():
+                outputs.append(self._model.outputs(*(each.to(self._device) for each in inputs)).cpu())
+        targets = Batch(torch.empty(0), torch.from_numpy(data.labels[rows]))
+        return partial(self._model.task.evaluate, torch.cat(outputs), targets, data.patients[rows])
+
+    def _exact(self) -> AbstractContextManager[object]:
+        """Without TF32, so that every device answers alike."""
+        on_gpu = self._device.type == "cuda"
+        return torch.backends.cudnn.flags(enabled=True, allow_tf32=False) if on_gpu else nullcontext()
+
+    @torch.inference_mode()
     def _answers(self, pictures: list[Decoded]) -> list[dict[str, np.ndarray]]:
         if not pictures:
             return []
         pixels = torch.from_numpy(np.stack([picture.pixels for picture in pictures])).to(self._device)
         extents = torch.tensor([picture.extent for picture in pictures], device=self._device)
-        # Without TF32, so that every device answers alike.
-        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False) if pixels.is_cuda else nullcontext():
+        with self._exact():
             columns = {name: tensor.cpu().numpy() for name, tensor in self._model(pixels, extents).items()}
         return [{name: column[row] for name, column in columns.items()} for row in range(len(pictures))]
 

@@ -27,13 +27,14 @@ def states_folder(out: Path, spec: ExperimentSpec, base: Path) -> Path:
 def inherit(states: Path, spec: ExperimentSpec, base: Path) -> None:
     """Take over the splits and records of the run that `startFrom` names, if it ran on this machine."""
     if spec.start_from:
-        source = _states_of(resolved(spec.start_from, base))
+        source = states_of(resolved(spec.start_from, base))
         for file in (file for site in spec.sites for each in _LASTING for file in source.glob(f"{site.name}/{each}")):
             if not (copy := states / file.relative_to(source)).exists():
                 write_atomically(copy, file.read_bytes())
 
 
-def _states_of(place: str) -> Path:
+def states_of(place: str) -> Path:
+    """The sites' state of the run or registry on this machine that a model came from."""
     if place.endswith(".safetensors") and (registry := registry_of(place)) and _beside(registry).is_dir():
         return _beside(registry)
     if "://" in place:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fedwright.api.calibration import Calibration, Curve
-from fedwright.api.task import OperatingPoint
+from fedwright.api.task import OperatingPoint, normal_class
 from fedwright.results.counts import BINS, Evaluation, Floats, dense, log_odds_at, pool
 
 _CORRELATION = 0.5
@@ -17,8 +17,13 @@ _SURE = 30.0
 """Log-odds beyond this round to a probability of 1."""
 
 
+def healthy_class(classes: list[str]) -> int:
+    """The class that a threshold sets against all others. Of two classes, the second is always the positive one."""
+    return 0 if len(classes) == 2 else normal_class(classes) or 0
+
+
 def fit(
-    validation: Sequence[Evaluation], point: OperatingPoint | None = None, *, balanced: bool = False
+    validation: Sequence[Evaluation], point: OperatingPoint | None = None, *, healthy: int = 0, balanced: bool = False
 ) -> Calibration:
     """`validation` counts an uncalibrated model. `balanced` says that it was trained as if all classes were as common.
 
@@ -29,37 +34,53 @@ def fit(
         return Calibration(angle_error=pooled.angle_error, patients=pooled.patients.total)
     images, classes = pooled.images, pooled.classes
     if np.count_nonzero(images.support) < 2:
-        return Calibration()
-    weight = 1 / (1 + (images.total / pooled.patients.total - 1) * _CORRELATION)
-    shares = _shares(validation, weight)
-    curves = [
-        _curve(weight * dense(positives), weight * dense(negatives), share, 1 / classes if balanced else share)
-        for positives, negatives, share in zip(images.positives, images.negatives, shares, strict=True)
-    ]
-    # A class that was never seen would otherwise be predicted on the least evidence.
-    shares = np.where(images.support, shares, shares.max())
-    calibration = Calibration(
+        return Calibration(healthy=healthy)
+    shares = _shares(validation, _weight(pooled))
+    curves = [_curve(pooled, index, share, 1 / classes if balanced else share) for index, share in enumerate(shares)]
+    threshold = float(shares[1 - healthy]) if classes == 2 else None
+    if (cut := _cut(pooled, healthy, point) if point else None) is not None:
+        threshold = _probability(curves[healthy].slope * cut - curves[healthy].intercept)
+    return Calibration(
         curves=curves,
-        shares=shares.tolist(),
-        threshold=float(shares[1]) if classes == 2 else None,
+        # A class that was never seen would otherwise be predicted on the least evidence.
+        shares=np.where(images.support, shares, shares.max()).tolist(),
+        healthy=healthy,
+        threshold=threshold,
+        operating_point=None if cut is None else point,
         patients=pooled.patients.total,
     )
-    if point and (cut := _cut(pooled, point)) is not None:
-        threshold = _probability(curves[0].slope * cut - curves[0].intercept)
-        return calibration.model_copy(update={"threshold": threshold, "operating_point": point})
-    return calibration
 
 
-def caveat(validation: Sequence[Evaluation], point: OperatingPoint) -> str | None:
+def own_threshold(validation: Evaluation, calibration: Calibration, point: OperatingPoint | None) -> float | None:
+    """A threshold for one site, from counts of the calibrated model. None if they lack the healthy or all others.
+
+    Without a target, few patients leave it near the one that weighs errors alike over all sites.
+    """
+    healthy = calibration.healthy
+    if not 0 < validation.images.support[healthy] < validation.images.total:
+        return None
+    if point and (cut := _cut(validation, healthy, point)) is not None:
+        return _probability(cut)
+    curve = _curve(validation, healthy, 0.5, calibration.shares[healthy] if calibration.shares else 0.5)
+    return _probability(curve.intercept / curve.slope)
+
+
+def caveat(validation: Sequence[Evaluation], point: OperatingPoint, healthy: int) -> str | None:
     """Why a threshold fitted on these counts cannot be trusted to reach `point` on new patients."""
-    first, *others = pool(validation).patients.support
-    if not (first and sum(others)):
-        return "the validation counts lack the first class or all others, so no threshold could be fitted"
-    have, kind = (sum(others), "outside") if point.sensitivity else (first, "in")
+    patients = pool(validation).patients
+    well, ill = patients.support[healthy], patients.total - patients.support[healthy]
+    if not (well and ill):
+        return "no threshold could be fitted, since the validation counts lack the healthy class or all others"
+    have, kind = (ill, "diseased") if point.sensitivity else (well, "healthy")
     needed = math.ceil(round(point.target / (1 - point.target), 6))
     if have < needed:
-        return f"it takes {needed:,} validation patients {kind} the first class, and the threshold rests on {have:,}"
+        return f"that takes {needed:,} {kind} validation patients, and the threshold rests on {have:,}"
     return None
+
+
+def _weight(counts: Evaluation) -> float:
+    """What an image is worth as a share of an independent patient."""
+    return 1 / (1 + (counts.images.total / counts.patients.total - 1) * _CORRELATION)
 
 
 def _shares(validation: Sequence[Evaluation], weight: float) -> Floats:
@@ -72,11 +93,13 @@ def _shares(validation: Sequence[Evaluation], weight: float) -> Floats:
     return smoothed / float(smoothed.sum())
 
 
-def _curve(positives: Floats, negatives: Floats, share: float, trained_share: float) -> Curve:
+def _curve(counts: Evaluation, index: int, share: float, trained_share: float) -> Curve:
     """The most probable curve under Cauchy priors, which hold back a small change and let a clear one through.
 
     The priors can give it two maxima, so it is sought on a grid that narrows.
     """
+    positives = _weight(counts) * dense(counts.images.positives[index])
+    negatives = _weight(counts) * dense(counts.images.negatives[index])
     if not (positives.any() and negatives.any()):
         return Curve()
     filled = np.flatnonzero(positives + negatives)
@@ -97,9 +120,9 @@ def _curve(positives: Floats, negatives: Floats, share: float, trained_share: fl
     return Curve(slope=slope, intercept=float(shift + _logit(share) - slope * _logit(trained_share)))
 
 
-def _cut(pooled: Evaluation, point: OperatingPoint) -> float | None:
-    """The log-odds against the first class, as they were counted, from which to flag an image."""
-    healthy, diseased = dense(pooled.images.positives[0]), dense(pooled.images.negatives[0])
+def _cut(counts: Evaluation, index: int, point: OperatingPoint) -> float | None:
+    """The log-odds against the healthy class, as they were counted, from which to flag an image."""
+    healthy, diseased = dense(counts.images.positives[index]), dense(counts.images.negatives[index])
     if not (healthy.any() and diseased.any()):
         return None
     if point.sensitivity:

@@ -153,11 +153,11 @@ class CellRunner:
         elif finalist.layout.personal and site in evaluations:
             evaluations = {site: evaluations[site]}
         counts = [evaluations[name] for name in sorted(evaluations)]
-        point = self._session.launch.spec.task.operating_point
-        if point and run.arm == "federated" and (caveat := calibration.caveat(counts, point)):
+        point, healthy = self._session.launch.spec.task.operating_point, calibration.healthy_class(run.classes)
+        if point and run.arm == "federated" and (caveat := calibration.caveat(counts, point, healthy)):
             whose = f"site {site}'s own model" if site and finalist.layout.personal else "the model"
             self._session.warn(f"New patients may fall short of {point} with {whose}: {caveat}.")
-        return calibration.fit(counts, point, balanced=run.class_weights == "balanced")
+        return calibration.fit(counts, point, healthy=healthy, balanced=run.class_weights == "balanced")
 
     def _order(self, finalist: Finalist, variant: Variant, site: str = "") -> Evaluate:
         best = finalist.best
