@@ -1,4 +1,6 @@
 import json
+import re
+import shutil
 
 import numpy as np
 import pytest
@@ -6,6 +8,7 @@ from PIL import Image
 
 import fedwright
 from fedwright.data.decode import read_image
+from fedwright.data.find import image_files
 from fedwright.inference import export
 from fedwright.inference.card import read_card
 from fedwright.inference.model import load_model
@@ -27,8 +30,11 @@ def test_following_the_metadata_alone_gives_predict_s_answers(model, scans, tmp_
     assert str(ROOT).encode() not in file.read_bytes()
     session = onnxruntime.InferenceSession(file)
     metadata = session.get_modelmeta().custom_metadata_map
-    assert (metadata["format"], json.loads(metadata["classes"])) == ("1", CLASSES)
-    assert "8-bit grey, resize it to 32 x 32 (bicubic" in metadata["preprocessing"]
+    assert (metadata["format"], json.loads(metadata["classes"])) == ("2", CLASSES)
+    assert (
+        "8-bit grey, resize it to 32 x 32 (by averaging 2 x 2 pixels while both sides are at least 3.8 times"
+        in metadata["preprocessing"]
+    )
     pixels = np.stack([Image.open(scan).convert("L").resize((32, 32), Image.Resampling.BICUBIC) for scan in scans])
     (found,) = session.run(["probabilities"], {"pixels": pixels[:, None]})
     assert np.abs(found - chances(model, scans)).max() < 1e-3
@@ -53,12 +59,47 @@ def test_every_kind_of_model_exports(scans, tmp_path, fields):
     session = onnxruntime.InferenceSession(fedwright.export(model, tmp_path / "model.onnx").path)
     pictures = [read_image(scan, read_card(model).preprocessing.canvas) for scan in scans]
     given = {"pixels": np.stack([p.pixels for p in pictures]), "extents": np.float32([p.extent for p in pictures])}
-    found, *landmarks = session.run(None, {each.name: given[each.name] for each in session.get_inputs()})
+    found, *landmarks, _ = session.run(None, {each.name: given[each.name] for each in session.get_inputs()})
     assert np.abs(found - chances(model, scans)).max() < 1e-3
     if fields["task"] is LANDMARKS:
         (points, anb), first = landmarks, next(fedwright.predict(model, scans))
         assert np.allclose(pictures[0].to_image(points[0]), list(first.points.values()), atol=0.05)
         assert anb[0] == pytest.approx(first.anb, abs=0.05)
+
+
+def documented_recipe(model, scan, folder, monkeypatch):
+    """Run the manual's own code, and return its function."""
+    fedwright.export(model, folder / "amd.onnx")
+    shutil.copy(scan, folder / "scan.jpeg")
+    monkeypatch.chdir(folder)
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "predict.md").read_text(), re.DOTALL)
+    exec(code, names := {})
+    return names["classify"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("folder", "step", "size", "task"),
+    [
+        ("oct", 4, 64, {}),
+        ("odir", 80, 32, {"preset": "generic", "classes": ["a", "normal", "b"], "crop": {"left": 0.11, "bottom": 0.9}}),
+        ("ceph", 20, 48, {"preset": "cephalogram", "augmentation": "paper"}),
+    ],
+)
+def test_the_documented_recipe_gives_predict_s_answers(real_data, tmp_path, monkeypatch, folder, step, size, task):
+    scans = image_files(real_data / folder)[::step]
+    plain = np.log(chances(model_file(tmp_path / "plain.safetensors", task=task, size=size), scans))
+    odds, classes = plain - np.log1p(-np.exp(plain)), plain.shape[1]
+    # Centred on these scans and steep, so that the least difference in resizing would show.
+    curves = [{"slope": 2 / each.std(), "intercept": -2 * each.mean() / each.std()} for each in odds.T]
+    calibration = {"curves": curves, "shares": [1 / classes] * classes, "threshold": 0.3, "healthy": classes - 2}
+    model = model_file(tmp_path / "model.safetensors", task=task, size=size, calibration=calibration)
+
+    classify = documented_recipe(model, scans[0], tmp_path, monkeypatch)
+    labels, probabilities = zip(*map(classify, scans), strict=True)
+    assert list(labels) == [each.label for each in fedwright.predict(model, scans)]
+    assert len(set(labels)) > 1
+    assert np.abs(probabilities - chances(model, scans)).max() < 1e-3
 
 
 def test_a_file_that_fails_the_check_is_not_kept(model, tmp_path, monkeypatch):
