@@ -189,19 +189,20 @@ spec:
                     - class
                     - landmarks
                   operatingPoint:
-                    description: Sets the model's threshold for a sensitivity or a specificity on validation data, taking
-                      the first class as healthy. Without it, an error counts the same in every class, however rare.
+                    description: Sets the model's threshold for a sensitivity or a specificity on validation data. The first
+                      class is the healthy one, unless one of three or more has a name like `normal`. Without it, every class
+                      counts alike, however rare.
                     type: object
                     properties:
                       sensitivity:
-                        description: The share of images outside the first class that must be flagged.
+                        description: The share of diseased images that must be flagged.
                         type: number
                         minimum: 0
                         exclusiveMinimum: true
                         maximum: 1
                         exclusiveMaximum: true
                       specificity:
-                        description: The share of images in the first class that must not be flagged.
+                        description: The share of healthy images that must not be flagged.
                         type: number
                         minimum: 0
                         exclusiveMinimum: true
