@@ -1,3 +1,4 @@
+import csv
 import re
 from xml.etree import ElementTree
 
@@ -5,13 +6,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fedwright.api.calibration import Calibration, Curve
+from fedwright.api.task import OperatingPoint
 from fedwright.results.comparisons import compare
 from fedwright.results.publish import rendered
-from fedwright.results.report import words
+from fedwright.results.report import gains, words
 from fedwright.results.report.answer import answer
-from fedwright.results.report.svg import Axis
+from fedwright.results.report.decision import decision_rule
+from fedwright.results.report.svg import Axis, width_of, wrapped
 from fedwright.results.report.view import View
 from fedwright.results.schema import Trial
+from tests.support.reports import decided, with_tests
 from tests.support.results import make_result
 
 
@@ -23,42 +28,108 @@ def opening(*arguments, **options):
     return answer(View(compared(make_result(*arguments, **options))))
 
 
+def gained(result):
+    view = View(compared(result))
+    return gains.answer(view, gains.findings(view))
+
+
 def texts(figure):
-    return [element.text for element in ElementTree.fromstring(figure).iter("{http://www.w3.org/2000/svg}text")]
+    return ["".join(each.itertext()) for each in ElementTree.fromstring(figure).iterfind(".//{*}text")]
 
 
 def test_a_study_opens_with_each_hospitals_answer():
     def skill(arm, patients, _):
         return {500: 1.2, 501: 0.0, 502: 3.0}[patients] if arm == "local" else 1.2
 
-    found = opening({"a": 500, "b": 501, "c": 502}, baselines=("local", "centralized"), folds=5, skill=skill)
-    assert found.headline == "Federating helped b, and did worse for c. For a, the difference is within noise."
+    found = gained(
+        make_result({"a": 500, "b": 501, "c": 502}, baselines=("local", "centralized"), folds=5, skill=skill)
+    )
+    assert found.headline == (
+        "Federating helped b. Federating did worse for c. For a, federating made no clear difference."
+    )
     assert [card.badge for card in found.cards] == ["No clear difference", "Federating helped", "Federating did worse"]
     assert "within noise" in found.cards[0].sentences[0]
-    assert [label for _, label in found.cards[0].figures] == ["AUC federated", "alone", "centralised"]
+    assert found.cards[0].table.head[1:] == ["Federated", "Alone", "Centralised"]
+
+
+def test_a_better_ranking_with_worse_decisions_is_mixed():
+    result = make_result({"a": 2000}, baselines=["local"], skill=lambda *_: 1.0)
+    (card,) = gained(with_tests(result, {"a": decided(150, 150, flagged=45, found=105)})).cards
+    assert (card.badge, card.tone) == ("Mixed result", "plain")
+
+
+def test_an_equal_ranking_with_worse_decisions_is_not_called_equal():
+    result = make_result({"a": 2000}, baselines=["local"], skill=lambda *_: 9.0)
+    (card,) = gained(with_tests(result, {"a": decided(150, 150, flagged=45, found=105)})).cards
+    assert (card.badge, card.sentences[1]) == ("Mixed result", "But the accuracy of its decisions is clearly lower.")
 
 
 def test_a_single_run_does_not_say_that_federating_helped():
     found = opening()
-    assert re.fullmatch(
-        r"The federated model classified \d+% of 450 test images correctly, with an AUC of 0\.9\d\d\.", found.headline
-    )
-    assert "does not say whether federating helped" in found.notes[-1]
+    assert found.headline == "The model works."
+    assert "does not say whether federating helped" in found.footnotes[-1]
     assert [card.badge for card in found.cards] == ["Better than guessing"] * 2
 
 
-def test_a_model_that_learnt_nothing_is_not_praised():
-    assert {card.badge for card in opening(skill=lambda *_: 0).cards} == {"Not clearly better than guessing"}
-    assert {card.badge for card in opening(skill=lambda *_: -9).cards} == {"Misses a class entirely"}
+@pytest.mark.parametrize("skill", [0, -9])
+def test_a_model_that_learnt_nothing_is_not_praised(skill):
+    found = opening(skill=lambda *_: skill)
+    assert "good" not in {found.tone, *(card.tone for card in found.cards)}
 
 
-def test_a_missing_auc_is_explained():
-    assert "no test patient here has the class “amd”" in opening(one_class=["south"]).cards[1].sentences[-1]
+def test_a_class_that_was_not_tested_is_named():
+    assert "No test patient here has the class “amd”." in opening(one_class=["south"]).cards[1].sentences
+
+
+def test_the_stored_model_of_a_personalised_strategy_is_the_shared_one():
+    view = View(make_result(strategies=["apfl"]))
+    assert view.scores.pooled.counts == view.stored.global_test.pooled.counts != view.stored.test.pooled.counts
 
 
 def test_folds_are_summed_and_repeats_are_not():
-    assert View(make_result(folds=5)).scores.pooled.patients.count == 1000
-    assert View(make_result(repeats=5)).scores.pooled.patients.count == 150
+    views = View(make_result(folds=5)), View(make_result(repeats=5))
+    assert [view.summed(view.featured, None).patients.count for view in views] == [1000, 150]
+
+
+@pytest.mark.parametrize(
+    ("shared", "said"), [(None, "another hospital was not checked"), ({}, "none was used at two of them")]
+)
+def test_it_claims_only_the_separation_that_was_checked(shared, said):
+    note = opening(shared_patients=shared).footnotes[0]
+    assert said in note and "Within each hospital, no test patient helped to train" in note
+
+
+@pytest.mark.parametrize(
+    ("fitted", "said"),
+    [
+        ({}, "“amd” is at least 0.2. This threshold was set so that a rare class"),
+        ({"threshold": 0.07, "operating_point": OperatingPoint(sensitivity=0.95)}, "0.07. This threshold was set to"),
+    ],
+)
+def test_the_threshold_is_stated(fitted, said):
+    result = make_result()
+    calibration = Calibration(curves=[Curve(), Curve()], shares=[0.8, 0.2], patients=40, **fitted)
+    runs = [result.runs[0].model_copy(update={"calibration": calibration})]
+    assert said in decision_rule(View(result.model_copy(update={"runs": runs})))
+    assert "not calibrated" in decision_rule(View(result))
+
+
+@pytest.mark.parametrize(("classes", "rows"), [(["cnv", "Normal", "drusen"], 6), (["a", "b", "c"], 0)])
+def test_any_disease_is_set_against_the_class_that_is_named_normal(classes, rows):
+    files = rendered(result := make_result(classes=classes))
+    found = [row for row in csv.DictReader(files["metrics.csv"].decode().splitlines()) if "disease" in row["class"]]
+    assert len(found) == rows
+    assert ("Any disease against “Normal”" in files["report.html"].decode()) == bool(rows)
+    for row in found[1:2]:
+        assert float(row["specificity"]) == result.runs[0].test.pooled.patients.classes[1].sensitivity
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.text(max_size=80), st.integers(20, 300))
+def test_wrapping_loses_nothing(name, width):
+    lines = wrapped(name, width)
+    assert "".join(lines) == name
+    assert all(width_of(line.rstrip()) <= width + 1e-6 for line in lines)
 
 
 def test_the_cross_site_matrix_shows_only_what_was_tested():

@@ -89,7 +89,7 @@ def test_a_result_without_any_counts_says_so(options):
 def test_a_withheld_class_is_not_shown_as_absent(options, north):
     result, page, rows = published(classes=FOUR, withheld={"north": north, "south": [1, 3]}, **options)
     assert "withheld its counts of “cnv” and “drusen”" in " ".join(answer(View(result)).cards[1].sentences)
-    assert not any(words in page for words in ("no test patient here", "lack a class", "is absent") if not north)
+    assert not any(words in page for words in ("No test patient here", "lack a class", "is absent") if not north)
     south = {(row["class"], row["withheld"], bool(row["count"])) for row in rows if row["site"] == "south"}
     assert {("normal", "some", True), ("cnv", "all", False)} <= south
     assert ("cnv", "some", True) not in south

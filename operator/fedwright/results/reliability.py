@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedwright.results import roc
-from fedwright.results.counts import BINS, Counts, Floats
+from fedwright.results.counts import BINS, Counts, Floats, dense, log_odds_at
 
 # The probability in the middle of each of the histograms' bins. It is within 0.005 of every other in the bin.
-_PROBABILITIES = (1 + np.tanh(np.sinh((np.arange(BINS) + 0.5) / 32 - 4) / 2)) / 2
+_PROBABILITIES = (1 + np.tanh(log_odds_at(np.arange(BINS) + 0.5) / 2)) / 2
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,6 @@ def groups(counts: Counts, ranges: int) -> list[Group]:
 def _judged(counts: Counts) -> tuple[Floats, Floats]:
     classes = roc.judged_classes(len(counts.confusion))
     positives, negatives = (
-        np.sum([roc.dense(side[index]) for index in classes], axis=0) for side in (counts.positives, counts.negatives)
+        np.sum([dense(side[index]) for index in classes], axis=0) for side in (counts.positives, counts.negatives)
     )
     return positives, negatives

@@ -4,9 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-import numpy as np
-
-from fedwright.results.counts import BINS, Counts, Floats, Histogram
+from fedwright.results.counts import Counts, Histogram, dense
 
 
 @dataclass(frozen=True)
@@ -71,9 +69,3 @@ def curve(positives: Histogram, negatives: Histogram) -> list[tuple[float, float
 def sensitivity_at(specificity: float, positives: Histogram, negatives: Histogram) -> float | None:
     """The best of any threshold that has at least this specificity. None if either side is empty."""
     return max((up for across, up in curve(positives, negatives) if across <= 1 - specificity + 1e-12), default=None)
-
-
-def dense(histogram: Histogram) -> Floats:
-    bins = np.zeros(BINS)
-    bins[list(histogram)] = list(histogram.values())
-    return bins

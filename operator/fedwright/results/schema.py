@@ -193,6 +193,8 @@ class Result(Document):
     environments: dict[str, Environment]
     privacy: dict[str, Spent] = {}
     """What differential privacy cost at each site."""
+    shared_patients: dict[str, int] | None = None
+    """By site, the patients left out there because another site has their images. None if no sites were compared."""
     lineage: Lineage | None = None
     promotion: Judgement | None = None
     warnings: list[str]

@@ -4,11 +4,12 @@ import csv
 import io
 from collections.abc import Iterator
 
-from fedwright.results.metrics import ClassIntervals, Figures, Intervals, Metrics, Scores
+from fedwright.api.task import normal_class
+from fedwright.results.metrics import ClassIntervals, Figures, Intervals, Metrics, Scores, any_disease
 from fedwright.results.runs import TEST_KINDS
 from fedwright.results.schema import Result
 
-POOLED = "(all)"
+POOLED, ANY_DISEASE = "(all)", "(any disease)"
 _KEYS = ["arm", "trained_at", "model", "strategy", "fold", "test", "site", "unit", "class"]
 _RATES = ["sensitivity", "specificity", "precision", "f1"]
 _OVERALL = ["accuracy", "auc", "auc_bound", "balanced_accuracy", "kappa"]
@@ -68,14 +69,17 @@ def _rows_at(site: str, scores: Scores, result: Result, classes: list[str]) -> I
         return
     summaries = [result.data[name] for name in scores.tested if site in (name, POOLED)]
     hidden = [name for index, name in enumerate(classes) if all(index in each.withheld for each in summaries)]
-    for row in _rows(metrics, classes):
+    normal = normal_class(result.classes)
+    if normal is not None and classes[normal] in hidden:
+        normal = None
+    for row in _rows(metrics, classes, normal):
         if row.get("class") in hidden:
             yield {"unit": row["unit"], "class": row["class"], "withheld": "all"}
         else:
             yield row | {"withheld": "some" if any(name == site or site == POOLED for name in scores.withheld) else ""}
 
 
-def _rows(metrics: Metrics, classes: list[str]) -> Iterator[_Row]:
+def _rows(metrics: Metrics, classes: list[str], normal: int | None) -> Iterator[_Row]:
     """Overall and then per class, for images and then for patients. Only patients have intervals."""
     yield {"unit": "image", **_overall(metrics)}
     for name, figures in zip(classes, metrics.classes, strict=True):
@@ -83,6 +87,10 @@ def _rows(metrics: Metrics, classes: list[str]) -> Iterator[_Row]:
     yield {"unit": "patient", **_overall(metrics.patients), **_ends(metrics.intervals)}
     for name, figures, intervals in zip(classes, metrics.patients.classes, metrics.intervals.classes, strict=True):
         yield {"unit": "patient", "class": name, "count": figures.support, **vars(figures), **_ends(intervals)}
+    if normal is not None and len(classes) > 2:
+        images, patients, intervals = any_disease(metrics.counts, normal)
+        yield {"unit": "image", "class": ANY_DISEASE, "count": images.support, **vars(images)}
+        yield {"unit": "patient", "class": ANY_DISEASE, "count": patients.support, **vars(patients), **_ends(intervals)}
 
 
 def _overall(figures: Figures) -> _Row:

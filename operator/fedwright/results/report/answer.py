@@ -1,30 +1,23 @@
-"""The report's opening: what the experiment means for each hospital, in plain words."""
+"""The report's opening: whether the stored model works, and what it did for each hospital's patients."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
-from fedwright.results import roc
-from fedwright.results.intervals import Z, wilson
+from fedwright.results.assessment import Outcome, Tally, sentences
 from fedwright.results.metrics import Figures, Metrics
 from fedwright.results.report import words
+from fedwright.results.report.tables import Table
 from fedwright.results.report.view import View
-from fedwright.results.schema import LEVEL, PRIMARY, Comparison, Method, Verdict
+from fedwright.results.summary import OWN_MODELS
 
 Tone = Literal["good", "bad", "plain"]
 
 _FEW_PATIENTS = 10
 _COARSE_BOUND = 0.05
-_VERDICTS: dict[Verdict, tuple[str, Tone]] = {
-    "higher": ("Federating helped", "good"),
-    "lower": ("Federating did worse", "bad"),
-    "noise": ("No clear difference", "plain"),
-}
-_CENTRALIZED: dict[Verdict, str] = {
-    "higher": "Gathering all images in one place did better than federating.",
-    "lower": "Gathering all images in one place did worse than federating.",
-    "noise": "Gathering all images in one place was not clearly better.",
-}
+_MOST_CLASSES = 8
+_MOST_CLAUSES = 3
+_TONES: dict[Outcome, Tone] = {"works": "good", "fails": "bad", "unproven": "bad", "unknown": "plain"}
 
 
 @dataclass(frozen=True)
@@ -35,6 +28,7 @@ class Card:
     figures: list[tuple[str, str]]
     """Values and their labels."""
     sentences: list[str]
+    table: Table | None = None
 
 
 @dataclass(frozen=True)
@@ -42,71 +36,37 @@ class Answer:
     headline: str
     notes: list[str]
     cards: list[Card]
+    tone: Tone = "plain"
+    footnotes: list[str] = field(default_factory=list)
 
 
 def answer(view: View) -> Answer:
-    cards = [
-        _compared(view, site, view.primary[site]) if site in view.primary else _alone(view, site) for site in view.sites
-    ]
-    omitted = [
-        f"Test figures leave out the patients whose counts were withheld by {words.listed([*view.withholding])}."
-    ] * bool(view.withholding)
-    if view.primary:
-        return Answer(_headline(view), [_design(view), *omitted, *_rivals(view)], cards)
-    pooled = view.scores.pooled
-    if pooled is None:
-        advice = (
-            "It was trained as usual, and the validation loss chose its round. For test figures, a hospital needs more "
-            "patients of its smallest class, larger shares in data.split, or a lower data.minCount."
-        )
-        return Answer("The federated model has no test figures: the hospitals withheld their counts.", [advice], cards)
-    auc = "" if pooled.auc is None else f", with an AUC of {words.number(pooled.auc)}"
-    headline = (
-        f"The federated model classified {words.percent(pooled.accuracy)} of "
-        f"{words.counted(pooled.count, 'test image')} correctly{auc}."
-    )
-    notes = [
-        f"The model is {view.details_note}. No test patient helped to train or to choose the model that tested them.",
-        *omitted,
-        *_rivals(view),
-    ]
-    if not any(method.arm == "local" for method in view.methods):
+    assessment = view.assessment
+    cards = [_card(view, site) for site in view.sites]
+    notes = [f"{assessment.why} {sentences(assessment.cautions, _MOST_CLAUSES)}".rstrip()]
+    if view.own_models:
+        notes.append(OWN_MODELS)
+    if view.scores.pooled is None:
         notes.append(
+            "So it has no test figures. It was trained as usual, and the validation loss chose its round. For test "
+            "figures, a hospital needs more patients of its smallest class, larger shares in data.split, or a lower "
+            "data.minCount."
+        )
+    footnotes = [f"{_origin(view)} {_separation(view)}"]
+    if not any(method.arm == "local" for method in view.methods):
+        footnotes.append(
             "No hospital trained alone for comparison, so this does not say whether federating helped. To find out, "
             "add “study: {baselines: [local], folds: 5}” to the spec."
         )
-    return Answer(headline, notes, cards)
-
-
-def _headline(view: View) -> str:
-    def sites(verdict: Verdict) -> list[str]:
-        return [site for site in view.sites if site in view.primary and view.primary[site].verdict == verdict]
-
-    def named(names: list[str]) -> str:
-        return words.listed(names) if len(names) <= 3 else f"{len(names)} of {len(view.sites)} hospitals"
-
-    helped, harmed, unclear = sites("higher"), sites("lower"), sites("noise")
-    if not helped and not harmed:
-        which = " that gave counts" if set(view.withholding) - view.primary.keys() else ""
-        return f"Federating made no clear difference to any hospital{which}: every difference is within noise."
-    clauses = [f"{verb} {named(names)}" for verb, names in (("helped", helped), ("did worse for", harmed)) if names]
-    rest = f" For {named(unclear)}, the difference is within noise." if unclear else ""
-    return f"Federating {', and '.join(clauses)}.{rest}"
-
-
-def _design(view: View) -> str:
-    if view.crossed:
-        how = f"over {view.folds} folds of cross-validation"
-    else:
-        seeds = f", with {view.folds} seeds" if view.folds > 1 else ""
-        how = f"on one split{seeds}. One split can show only a large difference; study.folds tests every patient"
-    return (
-        f"Each hospital’s own patients tested the federated model ({words.recipe(view.featured)}) against the same "
-        f"network trained on that hospital’s images alone, {how}."
+    if not view.primary:
+        footnotes += rivals(view)
+    has_doubts = assessment.works and any(card.tone == "bad" for card in cards)
+    return Answer(
+        f"{assessment.headline}.", notes, cards, "plain" if has_doubts else _TONES[assessment.outcome], footnotes
     )
 
 
-def _rivals(view: View) -> list[str]:
+def rivals(view: View) -> list[str]:
     """How the other strategies and models did over all sites."""
     notes = []
     for kind, others in (("strategy", "strategies"), ("model", "models")):
@@ -119,109 +79,98 @@ def _rivals(view: View) -> list[str]:
         ]
         if asked:
             outcome = ", and ".join(clauses) or f"the other {others} are within noise"
-            notes.append(f"Set against {getattr(asked[0].baseline, kind)} over all hospitals, {outcome}.")
+            measure = words.METRICS[asked[0].metric]
+            notes.append(f"Set against {getattr(asked[0].baseline, kind)} by {measure} over all hospitals, {outcome}.")
     return notes
 
 
-def _compared(view: View, site: str, gain: Comparison) -> Card:
-    def tested(method: Method) -> list[Figures]:
-        folds = [metrics for fold, metrics in view.tested(method, site).items() if fold in gain.folds]
-        return [metrics.patients if gain.unit == "patient" else metrics for metrics in folds]
-
-    name = words.METRICS[gain.metric]
-    figures = [(words.number(gain.subject_mean), f"{name} federated"), (words.number(gain.baseline_mean), "alone")]
-    metric = name + (" per patient" if gain.unit == "patient" else "")
-    interval = f" (95% interval {words.signed_span(gain.deciding.interval)})" if gain.deciding else ""
-    sentences = [f"Federating changed the {metric} by {words.signed(gain.difference)}{interval}. {_meaning(gain)}"]
-    if view.withheld(site):
-        sentences.append(f"{_omission(view, site)} Accuracy on the other patients is compared.")
-    elif gain.metric != "auc":
-        sentences.append("Accuracy is compared because the test patients here lack a class, so there is no AUC.")
-    else:
-        sentences += _coarse("hospital’s own", tested(gain.baseline)) + _coarse("federated", tested(gain.subject))
-    here = [each for each in view.result.comparisons if (each.site, each.metric) == (site, gain.metric)]
-    for each in here:
-        if each.kind == "sacrifice" and each.baseline == gain.subject:
-            centralized = words.mean([getattr(fold, gain.metric) for fold in tested(each.subject)])
-            figures.append((words.number(centralized), "centralised"))
-            sentences.append(_CENTRALIZED[each.verdict])
-    others = [each for each in here if each.kind == "gain" and each.family != PRIMARY and each.verdict == "higher"]
-    if others and gain.verdict != "higher":
-        names = words.listed([words.recipe(each.subject) for each in others], 3)
-        sentences.append(f"Of the other methods tried, {names} did beat training alone.")
-    return Card(site, *_VERDICTS[gain.verdict], figures, sentences)
-
-
-def _meaning(gain: Comparison) -> str:
-    if gain.verdict != "noise":
-        return "That is more than chance explains."
-    if gain.deciding and gain.deciding.p < LEVEL:
-        return "That is within noise, once the number of hospitals compared is allowed for."
-    return "That is within noise."
-
-
-def _coarse(whose: str, folds: Sequence[Figures]) -> list[str]:
+def coarse(whose: str, folds: Sequence[Figures]) -> list[str]:
     bound = words.mean([each.auc_bound for each in folds]) or 0.0
     if bound < _COARSE_BOUND:
         return []
-    return [f"The {whose} model’s scores lie so close together that its AUC is known only to ± {bound:.2f}."]
+    return [f"The {whose} model’s scores lie so close together that its AUC may be off by {bound:.2f}."]
 
 
-def _omission(view: View, site: str) -> str:
+def omission(view: View, site: str) -> str:
     return (
         f"This hospital withheld its counts of {words.quoted(view.withheld(site))}, so that no class of few patients "
         "can be told from the rest."
     )
 
 
-def _alone(view: View, site: str) -> Card:
+def _origin(view: View) -> str:
+    stored = view.stored
+    fold = f" of {view.unit} {stored.fold + 1} of {view.folds}" if view.folds > 1 else ""
+    shared = " It is the shared model, without any hospital’s private part." if stored.global_test else ""
+    return (
+        f"The stored model is a {stored.model} network, federated with the strategy {stored.strategy}, as it was "
+        f"after round {stored.best_round}{fold}.{shared}"
+    )
+
+
+def _separation(view: View) -> str:
+    """Only what was checked."""
+    apart = "Within each hospital, no test patient helped to train or to choose the model."
+    if len(view.sites) == 1:
+        return apart
+    if view.result.shared_patients is None:
+        return f"{apart} Whether the same patient or image is also at another hospital was not checked."
+    return (
+        f"{apart} The hospitals’ images were compared, and none was used at two of them. A patient who has different "
+        "images at two hospitals would not be noticed."
+    )
+
+
+def _card(view: View, site: str) -> Card:
     metrics = view.scores.sites.get(site)
     if metrics is None and site in view.scores.withheld:
-        return Card(site, "Counts withheld", "plain", [], [_omission(view, site), "So it has no test figures."])
+        return Card(site, "Counts withheld", "plain", [], [omission(view, site), "So it has no test figures."])
     if metrics is None:
         return Card(site, "Not tested", "plain", [], ["The model was not tested at this hospital."])
-    figures = [(words.percent(metrics.accuracy), "of images right"), (words.number(metrics.auc), "AUC")]
+    badge, tone, said = _verdict(view, site, metrics)
+    support = dict(zip(view.result.classes, (each.support for each in metrics.patients.classes), strict=True))
+    if view.withheld(site):
+        said += [omission(view, site), "These figures are of the other patients only."]
+    elif absent := [f"“{name}”" for name, count in support.items() if not count]:
+        said.append(f"No test patient here has the class {words.listed(absent)}.")
+    if (fewest := min(filter(None, support.values()))) < _FEW_PATIENTS:
+        said.append(f"One class has only {words.counted(fewest, 'test patient')}, so the figures are rough.")
+    said += coarse("stored", [metrics.patients])
+
+    tallies = [each for each in view.assessment.tallies[site] if each.name not in view.withheld(site)]
+    figures, table = [], None
+    if len(tallies) == 1:
+        found, missed, flagged = _counts(tallies[0])
+        figures = [(found, f"with {tallies[0].name} found"), (missed, "missed"), (flagged, "falsely flagged")]
+    elif len(tallies) <= _MOST_CLASSES:
+        rows = [[each.name, *_counts(each)] for each in tallies]
+        table = Table(f"Test patients at {site}", ["Patients with", "Found", "Missed", "Falsely flagged"], rows)
+    else:
+        said.insert(0, f"It {view.assessment.site_lines[site]}.")
     if metrics.angle_error is not None:
         figures.append((f"{metrics.angle_error:.1f}°", "ANB error"))
-    sentences = [_patients(view.result.classes, metrics)]
-    support = [each.support for each in metrics.patients.classes]
-    if view.withheld(site):
-        sentences += [_omission(view, site), "So there is no AUC, and these figures are of the other patients only."]
-        return Card(site, "Some counts withheld", "plain", figures, sentences)
-    if metrics.auc is None:
-        absent = [f"“{name}”" for name, count in zip(view.result.classes, support, strict=True) if not count]
-        sentences.append(f"There is no AUC, because no test patient here has the class {words.listed(absent)}.")
-        return Card(site, "Not every class tested", "plain", figures, sentences)
-    if min(support) < _FEW_PATIENTS:
-        sentences.append(f"One class has only {words.counted(min(support), 'test patient')}, so the figures are rough.")
-    sentences += _coarse("federated", [metrics])
-    if any(each.sensitivity == 0 for each in metrics.classes):
-        return Card(site, "Misses a class entirely", "bad", figures, sentences)
-    if _beats_guessing(metrics):
-        return Card(site, "Better than guessing", "good", figures, sentences)
-    sentences.append("These patients do not show that the model does better than guessing.")
-    return Card(site, "Not clearly better than guessing", "plain", figures, sentences)
+    return Card(site, badge, tone, figures, said, table)
 
 
-def _patients(classes: list[str], metrics: Metrics) -> str:
-    confusion, total = metrics.patients.confusion, metrics.patients.count
-    right = sum(row[index] for index, row in enumerate(confusion))
-    low, high = wilson(right, total) or (0.0, 1.0)
-    sentence = (
-        f"The model was right for {right:,} of {words.counted(total, 'test patient')}; for more patients like them, "
-        f"expect {words.percent(low)} to {words.percent(high)}."
+def _counts(tally: Tally) -> tuple[str, str, str]:
+    return (
+        f"{tally.found:,} of {tally.patients:,}",
+        f"{tally.missed:,}",
+        f"{tally.falsely_flagged:,} of {tally.others:,}",
     )
-    found = [
-        f"{row[index]:,} of {sum(row):,} with “{name}”"
-        for index, (name, row) in enumerate(zip(classes, confusion, strict=True))
-        if sum(row)
-    ]
-    return f"{sentence} It recognised {words.listed(found)}." if 1 < len(found) <= 4 else sentence
 
 
-def _beats_guessing(metrics: Metrics) -> bool:
-    """Mann and Whitney's test of the patients' AUC, which unlike DeLong's interval exists for a perfect ranking."""
-    patients = metrics.patients
-    pairs = [each.support * (patients.count - each.support) for each in patients.classes]
-    reach = roc.mean_over_classes([Z * ((patients.count + 1) / (12 * each)) ** 0.5 + 0.5 / each for each in pairs])
-    return patients.auc is not None and reach is not None and patients.auc - reach > 0.5
+def _verdict(view: View, site: str, metrics: Metrics) -> tuple[str, Tone, list[str]]:
+    """From the model's decisions on this site's patients. A model that fails elsewhere gets no praise here."""
+    if fault := view.assessment.site_faults.get(site):
+        return "Does not work here", "bad", [sentences([fault], 1)]
+    here = view.assessed(metrics)
+    if here.outcome == "fails":
+        return "Misses a class here", "bad", [here.why]
+    if any(each.sensitivity is not None and each.sensitivity < 0.5 for each in metrics.patients.classes):
+        return "Often wrong here", "bad", ["It is wrong for most patients of a class.", here.why]
+    if here.outcome == "unknown":
+        return "Only one class tested", "plain", []
+    if here.outcome == "unproven":
+        return "Not shown to work here", "plain", [here.why]
+    return "Better than guessing", "good" if view.assessment.works else "plain", [here.why]

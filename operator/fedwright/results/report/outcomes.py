@@ -1,100 +1,121 @@
 """The figures of how well the models did on test patients."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from fedwright.results import roc
+from fedwright.results import reliability, roc
+from fedwright.results.counts import Counts
+from fedwright.results.intervals import wilson
 from fedwright.results.metrics import Metrics
 from fedwright.results.report import charts, words
 from fedwright.results.report.charts import Cell, Estimate, Line, Point
 from fedwright.results.report.sheet import Figure
-from fedwright.results.report.svg import GREY, MUTED, PALETTE, RULE, Axis, Pen
+from fedwright.results.report.svg import GREY, MUTED, PALETTE, Axis, Pen
 from fedwright.results.report.view import View
 from fedwright.results.runs import TEST_KINDS, TestKind
 from fedwright.results.schema import Method
 
 _TICKS = (0.0, 0.25, 0.5, 0.75, 1.0)
-_VERDICT_COLOURS = {"higher": PALETTE[2], "lower": PALETTE[1], "noise": GREY}
+_DIAGONAL = Line([(0, 0), (1, 1)], Pen(GREY, "3 3"), 1)
+_MANY_PATIENTS = 200
 _MOST_NOTES = 6
 _MOST_CELLS = 12_000
 
 
 def overview(view: View) -> Figure:
-    """Each hospital's gain or, without local baselines, its result."""
-    if not view.primary:
-        return _results(view)
-    rows = []
-    for site, gain in view.primary.items():
-        interval = gain.deciding.interval if gain.deciding else None
-        note = words.signed(gain.difference) + (f" ({words.signed_span(interval)})" if interval else "")
-        label = words.place(site) + ("" if gain.metric == "auc" else " (accuracy)")
-        rows.append(Estimate(label, gain.difference, interval, _VERDICT_COLOURS[gain.verdict], note))
-    ends = [end for row in rows for end in row.interval or [row.value or 0.0]]
-    axis = Axis.around("AUC, federated minus alone", [-0.01, 0.01, *ends])
-    names = {"higher": "Helped", "noise": "Within noise", "lower": "Did worse"}
-    return Figure(
-        "gain",
-        "What each hospital gained",
-        "Right of the line, the federated model did better than the hospital’s own. Bars are 95% intervals; colours "
-        "also allow for the number of hospitals compared.",
-        [charts.forest(axis, rows, 0.0)],
-        {label: Pen(_VERDICT_COLOURS[verdict]) for verdict, label in names.items()},
-    )
-
-
-def _results(view: View) -> Figure:
-    by_auc = len(view.result.classes) == 2 and view.has_auc
-    metric, name = ("auc", "AUC") if by_auc else ("balanced_accuracy", "Balanced accuracy")
-    chance = 1 / len(view.result.classes)
-    rows = []
+    chance, rows = 1 / len(view.result.classes), []
     for site, metrics in view.details.items():
-        value, interval = getattr(metrics.patients, metric), getattr(metrics.intervals, metric)
+        value, interval = metrics.patients.balanced_accuracy, metrics.intervals.balanced_accuracy
         rows.append(Estimate(words.place(site), value, interval, PALETTE[0], words.ranged(value, interval)))
     ends = [end for row in rows for end in row.interval or [row.value] if end is not None]
     return Figure(
         "sites",
-        f"{name} per patient at each hospital",
-        "Bars are 95% intervals, and the line is what guessing gives.",
-        [charts.forest(Axis.around(f"{name} per patient", [chance, 1.0, *ends]), rows, chance)],
+        "Balanced accuracy at each hospital",
+        f"Of {view.subject}, per patient. Bars are 95% intervals, and the line is what guessing gives.",
+        [charts.forest(Axis.around("Balanced accuracy per patient", [chance, 1.0, *ends]), rows, chance)],
     )
 
 
 def curves(view: View) -> Iterator[Figure]:
-    classes, methods = view.result.classes, view.with_model(view.featured.model)
-    panels = []
-    for site in (site for site in view.places if not view.withheld(site)):
-        tested = [(view.pen(method), list(view.tested(method, site).values())) for method in methods]
-        panels.append(_roc(words.place(site), [(*each, roc.judged_classes(len(classes))) for each in tested]))
-    of = f"for “{classes[1]}”" if len(classes) == 2 else "averaged over each class against the rest"
-    folds = f" Curves are means over the {view.folds} {view.unit}s." if view.folds > 1 else ""
-    caption = f"{view.featured.model}, per image, {of}. The nearer to the top left corner, the better.{folds}"
+    """The stored model's, per patient."""
+    classes, pen = view.result.classes, Pen(PALETTE[0])
+    judged, counts = (
+        roc.judged_classes(len(classes)),
+        {site: each.counts.patients for site, each in view.details.items()},
+    )
+    panels = [
+        _roc(words.place(site), [(pen, [each], judged)], _decision(view.details[site]))
+        for site, each in counts.items()
+        if not view.withheld(site)
+    ]
+    dot = " The dot is where its own decisions lie." if len(classes) == 2 else ""
     if panels:
-        yield Figure("roc", "ROC curves", caption, panels, view.legend(methods))
-    if len(classes) > 2:
-        pooled = list(view.tested(view.featured, None).values())
+        yield Figure("roc", "ROC curves", f"Of {view.subject}, per patient, {_of(classes)}.{dot}", panels)
+    if len(classes) > 2 and (pooled := view.scores.pooled):
         given = [(index, name) for index, name in enumerate(classes) if name not in view.withheld(None)]
-        panels = [_roc(name, [(view.pen(view.featured), pooled, [index])]) for index, name in given]
-        caption = f"{words.recipe(view.featured)}, per image, over all sites: each class against the rest.{folds}"
+        panels = [_roc(name, [(pen, [pooled.counts.patients], [index])]) for index, name in given]
+        caption = f"Of {view.subject}, per patient, over all sites: each class against the rest."
         yield Figure("roc-classes", "ROC curves by class", caption, panels)
 
 
-def _roc(title: str, series: list[tuple[Pen, list[Metrics], Iterable[int]]]) -> Element:
+def method_curves(view: View) -> Iterator[Figure]:
+    classes, methods = view.result.classes, view.with_model(view.featured.model)
+    panels = []
+    for site in (site for site in view.places if not view.withheld(site)):
+        tested = [
+            (view.pen(each), [fold.counts.images for fold in view.tested(each, site).values()]) for each in methods
+        ]
+        panels.append(_roc(words.place(site), [(*each, roc.judged_classes(len(classes))) for each in tested]))
+    caption = f"Of {view.featured.model}, per image{view.averaged}, {_of(classes)}."
+    if panels:
+        yield Figure("roc-methods", "ROC curves of each way of training", caption, panels, view.legend(methods))
+
+
+def reliability_plot(view: View) -> Figure:
+    classes, pen, panels = view.result.classes, Pen(PALETTE[0]), []
+    for site, metrics in view.details.items():
+        groups = reliability.groups(metrics.counts.patients, 10 if metrics.patients.count >= _MANY_PATIENTS else 5)
+        drawn = [_DIAGONAL]
+        for group in groups:
+            ends = wilson(group.positives, group.count) or ()
+            drawn.append(Line([(group.predicted, end) for end in ends], pen, 1.4, (group.predicted, group.observed)))
+        x, y = Axis("Probability given", 0, 1, _TICKS), Axis("Share who had it", 0, 1, _TICKS)
+        panels.append(charts.lines(words.place(site), x, y, drawn))
+    of = f"“{classes[1]}”" if len(classes) == 2 else "each class"
+    caption = (
+        f"Patients are grouped by the probability of {of} that {view.subject} gave them. A dot on the diagonal means "
+        "that it can be taken at its word: of those given 0.8, 80% had it. Bars are 95% intervals."
+    )
+    return Figure("reliability", "Reliability of the probabilities", caption, panels)
+
+
+def _of(classes: list[str]) -> str:
+    return f"for “{classes[1]}”" if len(classes) == 2 else "averaged over each class against the rest"
+
+
+def _decision(metrics: Metrics) -> Point | None:
+    positive, *others = metrics.patients.classes[1:]
+    if others or positive.specificity is None or positive.sensitivity is None:
+        return None
+    return 1 - positive.specificity, positive.sensitivity
+
+
+def _roc(title: str, series: list[tuple[Pen, list[Counts], Sequence[int]]], mark: Point | None = None) -> Element:
     """Each series is averaged over its folds and the given classes."""
     drawn, notes = [], []
     for pen, folds, indices in series:
-        whole = [each for each in folds if all(each.classes[index].auc is not None for index in indices)]
-        parts = [(each, index) for each in whole for index in indices]
-        if parts:
-            shapes = [roc.curve(each.counts.images.positives[i], each.counts.images.negatives[i]) for each, i in parts]
-            drawn.append(Line(_averaged(shapes), pen))
-            notes.append((f"AUC {words.number(words.mean([each.classes[i].auc for each, i in parts]))}", pen.colour))
+        whole = [each for each in folds if all(each.positives[index] and each.negatives[index] for index in indices)]
+        if pairs := [(each.positives[index], each.negatives[index]) for each in whole for index in indices]:
+            drawn.append(Line(_averaged([roc.curve(*pair) for pair in pairs]), pen, mark=mark))
+            auc = words.mean([area.value for pair in pairs if (area := roc.area(*pair))])
+            notes.append((f"{'Mean AUC' if len(folds) > 1 else 'AUC'} {words.number(auc)}", pen.colour))
     return charts.lines(
         title,
         Axis("1 − specificity", 0, 1, _TICKS),
         Axis("Sensitivity", 0, 1, _TICKS),
-        [Line([(0, 0), (1, 1)], Pen(RULE), 1.2), *drawn],
+        [_DIAGONAL, *drawn],
         notes=[("No curve: a class is absent", MUTED)] if not notes else notes if len(notes) <= _MOST_NOTES else [],
     )
 
@@ -111,7 +132,7 @@ def _averaged(shapes: list[list[Point]]) -> list[Point]:
 def confusions(view: View) -> Figure:
     classes = view.result.classes
     shown = list(view.details.items())
-    caption = f"Test images for {view.details_note}. The shade is the share of the row."
+    caption = f"Of {view.subject}, per patient. The shade is the share of the row."
     if len(shown) * len(classes) ** 2 > _MOST_CELLS:
         shown, caption = shown[:1], f"{caption} Each site’s own matrix is in result.json."
     if view.withholding:
@@ -120,7 +141,7 @@ def confusions(view: View) -> Figure:
     for site, metrics in shown:
         rows = [
             (name, [(f"{count:,}", count / sum(row) if sum(row) else None) for count in row])
-            for name, row in zip(classes, metrics.confusion, strict=True)
+            for name, row in zip(classes, metrics.patients.confusion, strict=True)
             if name not in view.withheld(site)
         ]
         panels.append(charts.heat(words.place(site), classes, rows, ("Predicted", "True")))
@@ -149,7 +170,7 @@ def cross_site(view: View) -> Figure:
                     rows.append((words.training(method) + suffix, [cell(method, site, kind) for site in view.places]))
                     personal |= marked
         panels.append(charts.heat(model, [words.place(site) for site in view.places], rows, ("Tested at", "Model")))
-    caption = f"Each model’s {words.METRICS[metric]} per image on each hospital’s test patients."
+    caption = f"Each model’s {words.METRICS[metric]} per image{view.averaged}, at each hospital."
     if any(method.arm == "local" for method in view.methods):
         caption += " n/a: not available, because a hospital’s own model travels only if the hospital shares it."
     if personal:

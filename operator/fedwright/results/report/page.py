@@ -3,8 +3,10 @@
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from fedwright.results.report import outcomes, privacy, process, promotion, record, svg, tables, words
+from fedwright.results.report import gains, outcomes, privacy, process, promotion, record, svg, tables, words
 from fedwright.results.report.answer import answer
+from fedwright.results.report.decision import decision_rule
+from fedwright.results.report.terms import Glossary
 from fedwright.results.report.view import View
 from fedwright.results.schema import MODEL_FILE, REPORT_FILE, Result
 
@@ -12,12 +14,17 @@ from fedwright.results.schema import MODEL_FILE, REPORT_FILE, Result
 def report_files(result: Result) -> dict[str, bytes]:
     """The page, which needs no other file, and each of its figures on its own."""
     view = View(result)
-    counted = view.scores.pooled is not None
+    counted, study = view.scores.pooled is not None, len(view.methods) > 1 or view.folds > 1
+    findings = gains.findings(view)
     figures = {
         "answer": [outcomes.overview(view)] if counted else [],
         "promotion": promotion.figures(view),
-        "curves": [*outcomes.curves(view), outcomes.confusions(view)] if counted else [],
-        "cross_site": [outcomes.cross_site(view)] if counted else [],
+        "curves": [outcomes.confusions(view), *outcomes.curves(view), outcomes.reliability_plot(view)]
+        if counted
+        else [],
+        "gain": [gains.figure(findings)] if findings else [],
+        "methods": [*outcomes.method_curves(view)] if counted and study else [],
+        "cross_site": [outcomes.cross_site(view)] if counted and (study or view.stored.personal) else [],
         "training": [process.convergence(view)],
         "data": [process.class_counts(view), process.intensities(view)],
         "cost": [process.cost(view)],
@@ -29,10 +36,14 @@ def report_files(result: Result) -> dict[str, bytes]:
     )
     environment.filters["drawn"] = lambda drawing: Markup(svg.markup(drawing))
     environment.filters["width"] = lambda drawing: svg.size(drawing)[0]
+    environment.filters["explained"] = Glossary().explained
     page = environment.get_template("report.html").render(
         result=result,
         view=view,
+        study=study,
         answer=answer(view),
+        gains=gains.answer(view, findings),
+        decision_rule=decision_rule(view),
         figures=figures,
         model_hash=result.files.get(MODEL_FILE),
         privacy=privacy.section(view),

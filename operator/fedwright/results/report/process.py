@@ -39,7 +39,7 @@ def convergence(view: View) -> Figure:
             if single and label == "Validation AUC" and len(view.sites) > 1:
                 drawn = [*(_line(view.example, _auc_at(site), Pen(GREY), 0.7) for site in view.sites), *drawn]
             panels += _panel(model if len(view.models) > 1 else label, label, drawn)
-    caption = "A dot marks the round that validation data chose, which is the one that was tested."
+    caption = "Per image. A dot marks the round that was kept and tested."
     if not single:
         caption = f"One line for each run. {caption}"
     legend = view.legend(view.methods) | ({"Each site": Pen(GREY)} if single and len(view.sites) > 1 else {})

@@ -1,6 +1,7 @@
 """The report's tables of data, cost and provenance."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from statistics import median
 
 import yaml
@@ -38,7 +39,7 @@ def cost(view: View) -> Iterator[Table]:
                 "Model": method.model,
                 "Training": words.training(method),
                 "Rounds": _median((len(run.rounds) for run in runs), 0),
-                "Best round": _median((run.best_round for run in runs), 0),
+                "Chosen round": _median((run.best_round for run in runs), 0),
                 "Seconds": _median((each.seconds for each in rounds), 2),
                 "Whole round, s": _median((each.wall_seconds for each in rounds), 2),
                 "MB to sites": _median((megabytes(each.bytes_sent) for each in rounds), 1),
@@ -58,13 +59,13 @@ def cost(view: View) -> Iterator[Table]:
             {
                 "Site": site,
                 "Device": environment.device if environment else words.NONE,
-                "Precision": environment.precision if environment else words.NONE,
+                "Number format": environment.precision if environment else words.NONE,
                 "Epoch, s": _median(epochs, 2),
                 "Training a round, s": _median((seconds for _, seconds in trained), 2),
                 "Evaluating, s": _median((each.evaluate_seconds.get(site) for _, each in featured), 2),
             }
         )
-    yield from_records("Per site", records, f"Medians for {words.recipe(view.featured)}.", labels=3)
+    yield replace(from_records("Per site", records, f"Medians for {words.recipe(view.featured)}."), labels=3)
 
 
 def searches(view: View) -> Iterator[Table]:
@@ -78,7 +79,7 @@ def searches(view: View) -> Iterator[Table]:
     ]
     if records:
         note = "Chosen on validation data alone. result.json has every trial."
-        yield from_records("The settings that the search chose", records, note, labels=2, folded=True)
+        yield from_records("The settings that the search chose", records, note, labels=3, folded=True)
 
 
 def provenance(view: View) -> Table:

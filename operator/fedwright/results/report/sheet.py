@@ -4,7 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from xml.etree.ElementTree import Element
 
-from fedwright.results.report.svg import Pen, canvas, markup, shape, shortened, size, text, width_of
+from fedwright.results.report.svg import (
+    LINE_HEIGHT,
+    Pen,
+    canvas,
+    markup,
+    paragraph,
+    shape,
+    size,
+    text,
+    width_of,
+    wrapped,
+)
 
 _PAGE_WIDTH, _MARGIN = 1060, 12
 
@@ -20,13 +31,13 @@ class Figure:
 
     @property
     def keys(self) -> list[Element]:
-        return [_key(shortened(label, 300), pen) for label, pen in self.legend.items()]
+        return [_key(label, pen) for label, pen in self.legend.items()]
 
     def file(self, *, synthetic: bool) -> bytes:
         title = self.title + (" (synthetic scans)" if synthetic else "")
         keys, keys_right, keys_bottom = _flowed(self.keys, 34)
         panels, right, bottom = _flowed(self.panels, keys_bottom)
-        width = max(right, keys_right, _MARGIN + 1.4 * width_of(title)) + _MARGIN
+        width = max(right, keys_right, _MARGIN + 1.3 * width_of(title)) + _MARGIN
         parts = [
             shape("rect", width="100%", height="100%", fill="#fff"),
             text(_MARGIN, 24, title, font_size=14, font_weight="bold"),
@@ -38,7 +49,10 @@ class Figure:
 
 def _key(label: str, pen: Pen) -> Element:
     sample = shape("line", x1=2, x2=24, y1=10, y2=10, **pen.stroke(3))
-    return canvas(44 + width_of(label), 20, label, [sample, text(30, 14, label)])
+    lines = wrapped(label, 280)
+    return canvas(
+        44 + max(map(width_of, lines)), 6 + LINE_HEIGHT * len(lines), label, [sample, paragraph(30, 14, lines)]
+    )
 
 
 def _flowed(drawings: Sequence[Element], top: float) -> tuple[list[Element], float, float]:

@@ -1,8 +1,9 @@
 """The pieces that charts are drawn from. ElementTree escapes all text, so a class's name is never markup."""
 
 import math
+import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 from xml.etree.ElementTree import Element, tostring
@@ -12,7 +13,7 @@ from fedwright.results.report.words import printable
 INK, MUTED, RULE, GREY = "#1c2530", "#5a6675", "#e2e7ed", "#8b96a3"
 # Okabe and Ito's colours, which stay apart for colour-blind readers, and then Tol's.
 PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#332288", "#882255", "#999933")
-FONT_SIZE = 11
+FONT_SIZE, LINE_HEIGHT = 12, 14
 _FONT = "Helvetica, Arial, 'Liberation Sans', sans-serif"
 _DASHES = ("none", "6 3", "2 2")
 
@@ -73,6 +74,15 @@ def text(x: float, y: float, content: str, anchor: str = "start", **attributes: 
     return element
 
 
+def paragraph(x: float, y: float, lines: Sequence[str], anchor: str = "start", **attributes: str | float) -> Element:
+    """Text of several lines, the first at `y`."""
+    element = text(x, y, lines[0], anchor, **attributes)
+    for line in lines[1:]:
+        element.append(span := shape("tspan", x=x, dy=LINE_HEIGHT))
+        span.text = printable(line)
+    return element
+
+
 def canvas(width: float, height: float, description: str, children: Iterable[Element]) -> Element:
     width, height = math.ceil(width), math.ceil(height)
     return shape(
@@ -110,10 +120,12 @@ def width_of(content: str) -> float:
     return FONT_SIZE * sum(ems)
 
 
-def shortened(content: str, width: float) -> str:
-    """Cut in the middle, since names that share a start often differ at the end."""
-    keep, short = len(content) // 2, content
-    while width_of(short) > width and keep > 1:
-        keep -= 1
-        short = f"{content[:keep]}…{content[-keep:]}"
-    return short
+def wrapped(content: str, width: float) -> list[str]:
+    """In lines of at most this width. Nothing is cut out, since two long names may differ anywhere."""
+    lines = [""]
+    for word in re.split(r"(?<=[ _/-])", content):
+        for piece in [word] if width_of(word) <= width else word:
+            if lines[-1] and width_of(lines[-1] + piece.rstrip()) > width:
+                lines.append("")
+            lines[-1] += piece
+    return lines

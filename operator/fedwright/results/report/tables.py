@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
+from fedwright.results.metrics import ClassFigures, ClassIntervals, any_disease
 from fedwright.results.report import words
 from fedwright.results.report.view import View
 from fedwright.results.report.words import number, ranged
@@ -31,6 +32,8 @@ class Table:
     """How many of the first columns are names. The rest are numbers."""
     folded: bool = False
     """Whether the reader opens it."""
+    names: int = 1
+    """How many of the first columns tell the rows apart. On a narrow screen they stay while the others scroll."""
 
 
 def methods(view: View) -> Iterator[Table]:
@@ -51,8 +54,8 @@ def methods(view: View) -> Iterator[Table]:
         table = [["", *map(words.place, view.places)], *rows]
         if len(view.places) > max(len(rows), 5):  # the longer side runs down the page
             table = [list(column) for column in zip(*table, strict=True)]
-        note = f"Mean ± standard deviation over {view.folds} {view.unit}s." if view.folds > 1 else ""
-        yield Table(f"Test {name} per image", table[0], table[1:], note)
+        note = f"± is the standard deviation between the {view.unit}s." if view.folds > 1 else ""
+        yield Table(f"Test {name} per image{view.averaged}", table[0], table[1:], note)
 
 
 def statistics(view: View) -> Iterator[Table]:
@@ -77,6 +80,7 @@ def statistics(view: View) -> Iterator[Table]:
             " ".join(notes),
             labels=head.index("Difference (95% interval)"),
             folded=index > 0,
+            names=head.index("Verdict"),
         )
 
 
@@ -88,6 +92,7 @@ def _comparison(view: View, each: Comparison) -> dict[str, str]:
         return f"{words.p_value(found.p)} ({number(found.statistic, 2)})" if found else words.NONE
 
     normality = each.shapiro_wilk
+    dagger = "†" if normality and normality.p < LEVEL else ""
     folds = f", {len(each.folds)} {view.unit}s" if len(each.folds) < view.folds else ""
     interval = f" ({words.signed_span(each.deciding.interval)})" if each.deciding else ""
     return {
@@ -101,66 +106,104 @@ def _comparison(view: View, each: Comparison) -> dict[str, str]:
         "Patient test p (t)": test(each.patient_test),
         "Nadeau–Bengio p (t)": test(each.nadeau_bengio),
         "Paired t-test p (t)": test(each.paired_t),
-        "Shapiro–Wilk p": words.p_value(normality.p) + "†" * (normality.p < LEVEL) if normality else words.NONE,
+        "Shapiro–Wilk p": words.p_value(normality.p) + dagger if normality else words.NONE,
     }
 
 
 def details(view: View) -> Iterator[Table]:
-    """The featured method's figures."""
-    images, patients = [], []
+    """The stored model's figures."""
+    decisions, ranking = [], []
     for site, each in view.details.items():
-        bound = f" ± {math.ceil(each.auc_bound * 1e4) / 1e4:.4f}" if each.auc_bound is not None else ""
-        images.append(
-            {
-                "Tested at": words.place(site),
-                "Images": f"{each.count:,}",
-                "AUC ± bound": number(each.auc) + bound,
-                "Accuracy": number(each.accuracy),
-                "Balanced accuracy": number(each.balanced_accuracy),
-                "Macro F1": number(each.macro.f1),
-                "Weighted F1": number(each.weighted.f1),
-                "Cohen’s κ": number(each.kappa),
+        figures, intervals, place = each.patients, each.intervals, {"Tested at": words.place(site)}
+        decisions.append(
+            place
+            | {
+                "Patients": f"{figures.count:,}",
+                "Balanced accuracy": ranged(figures.balanced_accuracy, intervals.balanced_accuracy),
+                "Accuracy": ranged(figures.accuracy, intervals.accuracy),
+                "Macro F1": ranged(figures.macro.f1, intervals.macro_f1),
+                "Cohen’s κ": ranged(figures.kappa, intervals.kappa),
             }
             | ({} if each.angle_error is None else {"ANB error, degrees": number(each.angle_error, 2)})
         )
-        figures, intervals = each.patients, each.intervals
-        patients.append(
-            {
-                "Tested at": words.place(site),
-                "Patients": f"{figures.count:,}",
-                "AUC": ranged(figures.auc, intervals.auc),
-                "Accuracy": ranged(figures.accuracy, intervals.accuracy),
-                "Weighted F1": ranged(figures.weighted.f1, intervals.weighted_f1),
-                "Cohen’s κ": ranged(figures.kappa, intervals.kappa),
-            }
+        ranking.append(
+            place
+            | {"AUC": ranged(figures.auc, intervals.auc)}
+            | (_at_specificity(figures.classes[1]) if len(figures.classes) == 2 else {})
+            | {"Brier score": number(figures.brier)}
         )
-    note = "Scores leave a site only as histograms; the bound is the most that this can have moved the AUC."
-    yield from_records("Per image", images, note)
-    note = "With 95% intervals. A patient’s images are averaged first; a patient with two labels counts once for each."
-    yield from_records("Per patient", patients, note)
+    yield from_records("Its decisions, per patient", decisions, "Brackets hold 95% intervals.")
+    yield from_records("Its ranking and probabilities, per patient", ranking)
+    yield from _any_disease(view)
     yield _classes(view)
+    yield _images(view)
+
+
+def _any_disease(view: View) -> Iterator[Table]:
+    if view.normal is None or len(view.result.classes) == 2:
+        return
+    normal, records = view.result.classes[view.normal], []
+    for site, each in view.details.items():
+        if normal not in view.withheld(site):
+            _, figures, intervals = any_disease(each.counts, view.normal)
+            records.append({"Tested at": words.place(site)} | _rates(figures, intervals))
+    note = f"Patients are those who are not “{normal}”. One counts as found even if the model names another disease."
+    if records:
+        yield from_records(f"Any disease against “{normal}”, per patient", records, note)
 
 
 def _classes(view: View) -> Table:
     shown = list(view.details.items())
-    note = "Each class against the rest, with 95% intervals."
+    note = "Each class against the rest."
     if len(shown) * len(view.result.classes) > _MOST_CLASS_ROWS:
         shown, note = shown[:1], f"{note} Each site’s own figures are in metrics.csv."
-    rates = {"Sensitivity": "sensitivity", "Specificity": "specificity", "Precision": "precision", "AUC": "auc"}
-    records = [
-        {"Tested at": words.place(site), "Class": name}
-        | (
-            dict.fromkeys(["Patients", *rates], words.WITHHELD)
-            if name in view.withheld(site)
-            else {"Patients": f"{figures.support:,}"}
-            | {label: ranged(getattr(figures, rate), getattr(intervals, rate)) for label, rate in rates.items()}
-        )
-        for site, each in shown
+    records = []
+    for site, each in shown:
         for name, figures, intervals in zip(
             view.result.classes, each.patients.classes, each.intervals.classes, strict=True
-        )
+        ):
+            rates = _rates(figures, intervals)
+            if name in view.withheld(site):
+                rates = dict.fromkeys(rates, words.WITHHELD)
+            records.append({"Tested at": words.place(site), "Class": name} | rates)
+    return from_records("Each class, per patient", records, note, labels=2, folded=len(records) > 12)
+
+
+def _rates(figures: ClassFigures, intervals: ClassIntervals) -> dict[str, str]:
+    return {
+        "Patients": f"{figures.support:,}",
+        "Sensitivity": ranged(figures.sensitivity, intervals.sensitivity),
+        "Specificity": ranged(figures.specificity, intervals.specificity),
+        "Precision": ranged(figures.precision, intervals.precision) if figures.support else words.NONE,
+        "AUC": ranged(figures.auc, intervals.auc),
+    } | _at_specificity(figures)
+
+
+def _at_specificity(figures: ClassFigures) -> dict[str, str]:
+    return {
+        "Sensitivity at 90% specificity": number(figures.sensitivity_at_90),
+        "Sensitivity at 95% specificity": number(figures.sensitivity_at_95),
+    }
+
+
+def _images(view: View) -> Table:
+    records = [
+        {
+            "Tested at": words.place(site),
+            "Images": f"{each.count:,}",
+            "AUC": number(each.auc),
+            "AUC bound": number(each.auc_bound and math.ceil(each.auc_bound * 1e4) / 1e4, 4),
+            "Accuracy": number(each.accuracy),
+            "Balanced accuracy": number(each.balanced_accuracy),
+            "Macro F1": number(each.macro.f1),
+            "Weighted F1": number(each.weighted.f1),
+            "Cohen’s κ": number(each.kappa),
+            "Brier score": number(each.brier),
+        }
+        for site, each in view.details.items()
     ]
-    return from_records("Per patient, by class", records, note, labels=2, folded=len(records) > 12)
+    note = "Scores leave a site only as histograms; the bound is the most that this can have moved the AUC."
+    return from_records("The same model, counted per image", records, note, folded=True)
 
 
 def from_records(
@@ -168,4 +211,4 @@ def from_records(
 ) -> Table:
     head = list(dict.fromkeys(name for record in records for name in record))
     rows = [[record.get(name, words.NONE) for name in head] for record in records]
-    return Table(title, head, rows, note, labels, folded)
+    return Table(title, head, rows, note, labels, folded, names=labels)

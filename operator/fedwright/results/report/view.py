@@ -2,6 +2,8 @@
 
 from functools import cached_property
 
+from fedwright.api.task import normal_class
+from fedwright.results.assessment import Assessment, assess, assess_stored
 from fedwright.results.counts import pool
 from fedwright.results.metrics import Metrics, Scores, score
 from fedwright.results.report import words
@@ -14,11 +16,15 @@ class View(Runs):
     def __init__(self, result: Result) -> None:
         super().__init__(result)
         self.primary = {each.site: each for each in result.comparisons if each.family == PRIMARY}
-        self.stored = next((run for run in result.runs if run.stored), None)
+        self.stored = next(run for run in result.runs if run.stored)
+        self.assessment = assess_stored(result)
+        self.normal = normal_class(result.classes)
         self.crossed = result.resampling == "folds" and self.folds > 1
         self.unit = "fold" if result.resampling == "folds" else "repeat"
-        self.featured = method_of(self.stored) if self.stored and not self.primary else self.federated[0]
-        """The method that the report shows in detail. Test data have no say in which it is."""
+        self.featured = self.federated[0] if self.primary else method_of(self.stored)
+        """The method that is set against training alone. Test data have no say in which it is."""
+        self.own_models = self.stored.personal and not self.stored.global_test
+        """Whether the stored model cannot predict alone, so that its figures are those of the sites' own models."""
 
     @cached_property
     def example(self) -> RunResult:
@@ -27,13 +33,23 @@ class View(Runs):
 
     @cached_property
     def scores(self) -> Scores:
-        """The featured method's, with each patient counted once: folds are summed, and repeats are not."""
-        if not self.crossed:
-            return self.example.test
-        tested = {site: self.tested(self.featured, site) for site in self.sites}
-        counts = {site: pool([each.counts for each in folds.values()]) for site, folds in tested.items() if folds}
-        withheld = sorted({site for run in self.of(self.featured) for site in run.test.withheld})
-        return score(counts).model_copy(update={"withheld": withheld}) if counts else self.example.test
+        """The stored model's. They are worked out again from the counts, since an older result lacks some figures."""
+        stored = self.stored.global_test or self.stored.test
+        if not stored.sites:
+            return stored
+        again = score({site: each.counts for site, each in stored.sites.items()})
+        return stored.model_copy(update={"pooled": again.pooled, "sites": again.sites})
+
+    def assessed(self, metrics: Metrics) -> Assessment:
+        """Of one place's patients, as if there were no others."""
+        return assess(Scores(pooled=metrics, sites={}), self.result.classes)
+
+    def summed(self, method: Method, site: str | None) -> Metrics:
+        """All folds' or repeats' counts together. Repeats test the same patients, so the first stands for all."""
+        folds = [each.counts for each in self.tested(method, site).values()]
+        metrics = score({"": pool(folds if self.crossed else folds[:1])}).pooled
+        assert metrics
+        return metrics
 
     @cached_property
     def details(self) -> dict[str | None, Metrics]:
@@ -59,11 +75,14 @@ class View(Runs):
         return self.scores.pooled is not None and self.scores.pooled.auc is not None
 
     @property
-    def details_note(self) -> str:
+    def subject(self) -> str:
         """What `scores` are of."""
-        if self.crossed:
-            return f"{words.recipe(self.featured)}, with the {self.folds} folds’ test patients taken together"
-        return words.recipe(self.featured) + (f", repeat {self.example.fold + 1}" if self.folds > 1 else "")
+        return "each hospital’s own model" if self.own_models else "the stored model"
+
+    @property
+    def averaged(self) -> str:
+        """What follows a figure of a study's method."""
+        return f", mean of {self.folds} {self.unit}s" if self.folds > 1 else ""
 
     def pen(self, method: Method) -> Pen:
         """The same for a way of training in every figure."""

@@ -89,3 +89,7 @@ def training(method: Method) -> str:
 
 def recipe(method: Method) -> str:
     return f"{method.model} with {method.strategy}"
+
+
+def capitalized(text: str) -> str:
+    return text[:1].upper() + text[1:]

@@ -1,0 +1,30 @@
+"""How the stored model gets from its scores to a class, in words."""
+
+from fedwright.api.calibration import Calibration
+from fedwright.results.report import words
+from fedwright.results.report.view import View
+
+
+def decision_rule(view: View) -> str:
+    calibration = view.stored.calibration
+    if view.own_models and view.stored.site_calibrations:
+        return "Each hospital’s own model was calibrated on its own validation patients; result.json has the figures."
+    if calibration and calibration.angle_error is not None:
+        return (
+            "The class follows from the ANB angle that the model measures. Its probabilities allow for an ANB error of "
+            f"{calibration.angle_error:.1f}°, as measured on the validation patients."
+        )
+    if calibration is None or not calibration.curves:
+        return "The model’s probabilities were not calibrated, and it predicts the most probable class."
+    patients = words.counted(calibration.patients, "validation patient")
+    return f"The model’s probabilities were calibrated on {patients}. {_rule(calibration, view.result.classes)}"
+
+
+def _rule(calibration: Calibration, classes: list[str]) -> str:
+    alike = "so that a rare class counts as much as a common one"
+    if calibration.threshold is None and len(classes) > 2:
+        return f"It predicts the class whose probability is the largest multiple of how common that class is, {alike}."
+    threshold = calibration.threshold or calibration.shares[1] / sum(calibration.shares)
+    of = f"“{classes[1]}”" if len(classes) == 2 else f"any class but “{classes[0]}”"
+    aim = f"to reach {calibration.operating_point} on them" if calibration.operating_point else alike
+    return f"It flags a patient whose probability of {of} is at least {threshold:.3g}. This threshold was set {aim}."
