@@ -128,6 +128,12 @@ def test_class_folders_are_found_among_and_below_storage(tmp_path):
     assert (classes, data["path"], data["ignoreLabels"]) == (["normal", "amd"], "site/images", ["thumbnails"])
 
 
+def test_folders_that_may_hide_the_classes_are_pointed_out(tmp_path):
+    files = [f"{top}/{label}/1.png" for top in ("north", "south") for label in ("amd", "normal")]
+    assert "each class folder holds amd, normal" in site(tmp_path / "a", files)[0].to_confirm[0]
+    assert site(tmp_path / "b", ["train_amd/1.png", "test_amd/1.png", "train_normal/1.png"])[1] is None
+
+
 def test_findings_per_patient(real_data):
     draft = fedwright.init(real_data / "odir")
     assert "'glaucoma'" in draft.to_do[1] and "classes" not in yaml.safe_load(draft.text)["spec"]["task"]

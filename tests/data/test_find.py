@@ -48,6 +48,7 @@ def test_missing_data_names_its_field(root):
     assert f"spec.sites[0].data.path: the folder {root}/x" in refusal(SiteCode.DATA_MISSING, find, root / "x")
     assert "one folder per class" in refusal(SiteCode.DATA_MISSING, find, root / "amd")
     assert "spec.sites[0].data.table" in refusal(SiteCode.DATA_MISSING, find, root, table="x.csv")
+    assert "need a table" in refusal(SiteCode.DATA_MISSING, find, root, columns={"patient": "pid"})
 
 
 @pytest.mark.parametrize(

@@ -42,6 +42,8 @@ def find_images(data: Data, task: Task, root: Path | None, *, field: str, confin
         raise SiteError(
             SiteCode.DATA_MISSING, f"{field}.slices selects no frame. Make last at least as large as first."
         )
+    if not data.table and (data.image_folder or any(name for _, name in data.columns)):
+        raise SiteError(SiteCode.DATA_MISSING, f"{field}.columns and imageFolder need a table. Set {field}.table.")
     root = on_disk(root)
     if confine:
         require_inside(root, Path(os.path.realpath(confine)), f"{field}.path ({root})")

@@ -61,6 +61,8 @@ def why_not_classes(labels: Iterable[str]) -> str | None:
         return "no image has a label"
     if any("|" in name for name in names):
         return f"labels such as {next(name for name in names if '|' in name)} give one image several findings"
+    if sum(not SPLIT_WORDS.keys().isdisjoint(words(name)) for name in names) > 1:
+        return f"{shown} name splits"
     stems = {" ".join(part for part in _letters(name) if not _AGE.fullmatch(part)) for name in names}
     if len(stems) == 1 and all(re.search(r"\d", name) for name in names):
         largest = max(int(number) for name in names for number in re.findall(r"\d{1,20}", name))

@@ -82,9 +82,10 @@ def survey(folder: Path) -> Survey:
             found.doubts.append(f"{best} is used, but {some(others)} could label images too")
         return _with_table(found, best, tables[best], labelled[best])
     training = [name for name in folders if name.lower() in _TRAINING_FOLDERS]
-    if not best and training and {name.lower() for name in folders} <= _SPLIT_FOLDERS:
+    splits = [name for name in folders if name.lower() in _SPLIT_FOLDERS]
+    if training and (_holds_classes(found.root / training[0]) or (splits == folders and not best)):
         doubt = (
-            f"{some(folders)} are splits, not classes, so only {training[0]} is used and its patients are split anew. "
+            f"{some(splits)} are splits, not classes, so only {training[0]} is used and its patients are split anew. "
             "To use them all, list the images in a table with the columns image, label, patient and split"
         )
         return _within(found, training[0], doubt)
@@ -101,6 +102,8 @@ def survey(folder: Path) -> Survey:
         kept = [f"{some(storage)}: such folders store images, and are no classes."] if storage else []
         advice = "Put them in one folder per class, or add a table with the columns image, label and patient."
         raise InputError(" ".join([f"{folder} {state}.", *kept, *faults, advice]))
+    if inner := _shared_subfolders(found):
+        found.doubts.append(f"each class folder holds {some(inner)}. If those are the classes, add a table of labels")
     if storage:
         found.doubts.append(f"{some(storage)}: left out, since such a name is that of storage and not of a class")
     found.doubts += [f"The class folders are used, not the table. {fault.rstrip('.')}" for fault in faults]
@@ -121,9 +124,17 @@ def _holds_classes(folder: Path) -> bool:
     return not is_mask(f"{folder.name}/") and (splits or len(inner) - len(storage_folders(inner)) > 1)
 
 
+def _shared_subfolders(found: Survey) -> list[str]:
+    """Folders that each class folder has, if their names could be classes."""
+    pairs = {tuple(path.split("/")[:2]) for path in found.labels if path.count("/") > 1}
+    inner = Counter(name for label, name in pairs if label not in found.ignored)
+    shared = sorted(name for name, count in inner.items() if count == len(found.counts) > 1)
+    return [] if len(shared) < 2 or storage_folders(shared) or why_not_classes(shared) else shared
+
+
 def _read_folders(found: Survey, folders: list[str]) -> list[str]:
     """Label the images by their folders, and return the folders that only store images."""
-    held = []
+    held: list[str] = []
     for name in folders:
         paths = [
             os.path.relpath(path, found.root) for path in walk(found.root / name, None, {str(found.root.resolve())})
