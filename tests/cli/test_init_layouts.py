@@ -134,6 +134,11 @@ def test_folders_that_may_hide_the_classes_are_pointed_out(tmp_path):
     assert site(tmp_path / "b", ["train_amd/1.png", "test_amd/1.png", "train_normal/1.png"])[1] is None
 
 
+def test_a_table_in_a_class_folder_does_not_replace_the_folders(tmp_path):
+    files = [f"{label}/{label}{n}.png" for label in ("amd", "normal") for n in range(2)]
+    assert site(tmp_path, files, **{"amd/grades": ["image,grade", "amd0,1", "amd1,2"]})[1] == ["normal", "amd"]
+
+
 def test_findings_per_patient(real_data):
     draft = fedwright.init(real_data / "odir")
     assert "'glaucoma'" in draft.to_do[1] and "classes" not in yaml.safe_load(draft.text)["spec"]["task"]

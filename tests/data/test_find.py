@@ -1,14 +1,15 @@
 import os
 import shutil
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 from fedwright.api.sites import Data
 from fedwright.data.find import find_images, image_files
-from fedwright.errors import SiteCode
-from tests.support.images import OCT, find, refusal, save, scan
+from fedwright.errors import SiteCode, SiteError
+from tests.support.images import OCT, find, load, refusal, save, scan
 
 
 def test_classes_come_from_the_spec_whatever_the_folders_are_called(root):
@@ -94,19 +95,30 @@ def test_masks_in_class_folders_are_not_images(root):
 @pytest.mark.skipif(os.geteuid(), reason="only root can act as another user")
 @pytest.mark.parametrize(
     ("closed", "table"),
-    [(".", None), ("scans", None), ("scans/amd", None), ("scans/t.csv", "t.csv"), ("scans/amd", "t.csv")],
+    [
+        (".", None),
+        ("scans", None),
+        ("scans/amd", None),
+        ("scans/t.csv", "t.csv"),
+        ("scans/amd", "t.csv"),
+        ("scans/amd/a-1-1.png", "t.csv"),
+    ],
 )
 def test_a_permission_error_names_the_path_and_the_user(closed, table):
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder, "scans")
         save(root / "amd/a-1-1.png", scan())
         (root / "t.csv").write_text("image,label,patient\na-1-1,amd,1")
-        find(root, table="t.csv")  # imports what it needs while it may
+        with suppress(SiteError):  # imports what it needs while it may
+            load(root, root.parent / "first", table="t.csv")
+        state = root.parent / "state"
+        state.mkdir()
+        os.chown(state, 10001, 0)
         root.parent.chmod(0o755)
         (root.parent / closed).chmod(0o700)
         os.seteuid(10001)
         try:
-            message = refusal(SiteCode.DATA_DENIED, find, root, table=table)
+            message = refusal(SiteCode.DATA_DENIED, load, root, state, table=table)
         finally:
             os.seteuid(0)
     assert "id 10001" in message and str(root.parent / closed) in message

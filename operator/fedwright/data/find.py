@@ -104,8 +104,7 @@ def _from_table(
     for image, below in [*((image, folder) for folder, image in folders.items()), *zip(links, links, strict=True)]:
         require_inside(root / below, boundary, f"{where}: the image {image}")
     _check_patients(table, dict(zip(rows, entries, strict=True)), root, data, field, notes)
-    listed = {name, data.opt_out, *(file for found in table.files for file in found)}
-    if unlisted := [file for file in files.names if file not in listed]:
+    if unlisted := [file for file in files.unlisted(table.files) if file not in (name, data.opt_out)]:
         notes.append(f"Left out, because the table does not list them: {len(unlisted):,} files ({some(unlisted, 3)})")
     if table.remarks:
         notes.append(f"Rows of the table that name no image, and are taken for remarks: {some(table.remarks)}")

@@ -4,7 +4,7 @@ import os
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from fedwright.data.folders import composed, is_document, is_junk, is_mask
@@ -85,6 +85,10 @@ class Files:
             names = [name.partition("/")[2] for name in names]
             found = [self._whole(name) for name in names]
         return found
+
+    def unlisted(self, matches: Iterable[list[str]]) -> list[str]:
+        listed = {file for files in matches for file in files}
+        return [name for name in self.names if name not in listed]
 
     def _whole(self, name: str) -> list[str]:
         """The files with this whole path."""

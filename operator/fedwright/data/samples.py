@@ -5,6 +5,7 @@ import numpy as np
 from fedwright.api.images import Canvas
 from fedwright.data import landmarks
 from fedwright.data.assign import Sample
+from fedwright.data.folders import require_permission
 from fedwright.data.listing import Entry, Listing, patient_key, patients_unknown, some
 from fedwright.data.pictures import Pictures, Source
 from fedwright.errors import SiteCode, SiteError
@@ -24,6 +25,9 @@ def unreadable_files(listing: Listing, entries: list[Entry], pictures: Pictures)
     scans = [(entry, source) for entry, source in pairs if source.is_scan] or pairs
     problems = [f"{entry.name} ({source.problem})" for entry, source in scans if source.problem]
     usable = {entry.name.partition("/")[0] for entry, source in pairs if source.rows}
+    too_many = len(problems) > max(1, MAX_UNREADABLE_SHARE * len(scans)) or not usable
+    if too_many:
+        require_permission(f"{listing.root}/{entry.name}" for entry, source in scans if source.problem)
     if not listing.data.table:
         for entry, source in pairs:
             if (folder := entry.name.partition("/")[0]) not in usable:
@@ -32,7 +36,7 @@ def unreadable_files(listing: Listing, entries: list[Entry], pictures: Pictures)
                     f"{listing.field}.path: the class folder {listing.root}/{folder} holds no usable image: "
                     f"{entry.name} ({source.problem}). Add images, or remove the folder.",
                 )
-    if len(problems) > max(1, MAX_UNREADABLE_SHARE * len(scans)) or not usable:
+    if too_many:
         raise SiteError(
             SiteCode.UNREADABLE_IMAGES,
             f"{listing.field}: {len(problems)} of {len(scans)} files in {listing.root} cannot be read, which is more "

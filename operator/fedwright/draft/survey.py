@@ -80,6 +80,10 @@ def survey(folder: Path) -> Survey:
     if best and not labelled[best].problem:
         if others := [name for name in tables if name != best and not labelled[name].problem]:
             found.doubts.append(f"{best} is used, but {some(others)} could label images too")
+        if unlisted := [name for name in files.unlisted(tables[best].files) if not is_mask(name)]:
+            found.doubts.append(
+                f"{best} does not list {len(unlisted):,} files, such as {unlisted[0]}. They are left out"
+            )
         return _with_table(found, best, tables[best], labelled[best])
     training = [name for name in folders if name.lower() in _TRAINING_FOLDERS]
     splits = [name for name in folders if name.lower() in _SPLIT_FOLDERS]
@@ -149,11 +153,12 @@ def _read_folders(found: Survey, folders: list[str]) -> list[str]:
 
 
 def _read_tables(found: Survey, folders: list[str], files: Files) -> tuple[dict[str, Table], list[str]]:
-    """The tables in the folder and directly below it that name its images, and what is wrong with the others."""
+    """The tables that name the folder's images, and what is wrong with the others. None lies in a class folder."""
+    filled = {name.partition("/")[0] for name in files.names} & {*folders}
+    classes = filled - {*storage_folders(filled)}
     names = [
         os.path.relpath(entry, found.root)
-        for folder in (".", *folders)
-        if not (found.root / folder).is_symlink() or folder == "."
+        for folder in (".", *(name for name in folders if name not in classes and not (found.root / name).is_symlink()))
         for entry in children(found.root / folder)
         if entry.name.lower().endswith(SUFFIXES)
     ]
