@@ -137,7 +137,7 @@ def bare_rate(model: str, root: Path, device: Device) -> float:
             output = network(images)
         output.sum().backward()
 
-    step, count = (graph.capture(passes, []), 50) if device.is_gpu else (passes, 3)
+    step, count = (graph.capture(passes, lambda step: []), 50) if device.is_gpu else (passes, 3)
     for _ in range(2):  # the first warms up
         started = time.perf_counter()
         for _ in range(count):

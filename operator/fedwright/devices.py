@@ -3,7 +3,8 @@
 import gc
 import logging
 import warnings
-from typing import TYPE_CHECKING, Literal, get_args
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Literal, TypeVar, get_args
 
 from fedwright.errors import FedwrightError, InputError, SiteCode
 
@@ -15,6 +16,8 @@ DeviceChoice = Literal["auto", "cpu", "cuda"]
 
 # torch's own allocators, and the libraries that allocate beside them. cuDNN finds no engine if no workspace fits.
 _OUT_OF_MEMORY = ("out of memory", "can't allocate memory", "_ALLOC_FAILED", "unable to find an engine")
+
+_Result = TypeVar("_Result")
 
 log = logging.getLogger(__name__)
 
@@ -89,8 +92,19 @@ def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, MemoryError) or any(words in str(error) for words in _OUT_OF_MEMORY)
 
 
+def within_memory(work: Callable[[], _Result], shrink: Callable[[], bool]) -> _Result:
+    """Do `work`, and again each time that it runs out of memory and `shrink` finds a way to need less."""
+    while True:
+        try:
+            return work()
+        except (RuntimeError, MemoryError) as error:
+            if not (is_out_of_memory(error) and shrink()):
+                raise
+        free_memory()  # only here, since the error's traceback held the tensors
+
+
 def free_memory() -> None:
-    """Hand back what is no longer used. Call it after an `except` block, whose traceback still holds tensors."""
+    """Hand back what is no longer used."""
     import torch
 
     gc.collect()

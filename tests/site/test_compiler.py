@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from fedwright.site import compiler, graph
-from tests.support.specs import tiny_spec
+from tests.support.gpus import pretend_spec, pretend_trainer
 from tests.support.training import site_trainer
 
 
@@ -37,11 +37,11 @@ def test_the_trainer_tries_once_and_trains_on_either_way(on_gpu, seconds, presen
         asked.append(part)
         return part if works else 1 / 0
 
-    monkeypatch.setattr(graph, "capture", lambda step, state: lambda: step())
+    monkeypatch.setattr(graph, "_checked_replay", lambda step, trial: lambda: step())
     monkeypatch.setattr(compiler, "present", lambda: present)
     monkeypatch.setattr(torch, "compile", compile)
-    plain, trainer = site_trainer(tiny_spec(), tmp_path), site_trainer(tiny_spec(), tmp_path)
-    trainer._wants_graph = on_gpu
+    plain = site_trainer(pretend_spec(), tmp_path)
+    trainer = (pretend_trainer if on_gpu else site_trainer)(pretend_spec(), tmp_path)
     for round in (1, 2, 3):
         assert trainer.train(round, {}).loss == plain.train(round, {}).loss
         trainer.seconds = seconds

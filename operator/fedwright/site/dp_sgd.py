@@ -21,6 +21,7 @@ from fedwright.tasks.task import Batch
 
 # A step's images go through in parts, since each has a whole gradient of its own: the most images and bytes in one.
 _CPU_PART, _GPU_PART = (16, 256 << 20), (256, 2 << 30)
+_NOISE_BLOCK = 1 << 20  # weights whose noise is drawn at once
 
 
 class _ImageLoss(nn.Module):
@@ -52,12 +53,17 @@ class _Mechanism(DPOptimizer):  # type: ignore[misc]
     """Opacus clips and sums. Its noise would come from torch's generator, whose state can be worked out."""
 
     def add_noise(self) -> None:
+        deviation = self.noise_multiplier * self.max_grad_norm
         for parameter in self.params:
-            total = entropy.normal_like(parameter).mul_(self.noise_multiplier * self.max_grad_norm)
-            if parameter.summed_grad is not None:  # a step that drew no image is noise alone
-                total += parameter.summed_grad
+            total = parameter.summed_grad
+            if total is None:  # a step that drew no image is noise alone
+                total = parameter.new_zeros(parameter.shape)
+            flat = total.reshape(-1)
+            for block in flat.split(_NOISE_BLOCK):
+                block.add_(entropy.normal_like(block), alpha=deviation)  # in float64; only the sum is rounded
             # By the expected size, since the true one tells whether an image was drawn.
-            parameter.grad = torch.empty_like(parameter).copy_(total / self.expected_batch_size)
+            mean = torch.empty_like(parameter)
+            parameter.grad = torch.div(flat.view(mean.shape), self.expected_batch_size, out=mean)
 
 
 class PrivateTrainer(Trainer):
@@ -109,6 +115,12 @@ class PrivateTrainer(Trainer):
                 self.learner.after_step(self._rate)
             seen += len(rows)
         return self._loss.item() / max(1, seen)
+
+    def _split_batches(self) -> bool:
+        if self._part == 1:
+            return False
+        self._part //= 2
+        return True
 
     def set_gradients(self, rows: Indices) -> None:
         """Give each weight that trains its noisy mean of the images' clipped gradients."""

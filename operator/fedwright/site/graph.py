@@ -1,68 +1,103 @@
 """Capturing a training step as a CUDA graph, so that a step costs one launch instead of a thousand."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 from typing import TypeVar, cast
 
 import torch
 from torch import Tensor
 
+from fedwright.devices import free_memory, is_out_of_memory
+
 _WARM_UP_STEPS = 2
+# A GPU's kernels add in varying order. A replay may differ from eager steps by some times what those differ from each
+# other, and by a small share of the change that they make, but never by half of that change.
+_TIMES_NOISE, _SMALL_SHARE, _LARGEST_SHARE = 4.0, 0.02, 0.5
+
+Step = Callable[[], None]
+Trial = Callable[[Step], list[Tensor]]
+"""Takes a few steps, always from the same state and seed. Returns a vector for each kind of change."""
 
 _Part = TypeVar("_Part", bound=Callable[..., Tensor])
 
 log = logging.getLogger(__name__)
 
 
-def capture(step: Callable[[], None], state: Iterable[Tensor]) -> Callable[[], None]:
-    """A replay of `step`, or `step` itself for a model that cannot be captured. `state` ends as it began."""
-    saved = [(tensor, tensor.clone()) for tensor in state]
+class _NoGraphError(Exception):
+    """The message says why, in words that may go to a pod's log."""
+
+
+def capture(step: Step, trial: Trial) -> Step:
+    """A replay of `step` that has passed `trial`, or else `step` itself. The caller restores what the steps change."""
     try:
-        if not _warm_up(step):
-            log.warning("this model waits for the GPU within a step, so it trains without a CUDA graph")
-            return step
-        graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph):
-            step()
-        return graph.replay
-    finally:
-        for tensor, value in saved:
-            tensor.copy_(value)
+        return _checked_replay(step, trial)
+    except _NoGraphError as error:
+        log.warning("%s, so training goes on without a CUDA graph, which is slower", error)
+        return step
 
 
-def capture_compiled(step: Callable[[_Part], None], part: _Part, state: Iterable[Tensor]) -> Callable[[], None] | None:
+def capture_compiled(step: Callable[[_Part], None], part: _Part, trial: Trial) -> Step | None:
     """A replay of `step`, given its `part` compiled, or None if that cannot be had."""
     log.info("compiling the model, which the rounds that are left will repay")
     try:
         torch.compiler.reset()  # or a study's runs would use up the compiler's allowance for one function
-        compiled = partial(step, cast(_Part, torch.compile(part, dynamic=False)))
-        replay = capture(compiled, state)
+        return _checked_replay(partial(step, cast(_Part, torch.compile(part, dynamic=False))), trial)
     except Exception as error:  # the compiler, and the tools that it runs, may raise anything
         log.warning("compiling failed with %s, so training goes on without it", type(error).__name__)
         return None
-    return None if replay is compiled else replay
 
 
-def _warm_up(step: Callable[[], None]) -> bool:
-    """Let cuDNN choose its kernels and the optimiser make its state, then say whether a step can be captured.
-
-    Asking first matters: a capture that fails leaves the GPU's random generator unusable.
-    """
+def _checked_replay(step: Step, trial: Trial) -> Step:
+    # Destroying a graph frees the cuBLAS workspace of its stream, even if another graph uses it. So earlier graphs go
+    # first, and each has a stream of its own (https://github.com/pytorch/pytorch/issues/193402).
+    free_memory()
     stream = torch.cuda.Stream()
     stream.wait_stream(torch.cuda.current_stream())
     try:
         with torch.cuda.stream(stream):
-            for _ in range(_WARM_UP_STEPS):
-                step()
-            torch.cuda.set_sync_debug_mode("error")
-            try:
-                step()
-            except RuntimeError as error:
-                if "synchronizing" not in str(error):
-                    raise
-                return False
+            _warm_up(step)
+            # Eager steps come first, since they would not fit beside the graph's own memory.
+            eager = trial(step)
+            allowed = list(map(_allowed_gap, eager, trial(step)))
+            replay = _record(step, stream)
+    finally:
+        torch.cuda.current_stream().wait_stream(stream)
+    gaps = map(torch.dist, eager, trial(replay))
+    if not all(gap <= most for gap, most in zip(gaps, allowed, strict=True)):
+        raise _NoGraphError("replayed steps differ from ordinary ones with this model and GPU")
+    return replay
+
+
+def _allowed_gap(change: Tensor, again: Tensor) -> Tensor:
+    size = torch.linalg.vector_norm(change)
+    return torch.minimum(_TIMES_NOISE * torch.dist(change, again) + _SMALL_SHARE * size, _LARGEST_SHARE * size)
+
+
+def _warm_up(step: Step) -> None:
+    """Let cuDNN choose its kernels and the optimiser make its state, and see that a step never waits for the GPU."""
+    for _ in range(_WARM_UP_STEPS):
+        step()
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        step()
+    except RuntimeError as error:
+        if "synchronizing" not in str(error):
+            raise
+        raise _NoGraphError("this model waits for the GPU within a step") from error
     finally:
         torch.cuda.set_sync_debug_mode("default")
-        torch.cuda.current_stream().wait_stream(stream)
-    return True
+
+
+def _record(step: Step, stream: torch.cuda.Stream) -> Step:
+    generator = torch.cuda.default_generators[torch.cuda.current_device()]
+    spare, graph = generator.clone_state(), torch.cuda.CUDAGraph()
+    try:
+        with torch.cuda.graph(graph, stream=stream):
+            step()
+    except RuntimeError as error:
+        generator.graphsafe_set_state(spare)  # a capture that fails may leave the generator unusable
+        if is_out_of_memory(error):
+            raise
+        raise _NoGraphError("this model's step cannot be captured on this GPU") from error
+    return graph.replay

@@ -1,5 +1,7 @@
 """A site's decoded images, kept as bytes where the trainer needs them."""
 
+from contextlib import suppress
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -34,7 +36,10 @@ class Images:
         self._facing = self._column("facing") if landmarks else None
         size = len(self.labels) * int(np.prod(self.shape))
         fits = device.type == "cuda" and size < share * _GPU_SHARE * torch.cuda.mem_get_info(device)[0]
-        self._resident = self._upload() if fits else None
+        self._resident: Tensor | None = None
+        if fits:
+            with suppress(torch.OutOfMemoryError):  # another process on the same GPU was quicker
+                self._resident = self._upload()
 
     def indices(self, split: Split, fold: int, folds: int | None) -> Indices:
         splits = np.concatenate([part.fold(fold, folds) if folds else part.splits for part in self.parts])
@@ -46,6 +51,11 @@ class Images:
             return torch.index_select(self._resident, 0, on_device, out=out)
         gathered = torch.from_numpy(self._gather(on_host))
         return gathered.to(self.device) if out is None else out.copy_(gathered)
+
+    def unload(self) -> bool:
+        """Stream from the host from now on. Returns whether that freed any of the GPU's memory."""
+        held, self._resident = self._resident is not None, None
+        return held
 
     def batch(self, pixels: Tensor, indices: Tensor) -> tuple[Batch, Tensor]:
         """The images' targets and extents."""

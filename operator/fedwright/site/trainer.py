@@ -1,9 +1,12 @@
 """One run's training and evaluation at one site. It knows a task, a network and a strategy only by their interfaces."""
 
 import hashlib
+import logging
 import math
 import time
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,16 +16,23 @@ from torch import Tensor, nn
 from fedwright.api.calibration import Calibration
 from fedwright.api.images import Split
 from fedwright.api.plan import Run
+from fedwright.devices import within_memory
 from fedwright.models.network import Network, channels_last
 from fedwright.results.counts import Evaluation
 from fedwright.site import compiler, graph, optimizers, sampling
 from fedwright.site.device import Device, untuned
 from fedwright.site.images import Images, Indices
+from fedwright.strategies import tensors
 from fedwright.strategies.fedavg import Learner
 from fedwright.tasks import create_task
 from fedwright.tasks.augment import Augmenter
 from fedwright.tasks.task import Batch
 from fedwright.tasks.view import View
+
+_TRIAL_RATES = (0.05, 0.1, 0.15)  # shares of the peak learning rate, for the steps that check a graph
+_EVALUATION_PIXELS = 1 << 22  # a GPU evaluates up to four training batches at once, while they stay within this
+
+log = logging.getLogger(__name__)
 
 
 class Outcome(NamedTuple):
@@ -63,11 +73,15 @@ class Trainer:
         self._pixels = torch.zeros((self.batch_size, *images.shape), dtype=torch.uint8, device=device.torch)
         self._rate, self._loss = torch.zeros((), device=device.torch), torch.zeros((), device=device.torch)
         self._optimizer = optimizers.Optimizer(self.learner.parameters(), self.steps, self._rate)
+        self._parts = 1
+        """How many passes a batch takes, if the GPU has no room for all of it."""
+        most = min(4 * self.batch_size, _EVALUATION_PIXELS // run.preprocessing.size**2) if device.is_gpu else 0
+        self._evaluation_size = max(self.batch_size, most)
         self._wants_graph = graphs and device.is_gpu
         self._may_compile, self.compiled = True, False
         self.seconds = 0.0
         """Spent in the last round's epochs."""
-        self._replay: Callable[[], None] | None = None
+        self._replay: graph.Step | None = None
 
     @property
     def uses_graph(self) -> bool:
@@ -77,19 +91,36 @@ class Trainer:
         """One round's local epochs, from the weights that the network holds."""
         self.network.train()
         self.learner.predictor.train()
-        if self._wants_graph:
-            self._capture(round)
+        if not self.device.is_gpu:
+            return self._round(round, received)
+        start = [tensor.clone() for tensor in self._state()]
+
+        def attempt() -> Outcome:
+            if self._wants_graph:
+                self._capture(round, partial(self._trial, received, start))
+            tensors.assign(self._state(), start)
+            return self._round(round, received)
+
+        return within_memory(attempt, self._shrink_training)
+
+    def _round(self, round: int, received: Mapping[str, Tensor]) -> Outcome:
         started, rates = time.perf_counter(), self.rates(round)
-        self._optimizer.reset()
-        self.learner.begin(received)
-        self._loss.zero_()
+        self._begin(received)
         loss = self._epochs(round, torch.from_numpy(rates).to(self._rate))
         self.seconds = time.perf_counter() - started
         return Outcome(loss, self.learner.end(float(rates.sum())))
 
+    def _begin(self, received: Mapping[str, Tensor]) -> None:
+        self._optimizer.reset()
+        self.learner.begin(received)
+        self._loss.zero_()
+
     def _epochs(self, round: int, rates: Tensor) -> float:
         """Take a step at each learning rate. Returns the mean loss."""
-        step, batches = self._replay or self._step, self.batches(round)
+        self._take_steps(self._replay or self._step, round, self.batches(round), rates)
+        return self._loss.item() / len(rates)
+
+    def _take_steps(self, step: graph.Step, round: int, batches: np.ndarray, rates: Tensor) -> None:
         batches_there = torch.from_numpy(batches).to(self.device.torch)
         torch.manual_seed(round_seed(self.run.seed, self.site, round))
         for rows, rows_there, rate in zip(batches, batches_there, rates, strict=True):
@@ -97,18 +128,77 @@ class Trainer:
             self._rows.copy_(rows_there)
             self._rate.copy_(rate)
             step()
-        return self._loss.item() / len(batches)
 
-    def _capture(self, round: int) -> None:
+    def _state(self) -> list[Tensor]:
+        """All that a round changes and the next one keeps."""
+        return [*self.network.state_dict().values(), *self.learner.state.values()]
+
+    def _capture(self, round: int, trial: graph.Trial) -> None:
         """Capture the step before the first round, and once more, compiled, if the last round's time calls for it."""
-        state = [*self.network.state_dict().values(), *self.learner.state.values()]
         left = self.seconds * (self.run.rounds - round + 1)
-        if self._replay is None:
-            self._replay = graph.capture(self._step, state)
-        elif self._may_compile and self.uses_graph and compiler.repays(left, len(self.learner.parameters())):
+        if self._may_compile and self.uses_graph and compiler.repays(left, len(self.learner.parameters())):
             self._may_compile = False
-            if compiler.present() and (replay := graph.capture_compiled(self._step, self.learner.loss, state)):
-                self._replay, self.compiled = replay, True
+            if compiler.present():
+                self._drop_graph()
+                self._replay = graph.capture_compiled(self._step, self.learner.loss, trial)
+                self.compiled = self._replay is not None
+        if self._replay is None:
+            self._clear_gradients()
+            self._replay = graph.capture(self._step, trial)
+
+    def _trial(self, received: Mapping[str, Tensor], start: list[Tensor], step: graph.Step) -> list[Tensor]:
+        """What a few steps from `start` give: their loss, the change of the weights, and that of all other state."""
+        state = self._state()
+        tensors.assign(state, start)
+        self._begin(received)
+        batches = np.stack([self.batches(number)[0] for number in range(len(_TRIAL_RATES))])
+        self._take_steps(step, 0, batches, self._rate.new_tensor(_TRIAL_RATES) * self.steps.learning_rate)
+        weights = {parameter.data_ptr() for parameter in self.learner.parameters()}
+        changes: defaultdict[tuple[bool, bool], list[Tensor]] = defaultdict(list)
+        for now, before in zip(state, start, strict=True):
+            kind = (now.data_ptr() in weights, now.is_floating_point())
+            changes[kind].append((now.float() - before.float()).flatten())
+        return [self._loss.clone(), *map(torch.cat, changes.values())]
+
+    def _clear_gradients(self) -> None:
+        self._optimizer.zero_grad()
+        self.learner.predictor.zero_grad()
+
+    def _drop_graph(self) -> bool:
+        """Free the graph's memory, which holds the gradients too. The next round captures a new one."""
+        had_one = self.uses_graph
+        self._clear_gradients()
+        if had_one:
+            self._replay, self.compiled = None, False
+        return had_one
+
+    def _shrink_training(self) -> bool:
+        self._drop_graph()
+        return self._unload_images() or self._split_batches()
+
+    def _unload_images(self) -> bool:
+        if unloaded := self.images.unload():
+            log.warning("the GPU is short of memory, so the images now stream from the host")
+        return unloaded
+
+    def _split_batches(self) -> bool:
+        parts = min(2 * self._parts, self.batch_size // 2)  # BatchNorm needs two images
+        if parts == self._parts:
+            return False
+        self._parts = parts
+        log.warning(
+            "the GPU is short of memory, so each batch of %d images now adds up its gradient from %d parts, "
+            "which BatchNorm normalises separately",
+            self.batch_size,
+            parts,
+        )
+        return True
+
+    def _shrink_evaluation(self) -> bool:
+        if self._evaluation_size == 1:
+            return self._drop_graph() or self._unload_images()
+        self._evaluation_size //= 2
+        return True
 
     def batches(self, round: int) -> np.ndarray:
         """[step, image]. Each epoch shows every image, and a few twice to fill its last batch."""
@@ -124,15 +214,27 @@ class Trainer:
         return self.steps.learning_rate * shares
 
     def _step(self, loss_of: Callable[[Batch], Tensor] | None = None) -> None:
-        batch = self.augment(*self.images.batch(self._pixels, self._rows))
+        loss_of = loss_of or self.learner.loss
         self._optimizer.zero_grad()
-        with self._autocast(True):
-            loss = (loss_of or self.learner.loss)(batch)
-        loss.backward()
+        if self._parts == 1:
+            loss = self._backward(loss_of, self._pixels, self._rows)
+        else:
+            parts = zip(self._pixels.tensor_split(self._parts), self._rows.tensor_split(self._parts), strict=True)
+            loss = torch.stack([self._backward(loss_of, *part) for part in parts]).sum()
         with torch.no_grad():
             self._loss += loss + self.learner.regularize()
             self._optimizer.step()
             self.learner.after_step(self._rate)
+
+    def _backward(self, loss_of: Callable[[Batch], Tensor], pixels: Tensor, rows: Tensor) -> Tensor:
+        """Add these images' share of the batch's gradient. Returns their share of its loss."""
+        batch = self.augment(*self.images.batch(pixels, rows))
+        with self._autocast(True):
+            loss = loss_of(batch)
+        if len(rows) < self.batch_size:
+            loss = loss * (len(rows) / self.batch_size)
+        loss.backward()
+        return loss.detach()
 
     @torch.no_grad()
     def evaluate(
@@ -147,16 +249,19 @@ class Trainer:
         model.eval()
         rows = self.images.indices(split, self.run.fold, self.run.folds) if rows is None else rows
         rows_there = torch.from_numpy(rows).to(self.device.torch)
-        size = self.batch_size * (4 if self.device.is_gpu else 1)
-        outputs = []
+        output = within_memory(lambda: self._outputs(split, model, rows, rows_there), self._shrink_evaluation)
+        targets, _ = self.images.batch(self._pixels, rows_there)
+        return self.task.evaluate(output, targets, self.images.patients[rows], calibration, withheld)
+
+    def _outputs(self, split: Split, model: nn.Module, rows: Indices, rows_there: Tensor) -> Tensor:
+        outputs, size = [], self._evaluation_size
         for start in range(0, len(rows), size):
             there = rows_there[start : start + size]
             stored, extents = self.images.batch(self.images.pixels(rows[start : start + size], there), there)
             inputs = self.view(stored.images, extents)
             with self._autocast(split != "test"), untuned():
                 outputs.append(model(inputs))
-        output, (targets, _) = torch.cat(outputs), self.images.batch(self._pixels, rows_there)
-        return self.task.evaluate(output, targets, self.images.patients[rows], calibration, withheld)
+        return torch.cat(outputs)
 
     def _autocast(self, wanted: bool) -> torch.autocast:
         enabled = wanted and self.device.bfloat16 and self.run.precision == "auto"
