@@ -87,7 +87,8 @@ class Cluster:
     def request(self, method, path, body=None, **query):
         """The API server's answer as text. A refusal raises, with its reason and message."""
         client = _client(self.kubeconfig, self.context, Path(self.kubeconfig.split(os.pathsep)[0]).stat().st_mtime)
-        headers = {"Content-Type": "application/json"} | ({"Impersonate-User": self.user} if self.user else {})
+        media = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        headers = {"Content-Type": media} | ({"Impersonate-User": self.user} if self.user else {})
         request = client.param_serialize(
             method, path, query_params=[*query.items()], header_params=headers, body=body, auth_settings=["BearerToken"]
         )

@@ -76,7 +76,9 @@ class Children:
 
     def _variant(self, *settings: object) -> str:
         """It changes twice in a certificate's lifetime, which gives each pod a new one."""
-        return f"{self.authority.ca.decode()}{renewals(self.created, self.now)}{settings}"
+        # After a correction the Secret needs a new name too, or a node would mount the old one from its cache.
+        corrected = self.owner.training_uid.removeprefix(self.owner.uid)
+        return f"{self.authority.ca.decode()}{renewals(self.created, self.now)}{settings}{corrected}"
 
     def _files(self, launch: Launch, identity: Identity) -> dict[str, str]:
         return launch_data(launch, issue(self.authority, identity))

@@ -84,8 +84,8 @@ def test_once_a_round_is_stored_only_where_and_when_it_trains_can_change(lab, re
     for changes in corrections:
         assert refusal(lab.cluster, changed(changes, PARKED), "fixed") == "", changes
     operator = lab.cluster.acting_as(f"system:serviceaccount:{release.cluster.namespace}:fedwright")
-    stored = json.dumps({"status": {"specDigest": None}})  # as the first round leaves it
-    operator.kubectl("patch", "fexp", "fixed", "--subresource=status", "--type=merge", "-p", stored)
+    stored = {"status": {"specDigest": None}}  # as the first round leaves it
+    operator.request("PATCH", f"{operator.path('fexp')}/fixed/status", stored)
     for changes in corrections:
         assert "cannot change" in refusal(lab.cluster, changed(changes, PARKED), "fixed"), changes
     moved = {
