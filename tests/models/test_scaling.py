@@ -10,6 +10,7 @@ from fedwright.api.plan import require_buildable
 from fedwright.errors import InputError
 from fedwright.inference.card import read_card
 from fedwright.models import timm_table
+from fedwright.models.timm import require_scaling
 from fedwright.site.trainer import Trainer
 from tests.support.federation import build_in_this_process
 from tests.support.retraining import CLASSES, Series
@@ -55,6 +56,13 @@ def test_the_table_agrees_with_timm():
             assert [*traits.scaling[0], *traits.scaling[1]] == pytest.approx([*config.mean, *config.std]), name
     for name in ("resnet18", "convnext_atto", "vit_small_patch14_dinov2"):
         assert timm_table.rows(name)[0][1:3] == [*timm_models.traits(name)[:2]]
+
+
+def test_weights_that_are_newer_than_the_table_are_refused_if_they_expect_other_pixels(monkeypatch):
+    require_scaling("mobilevit_s", run_of({"name": "timm/mobilevit_s"}).preprocessing)
+    monkeypatch.setattr(timm_models, "traits", lambda name: None)
+    with pytest.raises(InputError, match="newer than this release"):
+        require_scaling("mobilevit_s", run_of({"name": "timm/mobilevit_s"}).preprocessing)
 
 
 def test_each_family_has_its_learning_rate():

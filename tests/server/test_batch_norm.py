@@ -15,8 +15,6 @@ from tests.support.federation import UID
 from tests.support.specs import synthetic_sites
 from tests.support.training import first_run, oct_inputs, site_data
 
-TASK = {"preset": "oct", "classes": ["normal", "amd"], "imageSize": 32, "augmentation": "none"}
-
 
 def test_statistics_replace_their_tensors_and_nothing_else():
     model = {name: np.arange(size, dtype=np.float32) for name, size in [("a", 3), ("b", 2), ("c", 5), ("d", 1)]}
@@ -38,7 +36,7 @@ def test_statistics_replace_their_tensors_and_nothing_else():
     ids=["plain", "masked", "private"],
 )
 def test_the_statistics_are_those_of_the_training_images_under_the_stored_weights(make_lab, fields, file, sites):
-    lab = make_lab(rounds=1, task=TASK, sites=synthetic_sites(*"abc"), **fields)
+    lab = make_lab(rounds=1, sites=synthetic_sites(*"abc"), **fields)
     lab.run()
     network = assemble(first_run(lab.spec)).eval()
     network.load_state_dict(load_file(lab.folder / file))

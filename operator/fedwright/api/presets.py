@@ -30,6 +30,8 @@ class Augmentation(Document):
     gamma: float = 0.0
     """The exponent's largest natural logarithm."""
     resized_crop: bool = False
+    in_statistics: bool = False
+    """Whether BatchNorm's statistics are measured with these changes, or on images as they are predicted."""
 
 
 @dataclass(frozen=True)
@@ -55,11 +57,12 @@ _OCT = Recipe(
 )
 # Never flipped: left and right may be what the classes differ in.
 _GENERIC = Recipe(224, 3, "pad", IMAGENET, Augmentation(degrees=10, shift=0.05, scale=(0.9, 1.1), gamma=0.2))
-# Only changes that keep angles, since an angle defines the class. Flipping teaches both facings.
-_RIGID = Augmentation(degrees=11, shift=0.06, scale=(0.85, 1.12), flip=0.5, gamma=0.4)
+# Only changes that keep angles, since an angle defines the class. Flipping teaches both facings, which
+# the statistics must then cover too.
+_RIGID = Augmentation(degrees=11, shift=0.06, scale=(0.85, 1.12), flip=0.5, gamma=0.4, in_statistics=True)
 _CEPHALOGRAM = Recipe(224, 1, "pad", IMAGENET, _RIGID, rounds=10, local_epochs=5, batch_size=20, learning_rate=1e-3)
 # With milder changes and more rounds, the head overfits: its validation loss rises again.
-_BOLD = Augmentation(degrees=18, shift=0.08, scale=(0.78, 1.2), flip=0.5, gamma=0.7)
+_BOLD = Augmentation(degrees=18, shift=0.08, scale=(0.78, 1.2), flip=0.5, gamma=0.7, in_statistics=True)
 _LANDMARKS = replace(_CEPHALOGRAM, augmentation=_BOLD, image_size=768, rounds=8, batch_size=10, warmup=0.1, patience=0)
 
 
@@ -69,7 +72,7 @@ def recipe(task: Task, head: Head) -> Recipe:
     if task.augmentation == "none":
         return replace(preset, augmentation=Augmentation())
     if task.augmentation == "paper" and task.preset == "cephalogram":
-        return replace(preset, augmentation=Augmentation(resized_crop=True, flip=0.5))
+        return replace(preset, augmentation=Augmentation(resized_crop=True, flip=0.5, in_statistics=True))
     return preset
 
 

@@ -3,10 +3,12 @@
 import difflib
 from typing import Any
 
+import numpy as np
 import timm
 import torch
 from torch import Tensor, nn
 
+from fedwright.api.images import Preprocessing
 from fedwright.errors import InputError
 from fedwright.models.network import Network
 
@@ -14,6 +16,17 @@ from fedwright.models.network import Network
 def hub_repository(name: str) -> str | None:
     config = _config(name)
     return config.hf_hub_id if config else None
+
+
+def require_scaling(name: str, given: Preprocessing) -> None:
+    """Refuse published weights that are newer than `api/timm_models.csv`, unless they get the right pixels."""
+    config = _config(name)
+    if len(config.mean) == 3 and not np.allclose([config.mean, config.std], [given.mean, given.std]):
+        raise InputError(
+            f"spec.model.name: the weights of timm/{name} are newer than this release, which would scale their pixels "
+            "wrongly; choose other weights, or upgrade fedwright",
+            reason="WeightsUnusable",
+        )
 
 
 def network(name: str, classes: int, image_size: int, weights: dict[str, Tensor] | None) -> Network:

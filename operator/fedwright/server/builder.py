@@ -12,6 +12,7 @@ if __name__ == "__main__":
 
 import torch
 
+from fedwright.api.catalog import TIMM_PREFIX
 from fedwright.api.plan import Run, require_buildable
 from fedwright.api.progress import Failure
 from fedwright.errors import FedwrightError, InputError
@@ -67,10 +68,14 @@ def _stored(run: Run, start: Start) -> Network:
 def build_all(order: Order) -> Built:
     built = Built()
     for run in order.runs:
-        require_buildable(run, warm=order.start is not None)
+        require_buildable(run, warm=order.start is not None or order.resuming)
     for model in {run.model: None for run in order.runs}:
         start = order.start or pretrained.fetch(model, order.credentials, order.base)
         runs = [run for run in order.runs if run.model == model]
+        if start and not (order.start or order.resuming or model.weights) and model.name.startswith(TIMM_PREFIX):
+            from fedwright.models.timm import require_scaling
+
+            require_scaling(model.name.removeprefix(TIMM_PREFIX), runs[0].preprocessing)
         for run in runs:
             network = _network(run, start)
             if run is runs[-1]:  # writing takes two more copies, and this process sets the server's peak memory

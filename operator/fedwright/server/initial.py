@@ -31,6 +31,8 @@ class Start(Document):
 
 class Order(Document):
     start: Start | None = None
+    resuming: bool = False
+    """An experiment that is under way keeps its image size and scaling."""
     runs: list[Run]
     folder: Path
     credentials: Path | None
@@ -103,7 +105,9 @@ class InitialModels:
 
     def _build(self) -> Built:
         runs, launch = list({key(run): run for run in self.runs}.values()), self._launch
-        order = Order(runs=runs, folder=launch.scratch, credentials=launch.credentials, base=launch.base)
+        order = Order(
+            resuming=self._resuming, runs=runs, folder=launch.scratch, credentials=launch.credentials, base=launch.base
+        )
         if self._start:
             open_storage(str(launch.scratch)).put(_START, self._start[0]())
             order = order.model_copy(update={"start": Start(file=launch.scratch / _START, group_norm=self._start[1])})

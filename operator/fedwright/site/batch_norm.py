@@ -23,8 +23,7 @@ _LEAST_BATCH = 16
 def moments(trainer: Trainer, tensors: dict[str, Tensor], round: int) -> dict[str, Array]:
     """The moments of the layers whose statistics are among `tensors`. The network ends as it began.
 
-    Images are augmented, since the weights were fitted to the statistics of such batches. The pass is in float32, as
-    the test and `predict` are.
+    The pass is in float32, as the test and `predict` are.
     """
     network, layers = trainer.network, batch_norm.pairs(tensors)
     before = {name: tensors[name].double().clone() for name in batch_norm.names(tensors)}
@@ -41,9 +40,8 @@ def moments(trainer: Trainer, tensors: dict[str, Tensor], round: int) -> dict[st
     torch.manual_seed(_seed(trainer, round))
     try:
         for rows in sample:
-            there = torch.from_numpy(rows).to(trainer.device.torch)
             with untuned():
-                network(trainer.augment(*trainer.images.batch(trainer.images.pixels(rows, there), there)).images)
+                network(_inputs(trainer, rows))
             for mean, variance in layers:
                 shift = tensors[mean] - before[mean]
                 sums[mean] += shift
@@ -65,6 +63,14 @@ def refit(trainer: Trainer, tensors: dict[str, Tensor], round: int) -> None:
     fitted = batch_norm.from_moments(batch_norm.pairs(tensors), before, moments(trainer, tensors, round))
     for name, values in fitted.items():
         tensors[name].copy_(torch.from_numpy(values))
+
+
+def _inputs(trainer: Trainer, rows: Indices) -> Tensor:
+    there = torch.from_numpy(rows).to(trainer.device.torch)
+    stored, extents = trainer.images.batch(trainer.images.pixels(rows, there), there)
+    augmented = trainer.run.augmentation.in_statistics
+    inputs: Tensor = trainer.augment(stored, extents).images if augmented else trainer.view(stored.images, extents)
+    return inputs
 
 
 def _seed(trainer: Trainer, round: int) -> int:
