@@ -29,6 +29,14 @@ def shared_s3(tmp_path_factory):
 
 
 @pytest.fixture(scope="session", autouse=True)
+def _state_home(tmp_path_factory):
+    """Keep the sites' state out of the real home folder."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
 def _plugin_models():
     """Make `plugin/tiny` known, here and in every process that a test starts."""
     folder = str(Path(__file__).parent / "support" / "plugin")

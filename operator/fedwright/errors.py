@@ -73,7 +73,7 @@ _INPUT_ADVICE = {
     SiteCode.SPLIT_INVALID: "its patients cannot be split for training, validation and testing; check data.split",
     SiteCode.UNREADABLE_IMAGES: "too many of its images cannot be read; repair or remove them",
     SiteCode.LANDMARKS_INVALID: "its landmarks cannot be used; check the table, task.anbStandard and data.facing",
-    SiteCode.OPT_OUT_INVALID: "its opt-out list is missing or cannot be read; check data.optOut",
+    SiteCode.OPT_OUT_INVALID: "its opt-out list is missing, unreadable or does not fit its data; check data.optOut",
     SiteCode.BUDGET_SPENT: (
         "its data set's privacy budget does not cover this; set privacy.differential, with less epsilon or delta"
     ),

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
@@ -16,7 +16,7 @@ from fedwright.api.launch import SiteLaunch
 from fedwright.api.load import Experiment, load_experiment
 from fedwright.api.plan import models, plan, require_buildable
 from fedwright.api.task import Head
-from fedwright.checks.across import agreed_head, review, standard_warnings, withheld_warnings
+from fedwright.checks.across import agreed_head, review, shared_warnings, standard_warnings, withheld_warnings
 from fedwright.data.contact import ContactSheet
 from fedwright.data.optout import OptedOut
 from fedwright.data.withhold import summary_to_send
@@ -24,6 +24,8 @@ from fedwright.errors import EXIT_BAD_INPUT, FedwrightError, InputError
 from fedwright.filenames import printable
 from fedwright.local.folder import OutputFolder, claim
 from fedwright.local.launcher import data_folder
+from fedwright.local.memory import memory_warnings
+from fedwright.local.overlap import keep_apart
 from fedwright.registry.sources import check_start, require_same_decoding
 from fedwright.site.holdings import Holding
 
@@ -82,24 +84,28 @@ def check(
             message, bad_input = printable(str(error)), error.exit_status == EXIT_BAD_INPUT
             problems.append(Problem(site=site, reason=error.reason, message=message, bad_input=bad_input))
 
-    for name in [only] if only else names:
-        on_site(name)
-        with _state(out, spec, base) as folder, noting(name):
-            holding = Holding(_launch(experiment, name, base, folder))
-            data = holding.check()
-            notes = [*map(printable, data.notes)]
-            sites[name] = SiteCheck(data=data.summary, head=holding.head, opted_out=data.opted_out, notes=notes)
-            if sheet:
-                sheet.add(name, data, spec.task.classes)
-            folds = (spec.study and spec.study.folds) or 0
-            for index in range(folds):
-                data.fold(index, folds)
-            sent = summary_to_send(data, spec.site(name).data.min_count, folds)
-            warnings += withheld_warnings({name: sent}, spec.task.classes)
-            if data.opted_out and not data.opted_out.patients:
-                warnings.append(
-                    f"Site {name} has no patient who is on its opt-out list. Check that the list uses the data's ids."
-                )
+    with _state(out, spec, base) as folder:
+        if only is None:
+            warnings += memory_warnings(spec)
+            with suppress(FedwrightError):  # it is met again below, with its site
+                holdings = [Holding(_launch(experiment, name, base, folder)) for name in names]
+                warnings += shared_warnings(keep_apart(holdings))
+        for name in [only] if only else names:
+            on_site(name)
+            with noting(name):
+                holding = Holding(_launch(experiment, name, base, folder))
+                data = holding.check()
+                notes = [*map(printable, data.notes)]
+                sites[name] = SiteCheck(data=data.summary, head=holding.head, opted_out=data.opted_out, notes=notes)
+                if sheet:
+                    sheet.add(name, data, spec.task.classes)
+                folds = (spec.study and spec.study.folds) or 0
+                for index in range(folds):
+                    data.fold(index, folds)
+                sent = summary_to_send(data, spec.site(name).data.min_count, folds)
+                warnings += withheld_warnings({name: sent}, spec.task.classes)
+                if data.opted_out and not data.opted_out.patients:
+                    warnings.append(f"Site {name} has no patient who is on its opt-out list.")
     if sheet:
         sheet.write()
     if only is None:

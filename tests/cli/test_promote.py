@@ -6,6 +6,7 @@ import pytest
 
 import fedwright
 from fedwright.api.status import ExperimentStatus
+from fedwright.local.states import states_of
 from fedwright.outputs.cluster import results_url
 from fedwright.registry.store import Registry
 from fedwright.storage import open_storage
@@ -104,7 +105,7 @@ def test_local_runs_share_their_sites_state_and_a_skipped_folder_is_used_again(t
 
     images = 160
     command("check", spec("start.yaml", startFrom="two"), "--out", tmp_path / "three")
-    states = (tmp_path / "models.sites/north", tmp_path / "three/sites/north")
+    states = (tmp_path / "models.sites/north", states_of(str(tmp_path / "three")) / "north")
     before, after = (json.loads((each / "datasets/data/splits.json").read_text())["patients"] for each in states)
     assert before.items() < after.items()
     assert [len([*each.glob("trained/*")]) for each in states] == [2, 2]

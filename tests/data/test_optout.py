@@ -1,16 +1,20 @@
-import io
 import shutil
+import uuid
 
 import numpy as np
-import openpyxl
 import pytest
 from PIL import Image
 
+from fedwright.api.hospital import HospitalSpec
 from fedwright.api.images import Canvas
-from fedwright.data.roster import read_roster
+from fedwright.controller.hospital.terms import read_terms
+from fedwright.controller.members.offers import ask_of
 from fedwright.errors import SiteCode
+from fedwright.site.holdings import Holding
 from tests.support.commands import command, folder_site
+from tests.support.federation import Lab
 from tests.support.images import find, load, refusal, save, save_dicom, scan
+from tests.support.patients import table_site
 from tests.support.specs import tiny, write_experiment
 
 
@@ -25,21 +29,6 @@ def splits_of(data):
 
 def cached(state):
     return b"".join(file.read_bytes() for file in (state / "cache").rglob("*") if file.is_file())
-
-
-def workbook(*sheets):
-    book, content = openpyxl.Workbook(), io.BytesIO()
-    for rows in sheets:
-        sheet = book.create_sheet()
-        for row in rows:
-            sheet.append(row)
-    book.save(content)
-    return content.getvalue()
-
-
-def roster(folder, content):
-    (folder / "list").write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_roster(folder / "list", folder.resolve(), "optOut")
 
 
 def test_the_site_is_as_if_the_patients_had_never_been_there(root, state, tmp_path):
@@ -128,54 +117,56 @@ def test_a_listed_patients_unreadable_files_are_not_counted(root, state):
     assert without(root, state, "77").summary.unreadable == 0
 
 
-@pytest.mark.parametrize(
-    "content",
-    [
-        "0004711\nAB-12",
-        "\ufeffPatient ID\r\n 4711 \r\n\r\nab-12\r\n",
-        "4711\rAB12\r",
-        "4711, AB-12",
-        "4711;0\n47,1\nAB-12",
-        "4711 AB-12",
-        "4711  # by letter\nwithdrawn: AB-12",
-        'patient,mrn\n"Doe, J",4711.0\n"Roe,="AB-12"',
-        "Name;Nr\nDoe;4.711\nRoe;AB–12",
-        'id,date\n"4,711",2026-01-05\nAB 12,2026-01-06',
-        "'4711\t\n\u200b\uff21\uff22-\uff11\uff12\u00a0",
-        "MRN4711\n12",
-        "id\n4711\nAB-12\n".encode("utf-16"),
-        workbook([["Opt-outs"], [], ["Name", "Number"], ["Doe", 4711.0]], [["AB-12"]]),
-    ],
-    ids=lambda content: ascii(content)[:30],
-)
-def test_a_list_is_read_as_people_save_it(tmp_path, content):
-    names = roster(tmp_path, content).names
-    assert [names(patient) for patient in ("0004711", "AB-12", "47110", "471", "AB-13", "")] == [1, 1, 0, 0, 0, 0]
+def test_ids_in_a_line_with_names_or_of_one_eye_are_found(tmp_path, state):
+    root = table_site(tmp_path / "site", ["4705_L" if n == 5 else 4700 + n for n in range(24)])
+    (root / "out.txt").write_text("4701-Muster\n4702:Beispiel\n4703/4704\n4705\n4706\n")
+    data = load(root, state, table="labels.csv", opt_out="out.txt")
+    assert set(splits_of(data)) == {"4700", *map(str, range(4707, 4724))}
 
 
-def test_prefixes_that_differ_are_other_patients_and_lost_digits_are_not(tmp_path):
-    names = roster(tmp_path, "A12\n123456789012345000").names
-    assert [names("B12"), names("123456789012345678")] == [False, True]
+def test_all_spellings_of_a_listed_patient_go_and_count_once(tmp_path, state):
+    root = table_site(tmp_path / "site", [*(f"P{n}" for n in range(12)), "p-007"])
+    data = without(root, state, "P7", table="labels.csv")
+    assert (data.summary.patients, dict(data.opted_out)) == (11, {"patients": 1, "joined": 0, "files": 2})
 
 
-@pytest.mark.parametrize(
-    ("content", "advice"),
-    [
-        ("", "it is empty"),
-        ("\ufeff\r\n,,\r\n", "it is empty"),
-        (workbook([]), "it is empty"),
-        ("id,name\n1.23457E+11,Doe", "rounded"),
-        ("id;name\n1,23457E+11;Doe", "rounded"),
-        ("Müller,4711".encode("cp1252"), "CSV UTF-8"),
-        ("4711\n#REF!", "#REF! where an id"),
-        ("4711".encode("utf-16-le"), "CSV UTF-8"),
-        ("{\\rtf1 4711\\par}", "plain text"),
-        (workbook([[4711]])[:-200], "not a readable .xlsx"),
-    ],
-    ids=lambda content: ascii(content)[:30],
-)
-def test_a_list_that_might_be_misread_is_refused(tmp_path, content, advice):
-    assert advice in refusal(SiteCode.OPT_OUT_INVALID, roster, tmp_path, content)
+def test_a_list_with_other_ids_stops_the_site_until_that_is_declared(root, state):
+    message = refusal(SiteCode.OPT_OUT_INVALID, without, root, state, "H-8812345\nH-8812399")
+    assert "'H-8812345'" in message
+    assert "spec.sites[0].data.optOutIdsDiffer: true" in message
+    data = without(root, state, "H-8812345\nH-8812399\n3", opt_out_ids_differ=True)
+    assert (data.summary.patients, any("H-8812399" in note for note in data.notes)) == (11, True)
+
+
+def test_a_run_and_a_members_site_stop_at_a_list_with_other_ids(tmp_path):
+    sites = [folder_site(tmp_path, name, optOut="out.csv") for name in ("north", "south")]
+    (tmp_path / "north/out.csv").write_text("1")
+    (tmp_path / "south/out.csv").write_text("H-8812345")
+    done = command(
+        "run", write_experiment(tmp_path / "spec.yaml", tiny(sites=sites)), "--out", tmp_path / "o", status=2
+    )
+    assert "site south: " in done.stderr
+    assert "another form" in done.stderr
+
+    asked = tiny(sites=[{"name": "south", "member": "south", "data": {"dataset": "scans"}}])
+    ask = ask_of({"metadata": {"namespace": "n", "name": "e", "uid": str(uuid.uuid4())}, "spec": asked}, "south")
+
+    def start(**fields):
+        offered = {"name": "scans", "data": sites[1]["data"] | {"claimName": "scans"} | fields}
+        spec = read_terms(ask, HospitalSpec.model_validate({"datasets": [offered]}), "south").spec
+        return Holding(Lab(spec, tmp_path).site_launch("south").model_copy(update={"data": tmp_path / "south"})).check()
+
+    assert "another form" in refusal(SiteCode.OPT_OUT_INVALID, start)
+    assert start(optOutIdsDiffer=True).summary.patients == 10
+
+
+def test_those_who_withdrew_are_known_after_their_files_are_deleted(root, state):
+    before = load(root, state)
+    assert before.withdrawn is None
+    for file in root.glob("*/*-5-*"):
+        file.unlink()
+    pictures = {picture for patient, picture in before.identities if patient == "8"}
+    assert without(root, state, "5\n8\n99").withdrawn == {"5", "8", *pictures}
 
 
 def test_a_list_must_be_there_and_leave_someone(root, state, tmp_path):

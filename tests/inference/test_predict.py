@@ -194,7 +194,7 @@ def test_predicting_on_the_test_images_gives_the_run_s_counts(tmp_path_factory):
     run = finished_run(tmp_path_factory)
     tested = json.loads((run.out / "result.json").read_text())["runs"][0]["test"]["sites"]
     for site in ("north", "south"):
-        (splits,) = (run.out / "sites" / site).rglob("splits.json")
+        (splits,) = (fedwright.run(run.root / "spec.yaml", run.out).states / site).rglob("splits.json")
         patients = json.loads(splits.read_text())["patients"]
         images = [f for f in (run.root / site).rglob("*.png") if patients[re.search(r"-(\d+)-", f.name)[1]] == "test"]
         confusion = np.zeros((2, 2), int)

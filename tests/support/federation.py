@@ -19,6 +19,7 @@ from fedwright.api.experiment import ExperimentSpec
 from fedwright.api.launch import ServerLaunch, SiteLaunch
 from fedwright.api.plan import POOLED, needs_pooling, participants
 from fedwright.local.launcher import free_address
+from fedwright.local.states import states_of
 from fedwright.results.publish import read_result
 from fedwright.server.app import server_app
 from fedwright.server.initial import InitialModels
@@ -36,7 +37,8 @@ _TORCH = threading.Lock()  # sites share torch's random generator here, so they 
 
 def outcome(folder):
     """What no fault may change: the hash of every model, the sites' own too, and each figure that is not a time."""
-    files = [folder / "model.safetensors", *sorted(folder.glob("sites/*/experiments/*/model*.safetensors"))]
+    states = states_of(str(folder)) if (folder / "experiment.json").exists() else folder / "sites"
+    files = [folder / "model.safetensors", *sorted(states.glob("*/experiments/*/model*.safetensors"))]
     found = {f"{file.parts[-4]}/{file.name}" if index else file.name: file for index, file in enumerate(files)}
     runs = json.loads((folder / "result.json").read_text())["runs"]
     for run in runs:

@@ -44,6 +44,8 @@ class ServerLaunch(Launch):
     """A writable folder that may be lost."""
     base: Path = Path()
     """The folder that a path in `model.weights` is relative to."""
+    shared_patients: dict[str, int] | None = None
+    """From a launcher that has compared the sites' pictures: how many patients each site leaves to another."""
     metrics_port: int | None = None
     """Where Prometheus may scrape."""
     members: dict[str, str] = {}

@@ -89,6 +89,8 @@ class Data(Document):
     """Which frames to use of each multi-frame DICOM or TIFF file, such as an OCT volume. By default, all."""
     opt_out: Path | None = None
     """A text, CSV or .xlsx file below `path` that lists the patients to leave out. It is read at every start."""
+    opt_out_ids_differ: bool = False
+    """Declares that the opt-out list rightly holds ids of another form than the data's. Otherwise that is an error."""
     min_count: int | None = Field(None, ge=0, le=1000)
     """The counts of a class stay at the site if a split has fewer patients of it than this. By default all counts
     are sent, except at a member, where it is 5."""

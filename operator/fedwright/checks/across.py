@@ -183,6 +183,16 @@ def agreed_head(heads: Mapping[str, Head]) -> Head:
     return "class" if without else "landmarks"
 
 
+def shared_warnings(left_out: Mapping[str, int] | None) -> list[str]:
+    if not left_out:
+        return []
+    counts = ", ".join(f"{count:,} at {site}" for site, count in left_out.items())
+    return [
+        f"Some patients have the same pictures at several sites. Each is used at one site only, so that none is both "
+        f"trained on and tested. Patients left out: {counts}."
+    ]
+
+
 def standard_warnings(spec: ExperimentSpec) -> list[str]:
     standards = {site.name: site.data.anb_standard or spec.task.anb_standard for site in spec.sites}
     if len(set(standards.values())) == 1:

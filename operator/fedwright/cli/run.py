@@ -44,6 +44,7 @@ def run_command(file: Path, out: Path, device: DeviceChoice) -> None:
         print(f"Notes on the data: {notes}")
     for model in finished.own_models:
         print(f"Site's own model: {model}")
+    print(f"Sites' state, which names patients and is not for sending on: {finished.states}")
     print_files(finished.folder)
 
 

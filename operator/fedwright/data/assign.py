@@ -26,6 +26,10 @@ class Sample:
     digest: str
     row: int
     landmarks: NDArray[np.float64] | None = None
+    file: str = ""
+    dicom_id: str = ""
+    earlier: int | None = None
+    """The split that its patient had before."""
     person: int = 0
     """Shared by patients who have a picture in common, since they are one person filed twice."""
     split: int = UNDEALT
@@ -54,7 +58,7 @@ def assign_splits(samples: list[Sample], copies: list[list[Sample]], kept: Assig
     persons = components(len(names), ((number[g[0].patient], number[s.patient]) for g in copies for s in g[1:]))
     for sample in samples:
         sample.person = int(persons[number[sample.patient]])
-    fixed, shares = _settled(samples, kept, listing)
+    fixed, shares = _settled(samples, listing)
     splits = np.full(persons.max() + 1, UNDEALT, np.int8)
     for name, split in sorted(fixed.items(), key=lambda item: -item[1]):  # training wins: it cannot be undone
         splits[persons[number[name]]] = split
@@ -71,17 +75,15 @@ def assign_splits(samples: list[Sample], copies: list[list[Sample]], kept: Assig
         kept.patients[sample.patient] = SPLITS[sample.split]
 
 
-def _settled(samples: list[Sample], kept: Assignments, listing: Listing) -> tuple[dict[str, int], tuple[float, float]]:
+def _settled(samples: list[Sample], listing: Listing) -> tuple[dict[str, int], tuple[float, float]]:
     """The patients whose split is not open, and the validation and test shares to deal the others by."""
     shares = listing.data.split
     if shares.validation + shares.test >= 1:
         problem = f"{listing.field}.split leaves no patients for training. Lower validation or test."
         raise SiteError(SiteCode.SPLIT_INVALID, problem)
-    earlier: dict[str, int] = {}
+    earlier = {sample.patient: sample.earlier for sample in samples if sample.earlier is not None}
     declared: defaultdict[str, set[int]] = defaultdict(set)
     for sample in samples:
-        if split := kept.patients.get(sample.patient) or kept.pictures.get(sample.digest):
-            earlier[sample.patient] = min(SPLITS.index(split), earlier.get(sample.patient, TEST))
         if sample.declared is not None:
             declared[sample.patient].add(sample.declared)
     if not declared:
@@ -106,6 +108,6 @@ def require_all_splits(splits: NDArray[np.int8], patients: int, field: str, advi
     if empty := [name for index, name in enumerate(SPLITS) if not (splits == index).any()]:
         raise SiteError(
             SiteCode.SPLIT_INVALID,
-            f"{field}: with {patients} patient{'s' * (patients != 1)}, the {' and '.join(empty)} "
+            f"{field}: with {patients} patient{'' if patients == 1 else 's'}, the {' and '.join(empty)} "
             f"split{'s are' if len(empty) > 1 else ' is'} empty. {advice}",
         )

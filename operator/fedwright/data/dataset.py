@@ -13,9 +13,11 @@ from fedwright.api.images import SPLITS, Canvas, DataSummary
 from fedwright.data import duplicates, landmarks, synthetic
 from fedwright.data import splits as dealing
 from fedwright.data.assign import Sample, assign_splits, require_all_splits
+from fedwright.data.elsewhere import used_here
 from fedwright.data.former import carry_splits
+from fedwright.data.history import Recalled, recall
 from fedwright.data.listing import Entry, Listing
-from fedwright.data.optout import OptedOut, decode_remaining
+from fedwright.data.optout import OptedOut, Remaining, decode_remaining
 from fedwright.data.pictures import Pictures, decode_all
 from fedwright.data.remarks import nearly_blank, picture_notes
 from fedwright.data.samples import collect, unreadable_files
@@ -56,6 +58,10 @@ class SiteData:
     """Each image's file. They must stay at the site."""
     blank: Sequence[int] = ()
     """The images that came out nearly blank."""
+    aliases: Mapping[str, frozenset[str]] = dataclasses.field(default_factory=dict)
+    """By a patient's id in `identities`, the other ids that they have or had."""
+    withdrawn: frozenset[str] | None = None
+    """With an opt-out list, the ids and picture hashes of those on it. They must stay at the site."""
 
     def fold(self, index: int, folds: int) -> NDArray[np.int8]:
         """`splits` for one fold, counted from 0, of a cross-validation by patient."""
@@ -69,16 +75,14 @@ class SiteData:
 
 def load_site(listing: Listing, canvas: Canvas, *, site: str, state: Path, threads: int) -> SiteData:
     """Decode and split a listing. `state` is this data set's own folder on the site's state volume."""
-    opted_out, notes = None, [*listing.notes]
-    if listing.opt_out:
-        entries, pictures, opted_out = decode_remaining(listing, listing.opt_out, canvas, state, threads, notes)
-    else:
-        entries, pictures = _decode(listing, canvas, site, state, threads)
+    notes = [*listing.notes]
+    found = _decode(listing, canvas, site, state, threads, notes)
+    entries, pictures = found.entries, found.pictures
     unreadable = unreadable_files(listing, entries, pictures)
     notes += [f"Unreadable: {problem}" for problem in unreadable]
     decoded = collect(listing, entries, pictures, canvas)
     notes[:0] = picture_notes(entries, pictures, decoded)
-    samples, shared = _split(decoded, pictures, listing, state, notes)
+    samples, shared, recalled = _split(decoded, pictures, listing, state, notes)
 
     rows = np.array([sample.row for sample in samples], np.int64)
     labels = np.array([sample.label for sample in samples], np.int64)
@@ -94,7 +98,7 @@ def load_site(listing: Listing, canvas: Canvas, *, site: str, state: Path, threa
     summary = DataSummary(
         images=len(samples),
         unreadable=len(unreadable),
-        duplicates=len(decoded) - len(samples),
+        duplicates=len(decoded) - len(samples) - recalled.retired,
         shared_pictures=shared,
         patients=int(patients.max()) + 1,
         splits={name: np.bincount(labels[splits == i], minlength=classes).tolist() for i, name in enumerate(SPLITS)},
@@ -119,25 +123,41 @@ def load_site(listing: Listing, canvas: Canvas, *, site: str, state: Path, threa
         split_seed=listing.data.split_seed,
         field=listing.field,
         identities=[(sample.patient, sample.digest) for sample in samples],
-        opted_out=opted_out,
+        opted_out=found.opted_out,
+        aliases=recalled.aliases,
+        withdrawn=found.withdrawn,
         former=pictures.former,
         names=[sample.name for sample in samples],
         blank=nearly_blank(pictures.facts, rows),
     )
 
 
-def _decode(listing: Listing, canvas: Canvas, site: str, state: Path, threads: int) -> tuple[list[Entry], Pictures]:
+def survey_site(
+    listing: Listing, canvas: Canvas, *, site: str, state: Path, threads: int
+) -> tuple[list[Sample], NDArray[np.uint8]]:
+    """A site's images with their patients' earlier splits, and the signatures by row. Nobody is dealt."""
+    found = _decode(listing, canvas, site, state, threads, [])
+    samples = collect(listing, found.entries, found.pictures, canvas)
+    with kept_assignments(state) as kept:
+        carry_splits(found.pictures.former, kept)
+        recall(samples, kept, listing, [])
+    return samples, found.pictures.facts["signature"]
+
+
+def _decode(listing: Listing, canvas: Canvas, site: str, state: Path, threads: int, notes: list[str]) -> Remaining:
+    if listing.opt_out:
+        return decode_remaining(listing, listing.opt_out, canvas, state, threads, notes)
     if listing.data.synthetic:
         scans = synthetic.scans(len(listing.task.classes), listing.data.synthetic.images, site)
         entries = [Entry(f"synthetic/{s.patient}-{s.number}", s.label, f"synthetic {s.patient}") for s in scans]
-        return entries, decode_all(scans, canvas, None, state, threads)
+        return Remaining(entries, decode_all(scans, canvas, None, state, threads))
     paths = [f"{listing.root}/{entry.name}" for entry in listing.entries]
-    return listing.entries, decode_all(paths, canvas, listing.data.slices, state, threads)
+    return Remaining(listing.entries, decode_all(paths, canvas, listing.data.slices, state, threads))
 
 
 def _split(
     decoded: list[Sample], pictures: Pictures, listing: Listing, state: Path, notes: list[str]
-) -> tuple[list[Sample], int]:
+) -> tuple[list[Sample], int, Recalled]:
     """The samples to use, each with its split, and how many pictures are filed under several patients."""
     samples = duplicates.without_conflicts(decoded, notes)
     if lost := {sample.label for sample in decoded} - {sample.label for sample in samples}:
@@ -148,15 +168,19 @@ def _split(
         )
     with kept_assignments(state) as kept:
         carry_splits(pictures.former, kept)
+        noted = len(notes)
+        recalled = recall(samples, kept, listing, notes)
+        samples = used_here(recalled.samples, state, listing, notes)
+        causes = "".join(f" {note}." for note in notes[noted:])
         samples = duplicates.without_placeholders(samples, kept, notes)
         copies = duplicates.find_copies(samples, pictures.facts["signature"], notes)
-        advice = _advice(samples, bool(kept.patients), state)
+        advice = _advice(samples, bool(kept.patients), state) + causes
         assign_splits(samples, copies, kept, listing)
         samples = duplicates.without_copies(samples, copies, kept, notes)
         kept.pictures.update((sample.digest, SPLITS[sample.split]) for sample in samples)
         splits = np.array([sample.split for sample in samples], np.int8)
         require_all_splits(splits, len({sample.person for sample in samples}), listing.field, advice)
-    return samples, sum(len({sample.patient for sample in group}) > 1 for group in copies)
+    return samples, sum(len({sample.patient for sample in group}) > 1 for group in copies), recalled
 
 
 def _advice(samples: list[Sample], dealt_before: bool, state: Path) -> str:

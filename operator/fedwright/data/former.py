@@ -41,6 +41,11 @@ def replace_old_caches(state: Path) -> None:
                 shutil.rmtree(folder)
 
 
+def is_known(state: Path) -> bool:
+    """Whether a data set's folder can tell which digests its pictures had."""
+    return (state / FILE).exists() or any(_old_caches(state))
+
+
 def stored(state: Path) -> bytes:
     """The content of `FILE` for a data set's folder, with what its old caches still hold."""
     table = _known([state]).view(np.uint8).reshape(-1, _ROW.itemsize)

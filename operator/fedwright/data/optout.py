@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -14,11 +15,13 @@ from fedwright.api.base import Document
 from fedwright.api.images import Canvas
 from fedwright.data import duplicates
 from fedwright.data.assign import Sample, components
-from fedwright.data.listing import Entry, Listing, some
+from fedwright.data.history import file_id
+from fedwright.data.listing import Entry, Listing, patient_key, some
 from fedwright.data.pictures import Pictures, decode_all, inspect_all
 from fedwright.data.roster import Roster
 from fedwright.data.samples import patient_of
-from fedwright.data.state import Assignments, locked
+from fedwright.data.spellings import one_spelling
+from fedwright.data.state import Assignments, locked, patients_ever_dealt
 from fedwright.errors import SiteCode, SiteError
 from fedwright.files import write_atomically
 
@@ -33,23 +36,36 @@ class OptedOut(Document):
     files: int
 
 
+@dataclass(frozen=True)
+class Remaining:
+    """A site's files and their pictures, without those that an opt-out list names."""
+
+    entries: list[Entry]
+    pictures: Pictures
+    opted_out: OptedOut | None = None
+    withdrawn: frozenset[str] | None = None
+    """Every id and picture hash of those who were left out, and of listed patients whose files are gone."""
+
+
 def decode_remaining(
     listing: Listing, roster: Roster, canvas: Canvas, state: Path, threads: int, notes: list[str]
-) -> tuple[list[Entry], Pictures, OptedOut]:
+) -> Remaining:
     """The listed patients' files are read, to find their copies under other ids, but are not kept in the cache."""
     slices, hints = listing.data.slices, state / "opt-out.json"
 
     def paths(entries: list[Entry]) -> list[str]:
         return [f"{listing.root}/{entry.name}" for entry in entries]
 
-    known = _read_hints(hints)
+    known, named = _read_hints(hints), roster.names({entry.patient for entry in listing.entries if entry.patient})
     aside, rest = list[Entry](), list[Entry]()
     for entry in listing.entries:
-        (aside if _hint(entry) in known or roster.names(entry.patient or "") else rest).append(entry)
+        (aside if _hint(entry) in known or entry.patient in named else rest).append(entry)
     pictures = decode_all(paths(rest), canvas, slices, state, threads, only=True)
     parts = [(rest, pictures), (aside, inspect_all(paths(aside), slices, threads))]
-    patients, listed = _identify(parts, roster, listing.data.one_image_per_patient)
-    everyone = _with_aliases(parts, patients, listed) if listed else listed
+    patients, ids = _identify(parts, listing.data.one_image_per_patient)
+    named = _named(roster, set().union(*ids.values()), listing, notes)
+    listed = {patient for patient, names in ids.items() if not named.isdisjoint(names)}
+    everyone, digests = _with_aliases(parts, patients, listed) if listed else (listed, set())
     entries = [entry for entry in listing.entries if patients[id(entry)] not in everyone]
     if [*map(id, entries)] != [*map(id, rest)]:
         pictures = decode_all(paths(entries), canvas, slices, state, threads, only=True)
@@ -62,29 +78,48 @@ def decode_remaining(
         )
     found = {"Opted out": listed, "Left out, because they share a picture with one who opted out": everyone - listed}
     notes += [f"{what}: {some(sorted(names))}" for what, names in found.items() if names]
-    return entries, pictures, OptedOut(patients=len(listed), joined=len(everyone - listed), files=len(gone))
+    absent = roster.names(patients_ever_dealt(state).difference(*ids.values()))
+    earlier = (old for _, each in parts for digest in digests for old in each.former.get(digest, ()))
+    withdrawn = frozenset(digests.union(absent, earlier, *(ids[patient] for patient in everyone)))
+    counts = OptedOut(patients=len(listed), joined=len(everyone - listed), files=len(gone))
+    return Remaining(entries, pictures, counts, withdrawn)
 
 
 _Parts = Sequence[tuple[list[Entry], Pictures]]
 
 
-def _identify(parts: _Parts, roster: Roster, by_file: bool) -> tuple[dict[int, str], set[str]]:
-    """Each entry's patient, and those who are listed under any id, such as DICOM's where a table gives another.
+def _identify(parts: _Parts, by_file: bool) -> tuple[dict[int, str], dict[str, set[str]]]:
+    """Each entry's patient, and all ids of each patient, such as DICOM's where a table gives another.
 
     Entries go by identity, since a table may give one file to two patients.
     """
-    patients, ids, listed = {}, defaultdict[str, set[str]](set), set()
-    for entries, pictures in parts:
-        for entry, source in zip(entries, pictures.sources, strict=True):
-            patient = patients[id(entry)] = patient_of(entry, source)
-            ids[patient] |= {entry.patient or "", source.patient}
-            if (by_file or not (entry.patient or source.patient)) and roster.names_file(entry.name):
-                listed.add(patient)
-    return patients, listed | {patient for patient, names in ids.items() if any(map(roster.names, names))}
+    pairs = [pair for entries, pictures in parts for pair in zip(entries, pictures.sources, strict=True)]
+    spelling = one_spelling(patient_of(entry, source) for entry, source in pairs)
+    patients, ids = {}, defaultdict[str, set[str]](set)
+    for entry, source in pairs:
+        written = patient_of(entry, source)
+        patient = patients[id(entry)] = spelling[written]
+        ids[patient] |= {written, patient_key(source.patient) or written, file_id(entry.name) if by_file else written}
+    return patients, ids
 
 
-def _with_aliases(parts: _Parts, patients: dict[int, str], listed: set[str]) -> set[str]:
-    """The listed patients, and all who are taken for one of them because of a shared picture, whatever its label."""
+def _named(roster: Roster, ids: set[str], listing: Listing, notes: list[str]) -> set[str]:
+    listed = roster.among(ids)
+    lines = some((repr(line[:60]) for line in listed.strange), 3)
+    if listed.other_form and not listing.data.opt_out_ids_differ:
+        raise SiteError(
+            SiteCode.OPT_OUT_INVALID,
+            f"{roster.where}: its ids have another form than the data's, so patients who opted out may not be found. "
+            f"It holds {lines}, and the data has {some(map(repr, sorted(ids)[:3]))}. List patients by the data's ids. "
+            f"If these lines can name nobody in this data, set {listing.field}.optOutIdsDiffer: true.",
+        )
+    if lines:
+        notes.append(f"Lines of the opt-out list that hold nothing like the data's ids: {lines}")
+    return listed.ids
+
+
+def _with_aliases(parts: _Parts, patients: dict[int, str], listed: set[str]) -> tuple[set[str], set[str]]:
+    """The listed patients and all who share a picture with one, whatever its label, and their pictures' hashes."""
     samples, signatures = list[Sample](), list[NDArray[np.uint8]]()
     for entries, pictures in parts:
         offset, digests = sum(map(len, signatures)), pictures.facts["digest"].tolist()
@@ -94,12 +129,14 @@ def _with_aliases(parts: _Parts, patients: dict[int, str], listed: set[str]) -> 
             for entry, source in zip(entries, pictures.sources, strict=True)
             for row in source.rows
         ]
-    samples = duplicates.without_placeholders(samples, Assignments(), [])
+    every_sample, samples = samples, duplicates.without_placeholders(samples, Assignments(), [])
     copies = duplicates.find_copies(samples, np.concatenate(signatures), []) if samples else []
     number = {name: index for index, name in enumerate(set(patients.values()))}
     persons = components(len(number), ((number[g[0].patient], number[s.patient]) for g in copies for s in g[1:]))
     gone = {persons[number[name]] for name in listed}
-    return {name for name, index in number.items() if persons[index] in gone}
+    everyone = {name for name, index in number.items() if persons[index] in gone}
+    others = {sample.digest for sample in every_sample if sample.patient not in everyone}  # such as a blank frame
+    return everyone, {sample.digest for sample in every_sample} - others
 
 
 def _hint(entry: Entry) -> str:

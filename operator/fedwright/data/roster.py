@@ -1,85 +1,105 @@
 """An opt-out list. Whoever it could mean is on it: to leave out one patient too many harms nobody."""
 
 import re
-import unicodedata
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from fedwright.data.folders import require_inside
-from fedwright.data.sheet import ROUNDED, read_cells
+from fedwright.data.folders import children, require_inside
+from fedwright.data.listing import some
+from fedwright.data.mentions import Ids
+from fedwright.data.row_numbers import without_row_numbers
+from fedwright.data.sheet import ROUNDED, read_pages
+from fedwright.data.spellings import plain
 from fedwright.errors import SiteCode, SiteError
 
-_EXCEL_DIGITS = 15
-_SEPARATORS = (re.compile(r'"'), re.compile(r"[;\t|]"), re.compile(r'[,;\t|"]'), re.compile(r'[,;|"#()=\s]|(?<=\D):'))
-_WHOLE = re.compile(r"(\d+)[.,]0+")
-_GROUPED = re.compile(r"\d{1,3}([.,]\d{3})+")
-_SEVERAL = re.compile(r"(?=.*[,;\t|])[\W\d]+")
-"""Numbers side by side, which must not be read as one."""
-_PREFIXED = re.compile(r"[^\W\d]+(\d+)")
-_ABSOLUTE = re.compile(r"([A-Za-z]:)?[/\\].*[/\\](.+)")
 _ERROR_CELL = re.compile(r"#(N/A|(REF|VALUE|NUM|NULL|DIV/0)!|NAME\?)")
-_ZEROS = re.compile(r"(?<!\d)0+(?=\d)")
-_PUNCTUATION = re.compile(r"[\W_]+")
+_HEADING = re.compile(r"\W*#.*|.*(pat|mrn|subject|opt|withdr|widerspr|\b(p?ids?|name|none|nobody|images?|files?)\b).*")
+_LIST_NAME = re.compile(
+    r".*(opt(ed|ing)?[\W_]*out|withdraw|objection|no[nt]?[\W_]*consent|do[\W_]*not[\W_]*use|widerspr|widerruf"
+    r"|exclu(de|sion)).*\.(txt|csv|tsv|xlsx)"
+)
+
+
+@dataclass(frozen=True)
+class Listed:
+    """What a list says of some ids."""
+
+    ids: set[str]
+    strange: list[str]
+    """The lines that hold nothing of the form of those ids."""
+    other_form: bool
+    """Whether the list as a whole seems to use other ids."""
 
 
 @dataclass(frozen=True)
 class Roster:
-    ids: frozenset[str]
-    numbers: frozenset[str]
-    """Of the ids that are letters and then digits, the digits."""
+    where: str
+    lines: list[str]
+    doubtful: dict[int, str]
+    """By line, a number that was taken out of it because it may count the lines."""
 
-    def names(self, patient: str) -> bool:
-        """Whether the list has this id, also if one of the two has lost its prefix, as `MRN4711` and `4711`."""
-        key = _key(patient)
-        spellings = {key, _number(key) or key}
-        if key.isdecimal():
-            spellings.add(key[:_EXCEL_DIGITS].ljust(len(key), "0"))
-        return key in self.numbers or not self.ids.isdisjoint(spellings)
+    def names(self, ids: Collection[str]) -> set[str]:
+        """Every cell and every word counts, since a header cannot be trusted to say which column holds the ids."""
+        known = Ids(ids)
+        return {name for line in self.lines for name in known.in_line(line).ids} if ids else set()
 
-    def names_file(self, name: str) -> bool:
-        """For an image that is its own patient: by its path, its name, a folder, or a long number in them."""
-        *folders, last = name.split("/")
-        numbers = [word for word in _PUNCTUATION.split(name) if len(word) > 3 and any(map(str.isdecimal, word))]
-        stems = [each.rpartition(".")[0] for each in (name, last)]
-        return any(map(self.names, [name, last, *stems, *folders[1:], *numbers]))
+    def among(self, ids: Collection[str]) -> Listed:
+        """The same for all of a site's ids, which also show whether the list is fit for them."""
+        known = Ids(ids)
+        found = [known.in_line(line) for line in self.lines]
+        listed = {name for each in found for name in each.ids}
+        may_be_ids = any(known.has_form("", len(each)) or not found[line].alike for line, each in self.doubtful.items())
+        if may_be_ids and {name for number in self.doubtful.values() for name in known.in_line(number).ids} - listed:
+            raise SiteError(
+                SiteCode.OPT_OUT_INVALID,
+                f"{self.where}: a column holds {some(self.doubtful.values(), 3)}, which could be row numbers or "
+                "patients. Delete the column if it counts rows, or else give it the header 'patient'.",
+            )
+        seen = {form for each in found if each.ids for form in each.forms}
+        alike = [each.alike or not seen.isdisjoint(each.forms) for each in found]
+        strange = [
+            (line, each.forms)
+            for line, each, fits in zip(self.lines, found, alike, strict=True)
+            if not fits and any(map(str.isalnum, line)) and (each.forms or not _HEADING.fullmatch(plain(line)))
+        ]
+        commonest = max(Counter(form for _, forms in strange for form in forms).values(), default=0)
+        other_form = commonest > sum(alike) if any(alike) else bool(strange)
+        return Listed(listed, [line for line, _ in strange], other_form)
 
 
 def read_roster(path: Path, boundary: Path, where: str) -> Roster:
-    """Every cell and every word counts, since a header cannot be trusted to say which column holds the ids."""
     try:
         require_inside(path, boundary, where)
-        cells = read_cells(path, where)
+        pages = read_pages(path, where)
     except SiteError as error:
         raise SiteError(SiteCode.OPT_OUT_INVALID, str(error)) from None
-    texts = {text for cell in cells for text in _readings(cell)}
-    ids = frozenset(filter(None, map(_key, texts)))
-    if rounded := min(filter(ROUNDED.fullmatch, texts), default=None):
+    lines, doubtful = list[str](), dict[int, str]()
+    for page in pages:
+        width = max(map(len, page), default=0)
+        rows = (row + [""] * (width - len(row)) for row in page if "".join(row).strip())
+        rest, numbers = without_row_numbers(["\t".join(row) for row in rows])
+        doubtful |= {len(lines) + index: number for index, number in numbers.items()}
+        lines += rest
+    if rounded := next((found[0] for line in lines if (found := _rounded(line))), None):
         problem = f"{rounded!r} is an id that a spreadsheet has rounded. Format the column as text and restore it."
-    elif lost := min((found[0] for cell in cells if (found := _ERROR_CELL.search(cell))), default=None):
+    elif lost := next((found[0] for line in lines if (found := _ERROR_CELL.search(line))), None):
         problem = f"a spreadsheet has written {lost} where an id may have been. Restore or clear that cell."
-    elif not ids:
+    elif not any(character.isalnum() for line in lines for character in line):
         problem = "it is empty, as after a failed export. If nobody has opted out, give it the one line 'patient'."
     else:
-        words = (_key(text) for text in texts if not _SEPARATORS[-1].search(text))
-        return Roster(ids, frozenset(filter(None, map(_number, words))))
+        return Roster(where, lines, doubtful)
     raise SiteError(SiteCode.OPT_OUT_INVALID, f"{where}: {problem}")
 
 
-def _readings(cell: str) -> Iterator[str]:
-    cell = unicodedata.normalize("NFKC", cell)
-    for text in {cell, *(part for separator in _SEPARATORS for part in separator.split(cell))}:
-        text = text.strip().strip(",;|")
-        if shorter := _WHOLE.fullmatch(text) or _ABSOLUTE.fullmatch(text):
-            yield shorter.groups()[-1]
-        if _GROUPED.fullmatch(text) or not (_WHOLE.fullmatch(text) or _SEVERAL.fullmatch(text)):
-            yield text
+def find_lists(root: Path) -> list[str]:
+    """The files in a data folder, or one folder down, that are named like an opt-out list."""
+    entries = children(root)
+    entries += [entry for folder in entries if folder.is_dir(follow_symlinks=False) for entry in children(folder.path)]
+    lists = (entry for entry in entries if _LIST_NAME.fullmatch(entry.name.casefold()) and entry.is_file())
+    return [Path(entry.path).relative_to(root).as_posix() for entry in lists]
 
 
-def _key(text: str) -> str:
-    """Without case, spaces, punctuation and leading zeros."""
-    return _ZEROS.sub("", _PUNCTUATION.sub("", unicodedata.normalize("NFKC", text).casefold()))
-
-
-def _number(key: str) -> str | None:
-    return prefixed[1] if (prefixed := _PREFIXED.fullmatch(key)) else None
+def _rounded(line: str) -> re.Match[str] | None:
+    return re.search(rf"(?<![\w.]){ROUNDED.pattern}(?!\w)", line)

@@ -6,6 +6,7 @@ from fedwright.api.images import Canvas
 from fedwright.data import landmarks
 from fedwright.data.assign import Sample
 from fedwright.data.folders import require_permission
+from fedwright.data.history import file_id
 from fedwright.data.listing import Entry, Listing, patient_key, patients_unknown, some
 from fedwright.data.pictures import Pictures, Source
 from fedwright.errors import SiteCode, SiteError
@@ -15,7 +16,7 @@ MAX_UNREADABLE_SHARE = 0.05
 
 def patient_of(entry: Entry, source: Source) -> str:
     """A file that names no patient is its own."""
-    patient = entry.patient or patient_key(source.patient) or f"file {entry.name}"
+    patient = entry.patient or patient_key(source.patient) or file_id(entry.name)
     return patient.encode(errors="backslashreplace").decode()  # names may be any bytes
 
 
@@ -56,6 +57,7 @@ def collect(listing: Listing, entries: list[Entry], pictures: Pictures, canvas: 
         for row in source.rows:
             name = entry.name if len(source.rows) == 1 else f"{entry.name} (image {row - source.rows.start + 1})"
             sample = Sample(name, entry.label, patient, entry.split, digests[row].decode(), row)
+            sample.file, sample.dicom_id = entry.name, source.patient
             if entry.landmarks is not None:
                 (geometry,) = pictures.geometries([row], canvas)
                 sample.landmarks = landmarks.upright(entry, geometry, listing)

@@ -38,6 +38,19 @@ def locked(folder: Path) -> Iterator[None]:
         ) from None
 
 
+def patients_ever_dealt(state: Path) -> set[str]:
+    """In this data set and in the others on its volume, since a data folder that moves counts as a new data set."""
+    return {patient for path in state.parent.glob("*/splits.json") for patient in dealt_patients(path.parent)}
+
+
+def dealt_patients(state: Path) -> set[str]:
+    """Empty if the file is missing or damaged, which a data set's own start reports."""
+    try:
+        return set(Assignments.model_validate_json((state / "splits.json").read_bytes()).patients)
+    except (OSError, ValidationError):
+        return set()
+
+
 @contextmanager
 def kept_assignments(state: Path) -> Iterator[Assignments]:
     """The stored assignments, to add to. They are saved if the block ends without an error."""
@@ -53,5 +66,5 @@ def kept_assignments(state: Path) -> Iterator[Assignments]:
                 "Deleting it deals all patients again, so earlier models may have trained on the new test patients.",
             ) from None
         yield kept
-        if (updated := kept.model_dump_json().encode()) != stored:
+        if (updated := kept.model_dump_json().encode()) != stored and (kept.patients or stored):
             write_atomically(path, updated)

@@ -48,7 +48,7 @@ def read_card(path: Path) -> ModelCard:
     if not card.complete:
         raise InputError(
             f"{file} is incomplete: {card.strategy} keeps part of the model private at each site. Use a site's own "
-            "model, experiments/<uid>/model*.safetensors on its state volume (after `fedwright run`, below "
-            "sites/<name>/ in the output folder)"
+            "model, experiments/<uid>/model*.safetensors on its state volume (`fedwright run` prints its path, and "
+            "prints it again if it is repeated)"
         )
     return card

@@ -8,27 +8,17 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
-from pydantic import ValidationError
-
-from fedwright.api.base import Document
 from fedwright.api.experiment import ExperimentSpec
 from fedwright.errors import FedwrightError, InputError
-from fedwright.files import PARTIAL_SUFFIX, write_atomically
-from fedwright.local.states import SITES, inherit, states_folder
+from fedwright.files import PARTIAL_SUFFIX
+from fedwright.local import states
+from fedwright.local.record import Record, read_record, write_record
 from fedwright.registry.recipe import INCIDENTAL
 from fedwright.server.checkpoints import ROOT, Checkpoints
 from fedwright.storage import open_storage
 
-_RECORD = "experiment.json"
-_WRITTEN = ("checkpoints", "figures", "logs", "sites", "metrics.csv", "model.safetensors", "report.html", "result.json")
-
-
-class _Record(Document):
-    format: Literal[1] = 1
-    uid: str
-    spec: ExperimentSpec
+_WRITTEN = ("checkpoints", "figures", "logs", "metrics.csv", "model.safetensors", "report.html", "result.json")
 
 
 @dataclass(frozen=True)
@@ -36,18 +26,19 @@ class OutputFolder:
     path: Path
     uid: str
     states: Path | None = None
-    """Where the sites' state is, if not in this folder."""
+    """The sites' state. Only a folder that is thrown away holds it itself."""
 
     @property
     def scratch(self) -> Path:
-        return self.path / ".scratch"
+        """Keys, launch files and uploads, which a run that is killed leaves behind."""
+        return (self.states or self.path) / f".scratch-{self.uid}"
 
     @property
     def logs(self) -> Path:
         return self.path / "logs"
 
     def state(self, site: str) -> Path:
-        return (self.states or self.path / SITES) / site
+        return (self.states or self.path) / site
 
     def tidy(self) -> None:
         """Remove what a finished experiment's killed processes may have left."""
@@ -63,17 +54,16 @@ def claim(path: Path, spec: ExperimentSpec, base: Path = Path()) -> Iterator[Out
     with ExitStack() as stack:
         try:
             path.mkdir(parents=True, exist_ok=True)
-            fcntl.flock(stack.enter_context((path / ".lock").open("a")), fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"another fedwright run is using {path}; wait for it, or choose another --out") from None
+            stack.enter_context(_exclusive(path / ".lock", str(path)))
         except OSError as error:
             if error.errno in (errno.ENOSPC, errno.EDQUOT):
                 raise _unwritable(path, error) from error
             raise InputError(f"--out: cannot use {path} as a folder: {error.strerror}; choose another") from None
         try:
-            states = states_folder(path.resolve(), spec, base)
-            folder = OutputFolder(path.resolve(), _uid(path, spec), states)
-            inherit(states, spec, base)
+            record = _record(path, spec)
+            folder = OutputFolder(path.resolve(), record.uid, _open_states(path.resolve(), record, base))
+            stack.enter_context(_exclusive(folder.scratch.with_name(f".{record.uid}.lock"), f"a copy of {path}"))
+            shutil.rmtree(path / ".scratch", ignore_errors=True)  # where format 1 had it
             shutil.rmtree(folder.scratch, ignore_errors=True)
             folder.scratch.mkdir(mode=0o700)
             stack.callback(shutil.rmtree, folder.scratch, ignore_errors=True)
@@ -83,6 +73,38 @@ def claim(path: Path, spec: ExperimentSpec, base: Path = Path()) -> Iterator[Out
             raise _unwritable(path, error) from error
 
 
+@contextmanager
+def _exclusive(file: Path, what: str) -> Iterator[None]:
+    with file.open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"another fedwright run is using {what}; wait for it, or choose another --out") from None
+        yield
+
+
+def _open_states(path: Path, record: Record, base: Path) -> Path:
+    folder = states.states_folder(path, record, base)
+    try:
+        states.move_out(path, record)
+        if record.spec.privacy.differential and not folder.is_dir() and _has_checkpoints(path):
+            raise InputError(
+                f"--out: {path} holds part of a run whose sites' state, with the privacy that they have spent, is not "
+                f"in {folder}; put it there, or set XDG_STATE_HOME as it was"
+            )
+        states.prepare(folder, path, record, base)
+    except OSError as error:
+        raise FedwrightError(
+            f"cannot write the sites' state to {folder}: {error.strerror or error}; make room, fix its permissions or "
+            "set XDG_STATE_HOME to another folder, then run the same command to resume"
+        ) from error
+    return folder
+
+
+def _has_checkpoints(path: Path) -> bool:
+    return Checkpoints(open_storage(str(path))).exist()
+
+
 def _unwritable(path: Path, error: OSError) -> FedwrightError:
     return FedwrightError(
         f"cannot write to {path}: {error.strerror}; make room or fix its permissions, then run the same command to "
@@ -90,29 +112,26 @@ def _unwritable(path: Path, error: OSError) -> FedwrightError:
     )
 
 
-def _uid(path: Path, spec: ExperimentSpec) -> str:
-    file = path / _RECORD
-    if not file.exists():
-        if taken := [name for name in _WRITTEN if (path / name).exists()]:
-            raise InputError(
-                f"--out: {path} already has {taken[0]}, which a run would overwrite; choose another folder"
-            )
-    else:
-        try:
-            record = _Record.model_validate_json(file.read_bytes())
-        except ValidationError:
-            raise InputError(f"--out: {file} is damaged or from a newer release; choose another folder") from None
-        before, now = (each.model_dump(mode="json", exclude=INCIDENTAL) for each in (record.spec, spec))
+def _record(path: Path, spec: ExperimentSpec) -> Record:
+    """The folder's record, which is stored in today's format."""
+    stored = read_record(path)
+    if stored is None and (taken := [name for name in _WRITTEN if (path / name).exists()]):
+        raise InputError(f"--out: {path} already has {taken[0]}, which a run would overwrite; choose another folder")
+    uid = str(uuid.uuid4())
+    if stored:
+        before, now = (each.model_dump(mode="json", exclude=INCIDENTAL) for each in (stored.spec, spec))
         if before == now:
-            return record.uid
-        if (path / "result.json").exists() or Checkpoints(open_storage(str(path))).exist():
+            uid = stored.uid
+        elif (path / "result.json").exists() or _has_checkpoints(path):
             raise InputError(
                 f"--out: {path} holds an experiment with another spec ({next(_changes('spec', before, now))}); "
                 "change it back, or choose another folder"
             )
-    record = _Record(uid=str(uuid.uuid4()), spec=spec)
-    write_atomically(file, record.model_dump_json().encode())
-    return record.uid
+        states.set_aside(path, stored)
+    record = Record(uid=uid, spec=spec, states=(stored and stored.states) or uuid.uuid4().hex)
+    if record != stored:
+        write_record(path, record)
+    return record
 
 
 def _changes(field: str, before: object, now: object) -> Iterator[str]:

@@ -15,9 +15,12 @@ from fedwright.api.load import Experiment, load_experiment
 from fedwright.api.plan import POOLED, needs_pooling
 from fedwright.api.progress import Failure, Progress
 from fedwright.api.promotion import Verdict
+from fedwright.checks.across import shared_warnings
 from fedwright.devices import DeviceChoice, require_choice
-from fedwright.errors import FedwrightError, InputError, SiteCode, SiteError
+from fedwright.errors import FedwrightError, InputError, SiteCode
 from fedwright.local.folder import OutputFolder, claim
+from fedwright.local.memory import memory_warnings
+from fedwright.local.overlap import at_site, keep_apart
 from fedwright.local.process import Process
 from fedwright.machine import usable_cpus
 from fedwright.results.publish import read_result, read_skip
@@ -43,6 +46,8 @@ class Finished:
     """The models that personalised strategies left at the sites."""
     notes: list[Path]
     """The sites' lists of files that were left out."""
+    states: Path
+    """The folder of the sites' state, which names patients."""
 
 
 def run(
@@ -70,7 +75,7 @@ def run(
             volume.discard_private()
         models = [model for volume in volumes for model in volume.model_files()]
         notes = [volume.notes_file for volume in volumes if volume.notes_file.exists()]
-        return Finished(result, verdict, folder.path, models, notes)
+        return Finished(result, verdict, folder.path, models, notes, volumes[0].root.parent)
 
 
 def data_folder(spec: ExperimentSpec, site: str, base: Path) -> Path | None:
@@ -86,7 +91,7 @@ def free_address() -> str:
 
 class _Launcher:
     def __init__(self, experiment: Experiment, base: Path, folder: OutputFolder, device: DeviceChoice) -> None:
-        self._device = device
+        self._device, self._warnings = device, list[str]()
         self._name, self._spec, self._base, self._folder = experiment.metadata.name, experiment.spec, base, folder
         self._authority = create_authority()
         self._address = free_address()
@@ -107,8 +112,11 @@ class _Launcher:
 
     def run(self, on_progress: Callable[[Progress], None]) -> None:
         launches = list(self._sites)
-        for launch in launches:  # most mistakes show here, before anything slow has started
-            _holding(launch)
+        holdings = [_holding(launch) for launch in launches]  # most mistakes show here, before anything slow
+        self._warnings = memory_warnings(self._spec)
+        on_progress(Progress(warnings=self._warnings))
+        shared = keep_apart(holdings)
+        self._warnings = [*self._warnings, *shared_warnings(shared)]
         if needs_pooling(self._spec):  # it trains while the sites are idle
             launches.append(self._site_launch(POOLED, 0, usable_cpus()).model_copy(update={"pooled": self._sites}))
         with ExitStack() as stack:
@@ -117,7 +125,7 @@ class _Launcher:
                 self.volume(launch.site).error_file.unlink(missing_ok=True)
                 sites[launch.site] = self._start("fedwright.site", f"site-{launch.site}", launch, launch.threads or 1)
                 stack.callback(sites[launch.site].stop)
-            server = self._start("fedwright.server", "server", self._server_launch(), 1)
+            server = self._start("fedwright.server", "server", self._server_launch(shared), 1)
             stack.callback(server.stop)
             control = Control(self._address, self._folder.uid, self._credentials("operator"))
             stack.callback(control.close)
@@ -126,13 +134,15 @@ class _Launcher:
     def _follow(
         self, control: Control, server: Process, sites: dict[str, Process], on_progress: Callable[[Progress], None]
     ) -> None:
-        last, reached = Progress(), set[tuple[int, str, int]]()
+        last, reached = Progress(warnings=self._warnings), set[tuple[int, str, int]]()
         on_progress(last)
         while last.phase != "Succeeded":
             time.sleep(_POLL_SECONDS)
             progress = control.progress() or last
             noted = [f"site {site}: {text}" for site, process in sites.items() for text in process.warnings()]
-            progress = progress.model_copy(update={"warnings": [*dict.fromkeys(progress.warnings + noted)]})
+            progress = progress.model_copy(
+                update={"warnings": [*dict.fromkeys(self._warnings + progress.warnings + noted)]}
+            )
             if progress.failure:
                 raise self._error(progress.failure, sites)
             if (place := (progress.run, progress.title, progress.round)) not in reached:
@@ -153,7 +163,7 @@ class _Launcher:
         for site, process in sites.items():
             if failure.reason in (*SiteCode, DROPPED) and re.search(rf"site {site}[: ]", failure.message):
                 if (file := self.volume(site).error_file).exists():
-                    details.append(f"site {site}: {file.read_text().strip()}")
+                    details.append(f"site {site}: {file.read_text('utf-8', 'replace').strip()}")
                 elif failure.reason == DROPPED:
                     details.append(f"site {site} ended with status {process.ended()}; see {process.log}")
         # The details of bad data say all that the advice does, and nobody asked to drop a site that ended.
@@ -167,7 +177,7 @@ class _Launcher:
         launch_file, log = self._folder.scratch / f"{name}.json", self._folder.logs / f"{name}.log"
         return Process(module, launch, launch_file, log, threads)
 
-    def _server_launch(self) -> ServerLaunch:
+    def _server_launch(self, shared: dict[str, int]) -> ServerLaunch:
         return ServerLaunch(
             name=self._name,
             uid=self._folder.uid,
@@ -178,6 +188,7 @@ class _Launcher:
             results=str(self._folder.path),
             scratch=self._folder.scratch,
             base=self._base,
+            shared_patients=shared,
         )
 
     def _site_launch(self, site: str, index: int, threads: int) -> SiteLaunch:
@@ -202,7 +213,5 @@ class _Launcher:
 
 
 def _holding(launch: SiteLaunch) -> Holding:
-    try:
+    with at_site(launch.site):
         return Holding(launch)
-    except SiteError as error:
-        raise SiteError(error.code, f"site {launch.site}: {error}") from error

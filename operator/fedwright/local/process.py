@@ -14,7 +14,7 @@ _WARNING = re.compile(r"^[\d-]+ [\d:,]+ WARNING (.*)", re.MULTILINE)
 
 class Process:
     def __init__(self, module: str, launch: Launch, launch_file: Path, log: Path, threads: int) -> None:
-        launch_file.write_text(launch.model_dump_json())
+        launch_file.write_text(launch.model_dump_json(), encoding="utf-8")
         # -P: a folder named `operator` or `fedwright` in the working directory must not shadow a module.
         self._command = [sys.executable, "-P", "-m", module, str(launch_file)]
         self._environment = os.environ | {"OMP_NUM_THREADS": str(threads)}

@@ -1,27 +1,72 @@
-"""Where the sites of a local run keep what must outlive its output folder: their splits and whom they trained on."""
+"""Where the sites of a local run keep their state. It names patients, so it is private and in no output folder."""
 
 import hashlib
 import os
+import shutil
 from contextlib import suppress
 from pathlib import Path
 
 from fedwright.api.experiment import ExperimentSpec
+from fedwright.data import elsewhere, former
 from fedwright.errors import FedwrightError
-from fedwright.files import write_atomically
+from fedwright.files import PARTIAL_SUFFIX, write_atomically
+from fedwright.local.record import Record, read_record
 from fedwright.registry.sources import pulled_version, resolved
 from fedwright.registry.store import registry_of
 from fedwright.results.publish import read_result
 from fedwright.site.volume import TRAINED
 from fedwright.storage import open_storage
 
-SITES = "sites"
-_LASTING = (f"{TRAINED}/*.safetensors", "datasets/*/splits.json")
+_SITES, _LEAVING, _OUTPUT = "sites", ".sites", "output-folder.txt"
+_LASTING = (f"{TRAINED}/*", "datasets/*/splits.json", f"datasets/*/{elsewhere.FILE_NAME}")
 
 
-def states_folder(out: Path, spec: ExperimentSpec, base: Path) -> Path:
+def states_folder(out: Path, record: Record, base: Path) -> Path:
     """All runs of one registry share their sites' state, as they do in a cluster."""
-    registry = spec.promotion.registry if spec.promotion else None
-    return _beside(resolved(registry, base)) if registry else out / SITES
+    registry = _registry(record.spec)
+    return _beside(resolved(registry, base)) if registry else _own(out, record)
+
+
+def prepare(folder: Path, out: Path, record: Record, base: Path) -> None:
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with suppress(PermissionError):  # some network file systems have no modes
+        folder.chmod(0o700)
+    note, text = folder / _OUTPUT, os.fsencode(out)
+    if not _registry(record.spec) and not (note.exists() and note.read_bytes() == text):
+        write_atomically(note, text)
+    inherit(folder, record.spec, base)
+    _drop_unused_images()
+
+
+def set_aside(out: Path, record: Record) -> None:
+    """Before a record of format 1 is replaced. From then on, a folder named `sites` is the user's own."""
+    if record.format == 1 and not _registry(record.spec) and (out / _SITES).is_dir():
+        (out / _SITES).rename(out / _LEAVING)
+
+
+def move_out(out: Path, record: Record) -> None:
+    """Take what was set aside out of the output folder. It can be interrupted at any point, and called again."""
+    source, target = out / _LEAVING, _own(out, record)
+    if not source.exists():
+        return
+    if not target.exists():
+        target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if source.is_symlink():
+            target.symlink_to(source.resolve())
+        else:
+            try:
+                source.rename(target)
+                return
+            except OSError:  # another file system
+                partial = target.with_suffix(PARTIAL_SUFFIX)
+                shutil.rmtree(partial, ignore_errors=True)
+                shutil.copytree(source, partial, symlinks=True)
+                os.sync()
+                partial.rename(target)
+    if source.is_symlink():
+        source.unlink()
+    else:
+        shutil.rmtree(source)
 
 
 def inherit(states: Path, spec: ExperimentSpec, base: Path) -> None:
@@ -29,8 +74,22 @@ def inherit(states: Path, spec: ExperimentSpec, base: Path) -> None:
     if spec.start_from:
         source = states_of(resolved(spec.start_from, base))
         for file in (file for site in spec.sites for each in _LASTING for file in source.glob(f"{site.name}/{each}")):
-            if not (copy := states / file.relative_to(source)).exists():
+            if file.is_file() and not (copy := states / file.relative_to(source)).exists():
                 write_atomically(copy, file.read_bytes())
+        for dataset in (each for site in spec.sites for each in source.glob(f"{site.name}/datasets/*")):
+            if not (copy := states / dataset.relative_to(source) / former.FILE).exists() and former.is_known(dataset):
+                write_atomically(copy, former.stored(dataset))
+
+
+def _drop_unused_images() -> None:
+    """Delete the decoded images of runs whose output folder is gone. If it was only moved, they are decoded again."""
+    for note in (_home() / "runs").glob(f"*/{_OUTPUT}"):
+        with suppress(OSError, FedwrightError):
+            for cache in note.parent.glob("*/datasets/*/cache"):
+                record = read_record(Path(os.fsdecode(note.read_bytes())))
+                if record is None or record.states != note.parent.name:
+                    former.replace_old_caches(cache.parent)
+                    shutil.rmtree(cache)
 
 
 def states_of(place: str) -> Path:
@@ -45,12 +104,26 @@ def states_of(place: str) -> Path:
     with suppress(FedwrightError):
         if (result := read_result(open_storage(str(folder)))) and result.promotion:
             return _beside(result.promotion.registry)
-    return folder / SITES if (folder / SITES).is_dir() else _beside(str(folder))
+    with suppress(FedwrightError):
+        if (record := read_record(folder)) and not _registry(record.spec):
+            return _own(folder, record)
+    return folder / _SITES if (folder / _SITES).is_dir() else _beside(str(folder))
+
+
+def _registry(spec: ExperimentSpec) -> str | None:
+    return spec.promotion.registry if spec.promotion else None
+
+
+def _own(out: Path, record: Record) -> Path:
+    return _home() / "runs" / record.states if record.states else out / _SITES
 
 
 def _beside(registry: str) -> Path:
     """Never inside it: the state names patients, and a registry is for handing on."""
     if "://" not in registry:
-        return Path(f"{registry}.{SITES}")
-    home = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
-    return home / "fedwright" / hashlib.sha256(registry.rstrip("/").encode()).hexdigest()[:16]
+        return Path(f"{registry}.{_SITES}")
+    return _home() / hashlib.sha256(registry.rstrip("/").encode()).hexdigest()[:16]
+
+
+def _home() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state").absolute() / "fedwright"

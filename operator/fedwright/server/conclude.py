@@ -7,6 +7,7 @@ from fedwright.api.card import ModelCard
 from fedwright.api.model_file import with_hash
 from fedwright.api.plan import POOLED, Cell
 from fedwright.api.study import Study
+from fedwright.checks.across import shared_warnings
 from fedwright.results.schema import Environment, Result, RunResult
 from fedwright.server import selection
 from fedwright.server.session import Session
@@ -45,7 +46,8 @@ def conclude(session: Session, cells: list[Cell]) -> tuple[Result, bytes]:
         },
         privacy=dict(sorted(state.privacy.items())),
         lineage=lineage_of(session, study.folds),
-        warnings=[*state.warnings, *_absences(cells, results)],
+        shared_patients=launch.shared_patients,
+        warnings=[*shared_warnings(launch.shared_patients), *state.warnings, *_absences(cells, results)],
         resampling="folds" if study.folds else "repeats" if study.repeats else "split",
         runs=[run for runs in results for run in runs],
         comparisons=[],

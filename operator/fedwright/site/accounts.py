@@ -13,16 +13,19 @@ from pydantic import ValidationError
 from fedwright.api.base import Document
 from fedwright.api.launch import SiteLaunch
 from fedwright.api.privacy import Differential, NoisySteps
+from fedwright.data import former
 from fedwright.data.state import locked
 from fedwright.errors import SiteCode, SiteError
 from fedwright.files import write_atomically
+from fedwright.site.volume import Volume
 
 _ROUNDING = 1 + 1e-9  # 0.1 and 0.2 fit under 0.3
 _SAMPLE = 256
 
 
 class Account(Document):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
+    """In format 1, the hashes are those of the first version of decoding."""
     experiment: str
     dataset: str
     pictures: list[str]
@@ -36,8 +39,9 @@ class Account(Document):
 class Accounts:
     """One experiment's view. It counts in full while its site runs, and for good once it has released a round."""
 
-    def __init__(self, launch: SiteLaunch, wanted: Differential, pictures: Set[str]) -> None:
+    def __init__(self, launch: SiteLaunch, wanted: Differential, pictures: Set[str], decoding: int) -> None:
         self._folder, self._cap = launch.state / "budget", launch.cap
+        self._volume, self._decoding = Volume(launch.state, launch.uid), decoding
         self._file = self._folder / f"{launch.uid}_{launch.site}.json"
         with locked(self._folder):
             own = _read(self._file) if self._file.exists() else None
@@ -77,7 +81,7 @@ class Accounts:
         others = [
             account
             for file, account in accounts.items()
-            if account.dataset == own.dataset or not pictures.isdisjoint(account.pictures)
+            if account.dataset == own.dataset or self._may_share(account, pictures)
             if account.rounds or _running(file)
         ]
         epsilon, delta = sum(other.epsilon for other in others), sum(other.delta for other in others)
@@ -88,6 +92,12 @@ class Accounts:
                 f"{epsilon:g} and {delta:g} of this data set's {self._cap.epsilon:g} and {self._cap.delta:g} "
                 f"({self._folder} lists them); ask for less, or raise the cap",
             )
+
+    def _may_share(self, account: Account, pictures: Set[str]) -> bool:
+        """An account counts too if its hashes have changed since, and nothing tells which pictures they were."""
+        if not pictures.isdisjoint(account.pictures):
+            return True
+        return account.format == 1 and self._decoding > 1 and not former.is_known(self._volume.dataset(account.dataset))
 
 
 def _read(file: Path) -> Account:

@@ -26,8 +26,8 @@ _KEPT = 3  # a server whose newest checkpoint is damaged goes back to the one be
 class Budget:
     """Making one refuses an experiment that the data set's cap has no room for."""
 
-    def __init__(self, launch: SiteLaunch, pictures: Set[str] = frozenset()) -> None:
-        """`pictures` are the hashes of the site's images."""
+    def __init__(self, launch: SiteLaunch, pictures: Set[str] = frozenset(), decoding: int = 1) -> None:
+        """`pictures` are the hashes of the site's images, and `decoding` is the version that made them."""
         self._launch, self._wanted = launch, launch.spec.privacy.differential
         self._outcomes = Outcomes(Volume(launch.state, launch.uid), "released", _KEPT)
         self._noise: float | None = None
@@ -38,7 +38,7 @@ class Budget:
             return
         if broken := [violation for rule in DIFFERENTIAL_RULES for violation in rule.broken(launch.spec)]:
             raise refuse(broken[0])
-        self._accounts = Accounts(launch, self._wanted, pictures)
+        self._accounts = Accounts(launch, self._wanted, pictures, decoding)
 
     def noise(self, head: Head, images: Images) -> float:
         """The one noise multiplier at which every round of every run together costs the experiment's epsilon."""

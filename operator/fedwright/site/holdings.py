@@ -1,11 +1,15 @@
 """The data that a site process holds: its own, or for the centralised arm every site's."""
 
+import numpy as np
+from numpy.typing import NDArray
+
 from fedwright.api import presets
 from fedwright.api.images import Canvas
 from fedwright.api.launch import SiteLaunch
 from fedwright.api.plan import plan
 from fedwright.api.task import AnbStandard, Head
-from fedwright.data.dataset import SiteData, load_site
+from fedwright.data.assign import Sample
+from fedwright.data.dataset import SiteData, load_site, survey_site
 from fedwright.data.find import find_images
 from fedwright.errors import SiteCode, SiteError
 from fedwright.machine import usable_cpus
@@ -20,7 +24,8 @@ class Holding:
         field = f"spec.sites[{spec.sites.index(site)}].data"
         self._launch, self._volume = launch, Volume(launch.state, launch.uid)
         self._listing = find_images(site.data, spec.task, launch.data, field=field, confine=launch.confine)
-        self.site = launch.site
+        self.site, self.is_synthetic = launch.site, site.data.synthetic is not None
+        self.state = self._volume.dataset(launch.dataset)
         self._decoded: dict[Canvas, SiteData] = {}
         self.standard: AnbStandard | None = site.data.anb_standard or spec.task.anb_standard
         self.head: Head = presets.choose_head(spec.task, self._listing.has_landmarks)
@@ -33,15 +38,22 @@ class Holding:
 
     def data(self, canvas: Canvas) -> SiteData:
         if canvas not in self._decoded:
-            state = self._volume.dataset(self._launch.dataset)
             self._decoded[canvas] = load_site(
-                self._listing, canvas, site=self._launch.site, state=state, threads=usable_cpus()
+                self._listing, canvas, site=self.site, state=self.state, threads=usable_cpus()
             )
         return self._decoded[canvas]
 
+    def survey(self) -> tuple[list[Sample], NDArray[np.uint8]]:
+        """What is needed to compare the site with others, before any new patient is dealt."""
+        return survey_site(self._listing, self._first_canvas, site=self.site, state=self.state, threads=usable_cpus())
+
+    @property
+    def _first_canvas(self) -> Canvas:
+        return plan(self._launch.spec, self.head)[0].first.preprocessing.canvas
+
     def check(self) -> SiteData:
         """Load the data as the first run sees it, and leave what was noticed about it on the state volume."""
-        data = self.data(plan(self._launch.spec, self.head)[0].first.preprocessing.canvas)
+        data = self.data(self._first_canvas)
         if data.notes:
             self._volume.write(self._volume.notes_file, "\n".join([*data.notes, ""]).encode(errors="backslashreplace"))
         return data

@@ -42,7 +42,8 @@ class Worker:
         if launch.site != POOLED:
             self._ledger.record(folds)
         self._guard = Guard(launch.spec, holdings[0].head, launch.site, self._volume)
-        self._budget = Budget(launch, {picture for _, picture in data.identities}.union(*data.former.values()))
+        pictures = {picture for _, picture in data.identities}.union(*data.former.values())
+        self._budget = Budget(launch, pictures, data.summary.decoding)
         self._seeds = Seeds(launch, self._volume)
         self._images: dict[Canvas, Images] = {}
         self._current: Participant | None = None
