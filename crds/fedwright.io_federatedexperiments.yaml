@@ -1058,6 +1058,10 @@ spec:
                           x-kubernetes-validations:
                           - rule: '!self.matches(r''^[/\\]|^[A-Za-z]:[/\\]|(^|[/\\])\.\.([/\\]|$)'')'
                             message: the table must lie inside the data folder; write it relative to data.path, without '..'
+                        optOutIdsDiffer:
+                          description: Declares that the opt-out list rightly holds ids of another form than the data's. Otherwise
+                            that is an error.
+                          type: boolean
                         minCount:
                           description: The counts of a class stay at the site if a split has fewer patients of it than this.
                             By default all counts are sent, except at a member, where it is 5.
@@ -1169,7 +1173,8 @@ spec:
                       || has(self.data.table) || has(self.data.columns) || has(self.data.imageFolder) || has(self.data.labelMap)
                       || has(self.data.ignoreLabels) || has(self.data.patientPattern) || has(self.data.oneImagePerPatient)
                       || has(self.data.split) || has(self.data.splitSeed) || has(self.data.anbStandard) || has(self.data.facing)
-                      || has(self.data.slices) || has(self.data.optOut) || has(self.data.minCount) || has(self.data.synthetic))'
+                      || has(self.data.slices) || has(self.data.optOut) || has(self.data.optOutIdsDiffer) || has(self.data.minCount)
+                      || has(self.data.synthetic))'
                     message: 'a member''s hospital chooses its own images, volumes, nodes and GPUs; give it only name, member,
                       data: {dataset: NAME}, training and shareLocalModel'
                   - rule: '!has(self.data.dataset) || has(self.member)'

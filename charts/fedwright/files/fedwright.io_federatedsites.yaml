@@ -860,6 +860,10 @@ spec:
                           x-kubernetes-validations:
                           - rule: '!self.matches(r''^[/\\]|^[A-Za-z]:[/\\]|(^|[/\\])\.\.([/\\]|$)'')'
                             message: the table must lie inside the data folder; write it relative to data.path, without '..'
+                        optOutIdsDiffer:
+                          description: Declares that the opt-out list rightly holds ids of another form than the data's. Otherwise
+                            that is an error.
+                          type: boolean
                         minCount:
                           description: The counts of a class stay at the site if a split has fewer patients of it than this.
                             By default all counts are sent, except at a member, where it is 5.
