@@ -92,6 +92,10 @@ def _what(terms: Terms) -> Iterator[str]:
 def _leaves(terms: Terms) -> Iterator[str]:
     masked = "masked " * terms.spec.privacy.secure_aggregation
     yield f"In each round, the {masked}weights of the model that was trained here."
+    if not terms.spec.privacy.differential:
+        yield f"The {masked}means and variances of its BatchNorm layers over a sample of the training images."
+    if masked:
+        yield "How far those weights moved in the round, as one length, also to the other sites."
     yield "Counts of images and patients, the images' mean grey histogram, and a hash of the data set."
     yield "Losses, counts of answers by class and score, timings, the device's name and library versions."
     if terms.spec.promotion or terms.spec.start_from:
