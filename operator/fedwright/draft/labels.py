@@ -101,6 +101,9 @@ def table_labels(table: Table) -> TableLabels:
         reason = why_not_classes(cells[named[0]])
         advice = "Name another in columns.label, or map its labels to classes in labelMap"
         return TableLabels([], problem=f"the column {sheet.header[named[0]]!r} holds no classes: {reason}. {advice}")
+    folders = folder_labels(table)
+    if all(folders) and len(set(folders)) > 1 and not (storage_folders(set(folders)) or why_not_classes(folders)):
+        return TableLabels(folders)
     marks = {
         place: rows
         for place, rows in marked_rows(table).items()
@@ -108,9 +111,6 @@ def table_labels(table: Table) -> TableLabels:
     }
     if marks:
         return _from_marks(table, marks)
-    folders = folder_labels(table)
-    if all(folders) and len(set(folders)) > 1 and not (storage_folders(set(folders)) or why_not_classes(folders)):
-        return TableLabels(folders)
     problem = f"none of the columns {sheet.names()} has a usual name for labels. Name the right one in columns.label"
     return TableLabels([], problem=problem)
 

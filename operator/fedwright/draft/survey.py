@@ -8,7 +8,7 @@ from pathlib import Path
 from fedwright.api.sites import Columns
 from fedwright.api.task import class_key
 from fedwright.data.columns import POINTS, Table, read_table
-from fedwright.data.folders import children, is_candidate, is_mask, walk
+from fedwright.data.folders import children, is_mask, walk
 from fedwright.data.grouping import groupings, patient_in
 from fedwright.data.listing import some
 from fedwright.data.locate import Files
@@ -64,54 +64,57 @@ class Survey:
 
 
 def survey(folder: Path) -> Survey:
+    """By a table that labels the images, else by class folders, else by a table whose labels are yet to be named."""
     if not os.path.isdir(folder):  # noqa: PTH112 - Path.is_dir raises where a parent cannot be read
         raise InputError(f"{folder} is not a folder; give each site's data folder, with class folders or a label table")
-    found, entries = Survey(Path(os.path.abspath(folder))), children(folder)  # noqa: PTH100 - links stay as typed
-    folders = [entry.name for entry in entries if os.path.isdir(entry)]  # noqa: PTH112
-    files = Files(found.root)
-    found.opt_out_lists = find_lists(found.root)
+    root = Path(os.path.abspath(folder))  # noqa: PTH100 - links stay as typed
+    folders = [entry.name for entry in children(root) if os.path.isdir(entry)]  # noqa: PTH112
+    found, files = Survey(root, opt_out_lists=find_lists(root)), Files(root)
     tables, faults = _read_tables(found, folders, files)
-    labelled = {name: table_labels(table) for name, table in tables.items()}
-    best = max(tables, key=lambda name: _merit(name, tables[name], labelled[name]), default=None)
-    for name, table in tables.items():
-        if name != best or labelled[name].problem:
-            columns = [table.name("patient")] if table.column("patient") else [each.name for each in groupings(table)]
-            found.patients_elsewhere = f"the column {columns[0]!r} of {name}" if columns else found.patients_elsewhere
-    if best and not labelled[best].problem:
-        if others := [name for name in tables if name != best and not labelled[name].problem]:
-            found.doubts.append(f"{best} is used, but {some(others)} could label images too")
-        if unlisted := [name for name in files.unlisted(tables[best].files) if not is_mask(name)]:
-            found.doubts.append(
-                f"{best} does not list {len(unlisted):,} files, such as {unlisted[0]}. They are left out"
-            )
-        return _with_table(found, best, tables[best], labelled[best])
+    by_table = _by_best_table(Survey(root, opt_out_lists=found.opt_out_lists), tables, files) if tables else None
+    if by_table and not by_table.no_classes:
+        return by_table
+    found.patients_elsewhere = _patient_column(tables)
     training = [name for name in folders if name.lower() in _TRAINING_FOLDERS]
     splits = [name for name in folders if name.lower() in _SPLIT_FOLDERS]
-    if training and (_holds_classes(found.root / training[0]) or (splits == folders and not best)):
+    if training and (_holds_classes(root / training[0]) or (splits == folders and not tables)):
         doubt = (
             f"{some(splits)} are splits, not classes, so only {training[0]} is used and its patients are split anew. "
             "To use them all, list the images in a table with the columns image, label, patient and split"
         )
         return _within(found, training[0], doubt)
     storage = _read_folders(found, folders)
-    if best and (len(found.counts) < 2 or found.no_classes):
-        return _with_table(Survey(found.root, opt_out_lists=found.opt_out_lists), best, tables[best], labelled[best])
-    faults += [f"{name}: {labelled[name].problem}." for name in tables]
-    if not found.counts and len(wrappers := [name for name in storage if _holds_classes(found.root / name)]) == 1:
+    if by_table and (len(found.counts) < 2 or found.no_classes):
+        return by_table
+    faults += [by_table.no_classes or ""] if by_table else []
+    if not found.counts and len(wrappers := [name for name in storage if _holds_classes(root / name)]) == 1:
         return _within(found, wrappers[0], f"only {wrappers[0]} is used, since the class folders are there")
     if not found.counts or (len(found.counts) == 1 and (faults or storage)):
-        state = (
-            "has images, but nothing labels them" if found.labels or any(map(is_candidate, entries)) else "has no image"
-        )
-        kept = [f"{some(storage)}: such folders store images, and are no classes."] if storage else []
-        advice = "Put them in one folder per class, or add a table with the columns image, label and patient."
+        state = "has images, but nothing labels them" if files.names else "has no image"
+        kept = [f"Folders such as {some(storage)} store images, and are no classes."] if storage else []
+        advice = "Put the images in one folder per class, or add a table with the columns image, label and patient."
         raise InputError(" ".join([f"{folder} {state}.", *kept, *faults, advice]))
-    if inner := _shared_subfolders(found):
-        found.doubts.append(f"each class folder holds {some(inner)}. If those are the classes, add a table of labels")
-    if storage:
-        found.doubts.append(f"{some(storage)}: left out, since such a name is that of storage and not of a class")
-    found.doubts += [f"The class folders are used, not the table. {fault.rstrip('.')}" for fault in faults]
+    found.doubts += [f"The class folders are used, not the table: {fault.rstrip('.')}" for fault in faults]
     return found
+
+
+def _by_best_table(found: Survey, tables: dict[str, Table], files: Files) -> Survey:
+    labelled = {name: table_labels(table) for name, table in tables.items()}
+    best = max(tables, key=lambda name: _merit(name, tables[name], labelled[name]))
+    others = {name: table for name, table in tables.items() if name != best}
+    found.patients_elsewhere = _patient_column(others)
+    if usable := [name for name in others if not labelled[name].problem]:
+        found.doubts.append(f"{best} is used, but {some(usable)} could label images too")
+    if unlisted := [name for name in files.unlisted(tables[best].files) if not is_mask(name)]:
+        found.doubts.append(f"{best} does not list {len(unlisted):,} files, such as {unlisted[0]}. They are left out")
+    return _with_table(found, best, tables[best], labelled[best])
+
+
+def _patient_column(tables: dict[str, Table]) -> str | None:
+    for name, table in tables.items():
+        if columns := [table.name("patient")] if table.column("patient") else [each.name for each in groupings(table)]:
+            return f"the column {columns[0]!r} of {name}"
+    return None
 
 
 def _within(outer: Survey, folder: str, doubt: str) -> Survey:
@@ -149,6 +152,10 @@ def _read_folders(found: Survey, folders: list[str]) -> list[str]:
     found.ignored += storage + [name for name in held if class_key(name) in UNLABELLED and name not in storage]
     if found.counts and (reason := why_not_classes(found.counts.elements())):
         found.no_classes = f"the folders are no classes: {reason}. Add a table of labels, or map them in labelMap"
+    if storage:
+        found.doubts.append(f"{some(storage)}: left out, since such a name is that of storage and not of a class")
+    if inner := _shared_subfolders(found):
+        found.doubts.append(f"each class folder holds {some(inner)}. If those are the classes, add a table of labels")
     return storage
 
 
