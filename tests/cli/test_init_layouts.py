@@ -139,6 +139,19 @@ def test_a_table_in_a_class_folder_does_not_replace_the_folders(tmp_path):
     assert site(tmp_path, files, **{"amd/grades": ["image,grade", "amd0,1", "amd1,2"]})[1] == ["normal", "amd"]
 
 
+def test_an_opt_out_list_is_noticed_and_never_taken_for_labels(tmp_path):
+    files = [f"{n}.png" for n in N]
+    tables = {
+        "labels": ["image,label,patient", *(f"{n},{n % 2},P{4700 + n}" for n in N)],
+        "Opt-Out": ["patient", "P4703"],
+    }
+    draft, _, data = site(tmp_path / "one", files, **tables)
+    assert data["optOut"] == "Opt-Out.csv" and "opted out" in draft.to_confirm[-1]
+    assert checked(tmp_path / "one").data.patients == 23
+    draft, *_ = site(tmp_path / "two", files, **tables, withdrawn=["patient", "P4704"])
+    assert "Join them" in draft.to_do[0] and not fedwright.check(tmp_path / "two/spec.yaml").ok
+
+
 def test_findings_per_patient(real_data):
     draft = fedwright.init(real_data / "odir")
     assert "'glaucoma'" in draft.to_do[1] and "classes" not in yaml.safe_load(draft.text)["spec"]["task"]

@@ -88,10 +88,6 @@ def read_pages(path: Path, where: str) -> list[list[list[str]]]:
         return [[[line] for line in _limited(_text(content).splitlines())]]
 
 
-def read_cells(path: Path, where: str) -> set[str]:
-    return {cell for page in read_pages(path, where) for row in page for cell in row}
-
-
 class _Invalid(Exception):
     pass
 

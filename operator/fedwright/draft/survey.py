@@ -12,6 +12,7 @@ from fedwright.data.folders import children, is_mask, walk
 from fedwright.data.grouping import groupings, patient_in
 from fedwright.data.listing import some
 from fedwright.data.locate import Files
+from fedwright.data.roster import find_lists
 from fedwright.data.sheet import SUFFIXES
 from fedwright.draft.labels import UNLABELLED, TableLabels, storage_folders, table_labels, why_not_classes
 from fedwright.errors import InputError, SiteError
@@ -220,7 +221,3 @@ def _with_table(found: Survey, name: str, table: Table, labels: TableLabels) -> 
             f"{some(map(repr, found.ignored))} from ignoreLabels to labelMap"
         )
     return found
-
-
-def find_lists(root: Path) -> list[str]:
-    return []
