@@ -9,6 +9,7 @@ from fedwright.api.status import ExperimentStatus
 from fedwright.local.states import states_of
 from fedwright.outputs.cluster import results_url
 from fedwright.registry.store import Registry
+from fedwright.results.lineage import SiteTest
 from fedwright.storage import open_storage
 from tests.support.commands import command, folder_site, model_file, rows
 from tests.support.retraining import TASK, TRAINING, draft
@@ -36,6 +37,17 @@ def test_the_pointer_is_moved_by_hand_and_the_history_says_so(registry):
     command("promote", "./models/", 1)
     listed = json.loads(command("versions", "models", "--json", "--latest", 1).stdout)
     assert (listed["current"], [each["number"] for each in listed["versions"]], len(listed["history"])) == (1, [2], 3)
+
+
+def test_the_lowest_figure_includes_a_site_that_lacks_a_class_and_names_one_that_withholds(registry):
+    sites = {
+        "north": SiteTest(patients=40, candidate={"auc": 0.99, "balancedAccuracy": 0.3}),
+        "healthy": SiteTest(patients=10, candidate={"auc": None, "balancedAccuracy": 0.6}),
+        "small": SiteTest(candidate={"auc": None, "balancedAccuracy": None}, withheld=True),
+    }
+    registry.add(*draft("c", judged_against=1, sites=sites))
+    lines = command("versions", "models").stdout.splitlines()
+    assert "0.600 (balanced accuracy)" in lines[3] and "without small" in lines[4]
 
 
 def test_the_other_versions_are_listed_when_the_current_one_s_record_is_lost(registry, tmp_path):

@@ -16,7 +16,7 @@ from fedwright.server import app, builder
 from fedwright.server.tracker import Tracker
 from fedwright.transport import records
 from tests.support.federation import Crash, Hooked, build_in_this_process, crash
-from tests.support.retraining import SITES, TRAINING, Series, draft, kept_split
+from tests.support.retraining import CLASSES, SITES, TRAINING, Series, draft, kept_split
 from tests.support.specs import tiny_spec
 
 BRIEF = TRAINING | {"rounds": 2, "localEpochs": 1, "optimizer": {"learningRate": 0.0001}}
@@ -85,6 +85,7 @@ def test_more_data_is_promoted_and_wrong_labels_are_held_back(first, series, mon
             f"At site {site}, AUC is {test.candidate['auc']:.3f} against the current model's {test.current['auc']:.3f}"
         )
         assert said in third.verdict.message
+    assert "it is inverted" in third.verdict.message and not third.version.works
     assert [(each.number, each.outcome) for each in third.trend] == [(1, "Promoted"), (2, "Promoted"), (3, "HeldBack")]
     assert not any(b"patient-north" in f.read_bytes() for f in (series.folder / "registry").rglob("*") if f.is_file())
 
@@ -99,6 +100,25 @@ def test_labels_that_are_swapped_in_the_test_too_are_held_back(series):
     judgement = series.next().run().promotion
     assert all(test.candidate["auc"] > test.current["auc"] for test in judgement.version.sites.values())
     assert judgement.verdict.outcome == "HeldBack" and "labels were swapped" in judgement.verdict.message
+
+
+def test_a_new_site_with_swapped_labels_is_named(series):
+    series.write("east", swapped=("train", "validation", "test"))
+    verdict = series.next(training=BRIEF, sites=[*map(series.site, (*SITES, "east"))]).run().promotion.verdict
+    assert (verdict.outcome, verdict.current) == ("HeldBack", 1)
+    assert "At site east, it is inverted" in verdict.message and "check this site's labels" in verdict.message
+
+
+def test_a_first_model_that_has_learnt_nothing_is_held_back(tmp_path, monkeypatch):
+    build_in_this_process(monkeypatch)
+    series = Series(tmp_path)
+    series.write()
+    for table in tmp_path.glob("data/*/labels.csv"):  # labels that say nothing of the scans
+        head, *rows = (row.split(",") for row in table.read_text().splitlines())
+        rows = [[image, CLASSES[(int(image.split("-")[0]) - 1) // 2 % 2], *rest] for image, _, *rest in rows]
+        table.write_text("\n".join(map(",".join, [head, *rows])))
+    verdict = series.next(training=BRIEF).run().promotion.verdict
+    assert (verdict.outcome, verdict.current, series.registry.index().current) == ("HeldBack", None, None)
 
 
 def test_a_run_with_nothing_new_is_skipped_also_by_a_restarted_server(series, monkeypatch):

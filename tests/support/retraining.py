@@ -5,8 +5,12 @@ import hashlib
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+from PIL import Image
+
 from fedwright.data.synthetic import scans
 from fedwright.registry.store import Registry
+from fedwright.results.counts import count
 from fedwright.results.lineage import Lineage, Version
 from fedwright.storage import open_storage
 from tests.support.federation import UID, Lab
@@ -33,6 +37,30 @@ def write_site(folder, images=120, split=kept_split, swapped=()):
         rows.append([name, CLASSES[scan.label ^ (part in swapped)], f"patient-{folder.name}-{scan.patient}", part])
     with (folder / "labels.csv").open("w", newline="") as file:
         csv.writer(file).writerows(rows)
+
+
+def write_stripes(root, patients, *, corrupt=False):
+    """Noisy stripes, whose direction is the class: a few seconds of training get them right, every time."""
+    for number, site in enumerate(SITES):
+        (root / site).mkdir(parents=True, exist_ok=True)
+        rows = [("image", "label", "patient", "split")]
+        for patient in range(patients):
+            random, label = np.random.default_rng([number, patient]), patient % 2
+            stripes = np.tile(np.sin(np.arange(32) * random.uniform(0.7, 0.9) + random.uniform(0, 6)), (32, 1))
+            pixels = 128 + 70 * (stripes.T if label else stripes) + random.normal(0, 12, (32, 32))
+            Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(root / site / f"{patient}.png")
+            split = kept_split(patient + 1)
+            rows.append((f"{patient}.png", CLASSES[label ^ (corrupt and split == "train")], f"p{patient}", split))
+        with (root / site / "labels.csv").open("w", newline="") as file:
+            csv.writer(file).writerows(rows)
+
+
+def counted(confusion, *, ranked=False, loss=0.3, **options):
+    """A test of one image a patient. With `ranked`, the scores of two classes rank all of them right."""
+    classes = len(confusion)
+    labels, answers = np.divmod(np.repeat(np.arange(classes**2), np.ravel(confusion)), classes)
+    logits = 3 * np.eye(classes)[answers] + ranked * np.eye(classes)[labels]
+    return count(logits, labels, np.arange(len(labels)), loss=loss, **options)
 
 
 def draft(uid, model=None, **fields):

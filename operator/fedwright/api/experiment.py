@@ -70,6 +70,8 @@ class ExperimentSpec(Document):
     start_from: Annotated[str, Field(min_length=1, max_length=1024)] | None = None
     """A stored model to start from: its file, its result folder, or a registry for its current model. An `s3://` URL,
     or in `fedwright run` also a path."""
+    start_despite_opt_out: bool = False
+    """Lets `startFrom` or a warm start carry on from a model that trained on a patient who has since opted out."""
     promotion: Promotion | None = None
     """Judges the new model against the current one. A FederatedSchedule always does."""
     min_sites: int | None = Field(None, ge=1, le=100)

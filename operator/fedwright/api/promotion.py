@@ -17,7 +17,7 @@ METRIC_NAMES: dict[GateMetric, str] = {
 
 
 class Floors(Document):
-    """The least that a new model must reach at every site, per test image."""
+    """The least that a new model must reach at every site, per test image, on the classes that the site has."""
 
     auc: float | None = Field(None, ge=0, le=1)
     """The area under the ROC curve."""
@@ -49,7 +49,8 @@ class Promotion(Document):
     floors: Floors = Floors()
     """Figures that must hold at every site, also for the first model."""
     warm_start: bool = True
-    """Starts from the current model, if there is one. Otherwise `startFrom` or `model` says where to start."""
+    """Starts from the current model, if there is one and nobody it trained on has opted out. Otherwise `startFrom` or
+    `model` says where to start."""
     skip_unchanged: bool = True
     """Trains nothing if neither the spec nor any site's data has changed since the registry's last run."""
 

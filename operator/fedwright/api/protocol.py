@@ -14,7 +14,7 @@ PROTOCOL = 2
 """Raised whenever a message, or the run list that a spec gives, changes. Releases that share it work together."""
 
 DESCRIBE, SHARE, TRAIN, EVALUATE = "query.describe", "query.share", "train", "evaluate"
-DELIVER, MEASURE = "query.deliver", "train.measure"
+DELIVER, MEASURE, OPT_OUTS = "query.deliver", "train.measure", "query.optouts"
 
 MALFORMED, SPOOL_FAILED = "Malformed", "SpoolFailed"
 """With a `SiteCode`, the reasons that an error reply can carry."""
@@ -29,6 +29,9 @@ ScalingSource = Literal["preset", "pretrained"]
 Exposure = Literal["none", "leftOut", "all", "unknown"]
 """Which of a site's test patients an earlier model trained on: none, some that were left out of the test, all of
 them, or the site has lost the record. With the last two, all were tested."""
+
+OptedOut = Literal["none", "some", "unknown"]
+"""Which of the patients that a model trained on at a site have since opted out."""
 
 TrainingSet = Annotated[str, Field(pattern=r"^[0-9a-f]{64}(-[0-9]{1,2})?$")]
 """Names the patients that a site trained on: its data's fingerprint and, for the first of several folds, how many."""
@@ -81,9 +84,21 @@ class Evaluate(Instruction):
     """The same for sites that have left, in case this is one of them under a new name."""
 
 
+class Ancestry(Document):
+    """What a model to start from, and its ancestors, trained on. The lists are those of `Evaluate`."""
+
+    trained_on: list[TrainingSet]
+    trained_elsewhere: list[TrainingSet]
+    traced: bool
+
+
 class Answer(Document):
     fingerprint: _Short
     """Of the data that the site holds now."""
+
+
+class OptOuts(Answer):
+    trained_on: OptedOut
 
 
 class Description(Answer):

@@ -40,6 +40,9 @@ def versions(
         return
     head = ["", "VERSION", "FINISHED (UTC)", "GATE", "FROM", "AGAINST", "LOWEST AUC", "EXPERIMENT"]
     _table([head, *(["*" * (each.number == index.current), *_row(each)] for each in records)])
+    tests = [(site, test) for each in records for site, test in each.sites.items()]
+    if silent := sorted({site for site, test in tests if test.withheld and not test.patients}):
+        print(f"LOWEST AUC is without {' and '.join(silent)} wherever counts were withheld (data.minCount).")
     print(f"\nCurrent: version {index.current}" if index.current else "\nThere is no current model.")
     for move in index.history[-latest:]:
         who = f"by hand ({move.by})" if move.by_hand else f"by the gate ({move.by})"
@@ -86,16 +89,26 @@ def pull(
 
 
 def _row(version: "Version") -> list[str]:
-    aucs = [auc for test in version.sites.values() if (auc := (test.candidate or {}).get("auc")) is not None]
     return [
         str(version.number),
         _time(version.finished),
         "promoted" if version.outcome == "Promoted" else "held back",
         str(version.parent or "-"),
         str(version.judged_against or "-"),
-        f"{min(aucs):.3f}" if aucs else "-",
+        _lowest(version),
         version.experiment,
     ]
+
+
+def _lowest(version: "Version") -> str:
+    """A site that has no AUC, since it lacks a class, counts with its balanced accuracy."""
+    figures = []
+    for candidate in (test.candidate for test in version.sites.values() if test.candidate):
+        if (auc := candidate.get("auc")) is not None:
+            figures.append((auc, ""))
+        elif (balanced := candidate.get("balancedAccuracy")) is not None:
+            figures.append((balanced, " (balanced accuracy)"))
+    return "{:.3f}{}".format(*min(figures)) if figures else "-"
 
 
 def _time(iso: str) -> str:

@@ -23,6 +23,7 @@ from fedwright.local.memory import memory_warnings
 from fedwright.local.overlap import at_site, keep_apart
 from fedwright.local.process import Process
 from fedwright.machine import usable_cpus
+from fedwright.registry.finished import reopen
 from fedwright.results.publish import read_result, read_skip
 from fedwright.results.schema import SKIPPED_FILE, Result
 from fedwright.server.refusals import DROPPED
@@ -68,7 +69,7 @@ def run(
             storage.delete([SKIPPED_FILE])  # the data may have changed since
             launcher.run(on_progress)
             result = read_result(storage)
-        verdict = result.promotion.verdict if result and result.promotion else read_skip(storage)
+        verdict = reopen(folder.path, result, experiment.spec, base) if result else read_skip(storage)
         folder.tidy()
         volumes = [launcher.volume(site.name) for site in experiment.spec.sites]
         for volume in volumes:

@@ -29,7 +29,7 @@ VERSION_FILE = "version.json"
 """A version's record, beside a model that was fetched from a registry."""
 OWN_HEAD = ("fedsr",)
 """The strategies that replace the network's head."""
-_UNUSABLE = "StartUnusable"
+START_UNUSABLE = "StartUnusable"
 
 
 @dataclass(frozen=True)
@@ -47,15 +47,15 @@ class StoredModel:
             tensors = safetensors.numpy.load(data)
             card = verified_card(data, url)
         except InputError as error:
-            raise InputError(f"{error}. Other pretrained weights go in model.weights", reason=_UNUSABLE) from None
+            raise InputError(f"{error}. Other pretrained weights go in model.weights", reason=START_UNUSABLE) from None
         except (SafetensorError, KeyError, TypeError, ValueError):
             raise InputError(
                 f"{url} is not a model that this release of fedwright can read; give an experiment's {MODEL_FILE}, or "
                 "put other pretrained weights in model.weights",
-                reason=_UNUSABLE,
+                reason=START_UNUSABLE,
             ) from None
         if not all(np.isfinite(tensor).all() for tensor in tensors.values()):
-            raise InputError(f"{url} holds values that are not finite; copy the model again", reason=_UNUSABLE)
+            raise InputError(f"{url} holds values that are not finite; copy the model again", reason=START_UNUSABLE)
         return cls(url, hashlib.sha256(data).hexdigest(), card, safetensors.numpy.save(tensors), lineage)
 
     @classmethod
@@ -90,7 +90,7 @@ def load_start(spec: ExperimentSpec, head: Head | None, base: Path, credentials:
         if why := misfit(card, cell.first):
             raise InputError(
                 f"spec.startFrom: {model.url} does not fit: {why}; make the spec match, or start from another model",
-                reason=_UNUSABLE,
+                reason=START_UNUSABLE,
             )
     return model
 
@@ -101,7 +101,7 @@ def check_start(spec: ExperimentSpec, base: Path, credentials: Path | None) -> S
 
 def require_same_decoding(start: StoredModel, sites: Mapping[str, DataSummary]) -> None:
     if why := start.card.outdated(sites):
-        raise InputError(f"spec.startFrom: {start.url} does not fit: {why}; remove startFrom", reason=_UNUSABLE)
+        raise InputError(f"spec.startFrom: {start.url} does not fit: {why}; remove startFrom", reason=START_UNUSABLE)
 
 
 def misfit(card: ModelCard, run: Run) -> str | None:
@@ -139,7 +139,7 @@ def _load(place: str, credentials: Path | None) -> StoredModel:
     if name in ("", ".", "..") or (data := storage.get(name)) is None:
         raise InputError(
             f"there is no model at {place}; give a model file, a finished experiment's folder, or a registry",
-            reason=_UNUSABLE,
+            reason=START_UNUSABLE,
         )
     url, sha256 = f"{storage.url}/{name}", hashlib.sha256(data).hexdigest()
     lineage = _beside(storage, sha256) or _listed(url, sha256, credentials)

@@ -1,7 +1,7 @@
 """Whether a model works, from its test scores. The gate, the command, status and the report all say what this says.
 
 Everything counts patients. A model works if its decisions are shown to beat chance on all sites' patients together,
-it misses no class there, and it is inverted at no site.
+it misses no class there, and it is inverted at no site. A site that withholds counts is judged by its loss.
 """
 
 import math
@@ -11,8 +11,9 @@ from itertools import combinations
 from statistics import fmean
 from typing import Literal
 
-from fedwright.results.counts import Counts
-from fedwright.results.intervals import Interval, Z, wilson
+from fedwright.api.task import normal_class
+from fedwright.results.counts import Counts, Evaluation
+from fedwright.results.intervals import Interval, wilson
 from fedwright.results.metrics import Scores
 from fedwright.results.roc import areas, judged_classes
 from fedwright.results.schema import Result
@@ -28,6 +29,7 @@ _HEADLINES: dict[Outcome, str] = {
 }
 _MOST_CLASSES = 5
 _MOST_CLAUSES = 4
+_ONE_SIDED_Z = 1.645
 _Confusion = Sequence[Sequence[int]]
 
 
@@ -66,7 +68,7 @@ class Assessment:
     cautions: list[str]
     """Weaknesses and blind spots that do not decide the outcome."""
     tallies: dict[str, list[Tally]]
-    """By site that gave counts: of the second class if there are two, or else of each."""
+    """By site that gave counts: of each class but the normal one. If none is, of the second of two, or of all."""
 
     @property
     def works(self) -> bool:
@@ -104,7 +106,12 @@ def assess_stored(result: Result) -> Assessment:
 def assess(scores: Scores, classes: Sequence[str]) -> Assessment:
     sites = {site: metrics.counts.patients for site, metrics in scores.sites.items()}
     tallies = {site: _tallies(counts, classes) for site, counts in sites.items()}
-    inverted = {site: how for site, counts in sites.items() if (how := _inversion(counts, classes))}
+    evaluations = {site: metrics.counts for site, metrics in scores.sites.items()} | scores.uncounted
+    inverted = {
+        site: how
+        for site, each in sorted(evaluations.items())
+        if (how := _inversion(each.patients, classes) or _high_loss(each))
+    }
     advice = "check this site's labels" if len(inverted) < len(scores.tested) else "check the labels at every site"
     site_faults = {site: f"at site {site}, {how}; {advice}" for site, how in inverted.items()}
     cautions = [each for site in sites if site not in inverted for each in _weak(site, sites[site], classes)]
@@ -154,6 +161,8 @@ def _hardly_found(found: int, total: int, classes: int) -> bool:
 
 def _inversion(counts: Counts, classes: Sequence[str]) -> str | None:
     """How a site's ranking or decisions are the wrong way round by more than noise, if they are."""
+    if not counts.total:
+        return None
     confusion, rates, by_class = counts.confusion, _rates(counts.confusion), areas(counts)
     for index in judged_classes(len(classes)):
         if (area := by_class[index]) and _below_half(area.value, rates[index][1], counts.total - rates[index][1]):
@@ -170,10 +179,19 @@ def _inversion(counts: Counts, classes: Sequence[str]) -> str | None:
     return f"it is worse than guessing: it is right for {right:,} of {_patients(counts.total)}" if worse else None
 
 
+def _high_loss(evaluation: Evaluation) -> str | None:
+    """For a site that withholds counts. A landmark model's loss is no cross-entropy, so guessing has none."""
+    guessing = math.log(evaluation.classes)
+    high = evaluation.loss > guessing * (1 + 3 / math.sqrt(evaluation.size))
+    if high and evaluation.withheld_images and evaluation.angle_error is None:
+        return f"it is worse than guessing: its loss is {evaluation.loss:.2f}, where guessing gives {guessing:.2f}"
+    return None
+
+
 def _below_half(auc: float, positives: int, negatives: int) -> bool:
     """Mann and Whitney's test. Unlike DeLong's variance, theirs does not vanish at an AUC of 0."""
     pairs = positives * negatives
-    return (0.5 - auc) * pairs - 0.5 > Z * math.sqrt(pairs * (positives + negatives + 1) / 12)
+    return (0.5 - auc) * pairs - 0.5 > _ONE_SIDED_Z * math.sqrt(pairs * (positives + negatives + 1) / 12)
 
 
 def _weak(site: str, counts: Counts, classes: Sequence[str]) -> Iterator[str]:
@@ -207,7 +225,9 @@ def _tallies(counts: Counts, classes: Sequence[str]) -> list[Tally]:
         flagged = sum(row[index] for row in counts.confusion)
         return Tally(classes[index], found, patients - found, flagged - found, counts.total - patients)
 
-    return [tally(index) for index in judged_classes(len(classes))]
+    if (normal := normal_class([*classes])) is None:
+        return [tally(index) for index in judged_classes(len(classes))]
+    return [tally(index) for index in range(len(classes)) if index != normal]
 
 
 def _line(tallies: list[Tally]) -> str:

@@ -44,9 +44,9 @@ class SiteTest(Document):
 
 
 class Version(Document):
-    """A model in a registry, promoted or not: format 1."""
+    """A model in a registry, promoted or not. Format 2 added `works`."""
 
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     number: int
     experiment: str
     uid: str
@@ -67,6 +67,8 @@ class Version(Document):
     """At the gate. `fedwright promote` does not change it."""
     reasons: list[str]
     """Why it was held back."""
+    works: bool | None = None
+    """Whether nothing spoke against it but floors and the current model's figures."""
     notes: list[str]
     """What the gate could not look at."""
     conclusive: bool

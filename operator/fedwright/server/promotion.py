@@ -3,10 +3,11 @@
 import hashlib
 
 from fedwright.api.protocol import Evaluate
-from fedwright.registry.gate import decide, site_test, verdict
+from fedwright.registry.gate import Tested, decide
 from fedwright.registry.recipe import spec_digest
 from fedwright.registry.sources import StoredModel
 from fedwright.registry.store import Registry
+from fedwright.registry.verdict import verdict
 from fedwright.results.counts import Evaluation
 from fedwright.results.lineage import Judgement, Milestone, Version
 from fedwright.results.schema import Result, RunResult
@@ -52,10 +53,12 @@ def _judged(session: Session, registry: Registry, result: Result, model: bytes) 
         else:
             current, misfit = None, "its tensors are not those of the spec's model"
     sites = [site.name for site in spec.sites]
-    tests = {site: site_test(new.get(site), old.get(site), exposure.get(site, "none")) for site in sites}
-    decision = decide(spec.promotion, tests, current)
+    tested = {site: Tested(new.get(site), old.get(site), exposure.get(site, "none")) for site in sites}
+    decision = decide(spec.promotion, result.classes, tested, current)
     unfit = [f"it cannot be compared with version {rival.number}, because {misfit}"] if rival and misfit else []
     reasons = [*unfit, *decision.reasons]
+    untraced = [] if result.lineage.traced else [_UNTRACED]
+    barred = [session.beginning.barred] if session.beginning.barred else []
     incomplete = any(each.missed for each in run.rounds)  # with every site in every round, it might have passed
     return Version(
         number=0,
@@ -74,7 +77,8 @@ def _judged(session: Session, registry: Registry, result: Result, model: bytes) 
         sites=decision.sites,
         outcome="HeldBack" if reasons else "Promoted",
         reasons=reasons,
-        notes=[*[_UNTRACED] * (not result.lineage.traced), *decision.notes],
+        works=decision.works,
+        notes=[*barred, *untraced, *decision.notes],
         conclusive=decision.conclusive and not (reasons and incomplete),
         current=None,
     )

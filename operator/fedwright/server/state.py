@@ -137,6 +137,8 @@ class Beginning(Document):
     lineage: Lineage = Lineage()
     parent: int | None = None
     rival: Rival | None = None
+    barred: str | None = None
+    """Why it did not start from the model that the spec calls for."""
 
     @property
     def trained_on(self) -> TrainedOn:

@@ -15,7 +15,7 @@ from flwr.clientapp import ClientApp
 
 from fedwright.api.launch import SiteLaunch
 from fedwright.api.masking import Advertised, Offer, Roster
-from fedwright.api.protocol import Answer, Evaluate, Instruction, Train
+from fedwright.api.protocol import Ancestry, Answer, Evaluate, Instruction, Train
 from fedwright.compression import halve
 from fedwright.devices import is_out_of_memory
 from fedwright.errors import SiteCode, SiteError
@@ -31,7 +31,7 @@ from fedwright.transport import records
 if TYPE_CHECKING:
     from fedwright.site.worker import Worker
 
-_Order = TypeVar("_Order", bound=Instruction | Roster)
+_Order = TypeVar("_Order", bound=Instruction | Roster | Ancestry)
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +47,7 @@ class SiteApp:
         """Weights, statistics, and the model that they make."""
         self.app = ClientApp()
         self.app.query("describe")(self._handler(self._describe))
+        self.app.query("optouts")(self._handler(self._opt_outs))
         self.app.query("share")(self._handler(self._share))
         self.app.query("deliver")(self._handler(self._deliver))
         self.app.train()(self._handler(self._train))
@@ -81,6 +82,9 @@ class SiteApp:
 
     def _describe(self, content: RecordDict) -> RecordDict:
         return records.content(self._worker.describe())
+
+    def _opt_outs(self, content: RecordDict) -> RecordDict:
+        return records.content(self._worker.opt_outs(_order(content, Ancestry)))
 
     def _train(self, content: RecordDict) -> RecordDict:
         order, model = _order(content, Train), self._model(content)

@@ -21,6 +21,7 @@ class Guard:
         self._site, self._volume = site, volume
         self._sharing = {other.name for other in spec.sites if other.share_local_model}
         self._gated = spec.promotion is not None
+        self._asks_opt_outs = bool(spec.promotion or spec.start_from) and not spec.start_despite_opt_out
         self.cells = plan(spec, head)
         self._runs = {run.index: (cell, run) for cell in self.cells for run in cell.runs}
 
@@ -38,6 +39,10 @@ class Guard:
         if order.state and order.state.round >= order.round:
             raise refuse(f"round {order.round} cannot start from the state after round {order.state.round}")
         return run
+
+    def opt_outs(self) -> None:
+        if not self._asks_opt_outs:
+            raise refuse("the spec calls for no check of the opt-out list")
 
     def measure(self, order: Instruction) -> Run:
         run = self._run(order)

@@ -14,7 +14,7 @@ from fedwright.api.images import Canvas
 from fedwright.api.launch import SiteLaunch
 from fedwright.api.model_file import with_hash
 from fedwright.api.plan import POOLED, Run, is_masked, participants
-from fedwright.api.protocol import Answer, Description, Evaluate, Instruction, Train, Trained
+from fedwright.api.protocol import Ancestry, Answer, Description, Evaluate, Instruction, OptOuts, Train, Trained
 from fedwright.data.withhold import summary_to_send
 from fedwright.machine import usable_cpus
 from fedwright.models import weights
@@ -76,6 +76,10 @@ class Worker:
             privacy=participant.spent,
         )
         return answer, upload
+
+    def opt_outs(self, ancestry: Ancestry) -> OptOuts:
+        self._guard.opt_outs()
+        return OptOuts(fingerprint=self._fingerprint, trained_on=self._ledger.opted_out(ancestry))
 
     def measure(self, order: Instruction, received: bytes) -> tuple[int, bytes]:
         """Returns the number of training images, and BatchNorm's moments under the weights received."""

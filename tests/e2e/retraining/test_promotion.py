@@ -1,38 +1,20 @@
 """One schedule's life: a first model, a second from more data, a third from wrong labels, and one skipped run."""
 
-import csv
 import hashlib
 import json
 import re
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
-import numpy as np
 import pytest
-from PIL import Image
 
 from tests.support.cluster_lab import Experiment, light, on_node, parked
 from tests.support.cluster_schedule import Schedule
+from tests.support.retraining import CLASSES, SITES, write_stripes
 
 pytestmark = pytest.mark.e2e
 
-SITES, CLASSES, ZONE = ("north", "south"), ("normal", "amd"), "Asia/Kathmandu"
-
-
-def write_sites(root, patients, *, corrupt=False):
-    """Noisy stripes, whose direction is the class: a few seconds of training get them right, every time."""
-    for number, site in enumerate(SITES):
-        (root / site).mkdir(parents=True, exist_ok=True)
-        rows = [("image", "label", "patient", "split")]
-        for patient in range(patients):
-            random, label = np.random.default_rng([number, patient]), patient % 2
-            stripes = np.tile(np.sin(np.arange(32) * random.uniform(0.7, 0.9) + random.uniform(0, 6)), (32, 1))
-            pixels = 128 + 70 * (stripes.T if label else stripes) + random.normal(0, 12, (32, 32))
-            Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(root / site / f"{patient}.png")
-            split = ("train", "train", "train", "validation", "test")[patient // 2 % 5]
-            rows.append((f"{patient}.png", CLASSES[label ^ (corrupt and split == "train")], f"p{patient}", split))
-        with (root / site / "labels.csv").open("w", newline="") as file:
-            csv.writer(file).writerows(rows)
+ZONE = "Asia/Kathmandu"
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +22,7 @@ def deliver(lab, nodes, tmp_path_factory):
     folder = tmp_path_factory.mktemp("retraining") / "scans"
 
     def deliver(patients, **how):
-        write_sites(folder, patients, **how)
+        write_stripes(folder, patients, **how)
         lab.upload("scans", nodes[1], folder)
 
     return deliver

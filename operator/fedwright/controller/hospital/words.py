@@ -85,6 +85,8 @@ def _what(terms: Terms) -> Iterator[str]:
             yield "It also trains a model on this hospital's images alone."
     if spec.start_from:
         yield f"It starts from the stored model {json.dumps(spec.start_from)}."
+    if spec.start_despite_opt_out:
+        yield "It may carry on from a model that trained on patients who have since opted out."
     if spec.promotion:
         yield "The hub's current model is tested here too, and the new one may replace it in use."
 
@@ -99,7 +101,7 @@ def _leaves(terms: Terms) -> Iterator[str]:
     yield "Counts of images and patients, the images' mean grey histogram, and a hash of the data set."
     yield "Losses, counts of answers by class and score, timings, the device's name and library versions."
     if terms.spec.promotion or terms.spec.start_from:
-        yield "Whether an earlier model trained on any of the test patients."
+        yield "Whether an earlier model trained on any of the test patients, or on anyone who has since opted out."
     if terms.spec.privacy.differential:
         yield "The privacy spent so far."
     least = terms.site.data.min_count

@@ -43,23 +43,23 @@ def _comparison(judgement: Judgement, rule: Promotion) -> Table:
     version, floors = judgement.version, rule.floors.stated
     rows = []
     for site, test in version.sites.items():
-        first = [site, "passed" if test.passed else "failed"]
         for name, new, old, floor in _measures(test, [*dict.fromkeys([*rule.metrics, *floors])], floors):
             absent = words.WITHHELD if test.withheld else words.NONE
             change = words.NONE if new is None or old is None else words.signed(new - old)
             shown = [absent if value is None else words.number(value) for value in (old, new)]
             patients = f"{test.patients:,}" if test.patients else absent
-            rows.append([*first, name, patients, *shown, change, *[words.number(floor)] * bool(floors)])
-            first = ["", ""]
+            least = [words.number(floor)] if floors else []
+            rows.append([site, name, "passed" if test.passed else "failed", patients, *shown, change, *least])
     current = f"Version {version.judged_against}" if version.judged_against else "Current"
-    head = ["Site", "Gate", "Figure", "Test patients", current, f"Version {version.number} (new)", "Change"]
+    head = ["Site", "Figure", "Site’s outcome", "Test patients", current, f"Version {version.number} (new)", "Change"]
     note = (
         f"Both models were tested today, on the same patients, and figures are per image. The margin is "
         f"{rule.margin:g}, for {words.listed([METRIC_NAMES[metric] for metric in rule.metrics])}."
         if any(test.current for test in version.sites.values())
         else "No other model was tested."
     )
-    return Table("The new model beside the current one", head + ["Floor"] * bool(floors), rows, note, labels=3)
+    head += ["Floor"] if floors else []
+    return Table("The new model beside the current one", head, rows, note, labels=3)
 
 
 def _measures(
