@@ -1785,6 +1785,10 @@ spec:
                 x-kubernetes-validations:
                 - rule: self.startsWith('s3://')
                   message: in a cluster, models are in a bucket; give an s3:// URL
+              startDespiteOptOut:
+                description: Lets `startFrom` or a warm start carry on from a model that trained on a patient who has since
+                  opted out.
+                type: boolean
               promotion:
                 description: Judges the new model against the current one. A FederatedSchedule always does.
                 type: object
@@ -1846,8 +1850,8 @@ spec:
                         minimum: 0
                         maximum: 1
                   warmStart:
-                    description: Starts from the current model, if there is one. Otherwise `startFrom` or `model` says where
-                      to start.
+                    description: Starts from the current model, if there is one and nobody it trained on has opted out. Otherwise
+                      `startFrom` or `model` says where to start.
                     type: boolean
                   skipUnchanged:
                     description: Trains nothing if neither the spec nor any site's data has changed since the registry's last
@@ -3158,6 +3162,10 @@ spec:
             && self.spec.startFrom == oldSelf.spec.startFrom : !has(oldSelf.spec.startFrom))'
           message: startFrom cannot change once a round has been stored; apply the new spec under another name
           fieldPath: .spec.startFrom
+        - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || (has(self.spec.startDespiteOptOut) ? has(oldSelf.spec.startDespiteOptOut)
+            && self.spec.startDespiteOptOut == oldSelf.spec.startDespiteOptOut : !has(oldSelf.spec.startDespiteOptOut))'
+          message: startDespiteOptOut cannot change once a round has been stored; apply the new spec under another name
+          fieldPath: .spec.startDespiteOptOut
         - rule: '!has(oldSelf.status) || has(oldSelf.status.specDigest) || (has(self.spec.promotion) ? has(oldSelf.spec.promotion)
             && self.spec.promotion == oldSelf.spec.promotion : !has(oldSelf.spec.promotion))'
           message: promotion cannot change once a round has been stored; apply the new spec under another name

@@ -1911,6 +1911,10 @@ spec:
                         x-kubernetes-validations:
                         - rule: self.startsWith('s3://')
                           message: in a cluster, models are in a bucket; give an s3:// URL
+                      startDespiteOptOut:
+                        description: Lets `startFrom` or a warm start carry on from a model that trained on a patient who
+                          has since opted out.
+                        type: boolean
                       promotion:
                         description: Judges the new model against the current one. A FederatedSchedule always does.
                         type: object
@@ -1972,8 +1976,8 @@ spec:
                                 minimum: 0
                                 maximum: 1
                           warmStart:
-                            description: Starts from the current model, if there is one. Otherwise `startFrom` or `model`
-                              says where to start.
+                            description: Starts from the current model, if there is one and nobody it trained on has opted
+                              out. Otherwise `startFrom` or `model` says where to start.
                             type: boolean
                           skipUnchanged:
                             description: Trains nothing if neither the spec nor any site's data has changed since the registry's
