@@ -5,11 +5,13 @@ import itertools
 import numpy as np
 import pytest
 import torch
+from scipy import stats
 from torch import nn
 
 from benchmarks.fixtures import trainer_for
 from benchmarks.training import private_trainer_for
 from fedwright.api.catalog import MODELS, STRATEGIES
+from fedwright.devices import free_memory
 from fedwright.models import weights
 from fedwright.site import compiler, entropy
 from fedwright.site.device import open_device
@@ -215,3 +217,47 @@ def test_the_landmark_head_replays_and_learns(state, gpu, tmp_path):
     assert trainer.uses_graph
     assert losses[2] < losses[0] / 2
     assert trainer.evaluate("validation", trainer.network).angle_error is not None
+
+
+def test_a_graph_outlives_another_that_is_destroyed(state, gpu):
+    first, second, eager = (trainer_for(spec(), state, gpu, graphs=graphs) for graphs in (True, True, False))
+    for trainer in (first, second, eager):
+        trainer.train(1, {})
+    assert first._drop_graph()
+    free_memory()
+    assert second.train(2, {}).loss == eager.train(2, {}).loss
+
+
+@pytest.mark.parametrize("model", ["resnet18", "densenet121", "vit"])
+def test_the_check_passes_with_the_kernels_that_a_site_uses(model, state):
+    trainer = trainer_for(spec(model=model), state, open_device("cuda", 2))
+    trainer.train(1, {})
+    assert trainer.uses_graph
+
+
+def test_a_graph_that_does_nothing_is_not_trained_with(state, gpu, monkeypatch):
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda self: None)
+    trainer, eager = trainer_for(spec(), state, gpu), trainer_for(spec(), state, gpu, graphs=False)
+    assert trainer.train(1, {}).loss == eager.train(1, {}).loss and not trainer.uses_graph
+
+
+@pytest.mark.parametrize("privacy", [{}, {"differential": {"epsilon": 8, "layers": "all"}}], ids=["plain", "private"])
+def test_a_run_that_does_not_fit_trains_and_is_tested(privacy, state, gpu):
+    document = spec(batchSize=128) | {"privacy": privacy}
+    document["task"]["imageSize"] = 1024
+    free_memory()
+    torch.cuda.set_per_process_memory_fraction((3 << 30) / torch.cuda.get_device_properties(gpu.torch).total_memory)
+    try:
+        trainer = (private_trainer_for if privacy else trainer_for)(document, state, gpu)
+        assert np.isfinite(trainer.train(1, {}).loss)
+        assert np.isfinite(trainer.evaluate("test", trainer.network).loss)
+        assert privacy or trainer._parts > 1
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+
+
+def test_noise_that_is_made_on_the_gpu_is_normal_and_never_repeats(gpu):
+    like = torch.empty(1 << 20, device=gpu.torch)
+    draws = torch.cat([entropy.normal_like(like) for _ in range(4)]).cpu().numpy()
+    assert stats.kstest(draws, "norm").pvalue > 1e-9
+    assert len(np.unique(draws)) >= len(draws) - 2

@@ -45,6 +45,6 @@ def pull_towards_l1(parameters: list[Tensor], anchors: list[Tensor], weight: Ten
 
 
 def l1_norm(tensors: list[Tensor]) -> Tensor:
-    if tensors[0].is_cuda:
+    if not tensors[0].is_cpu:
         return torch.stack(torch._foreach_norm(tensors, 1)).sum()
     return torch.stack([tensor.abs().sum() for tensor in tensors]).sum()  # the CPU's L1 norm is not vectorised

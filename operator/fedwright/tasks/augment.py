@@ -80,7 +80,7 @@ class Augmenter(nn.Module):
         chosen = self._uniform(like, 0, 1) < self.settings.elastic
         fields = like.new_zeros(len(like), size, size, 2)
         # A GPU makes every field, to keep shapes fixed. A CPU gains more from skipping the unused ones.
-        rows = slice(None) if like.is_cuda else chosen
+        rows = chosen if like.is_cpu else slice(None)
         noise = self._uniform(like[rows], -1, 1, 2, size, size)
         fields[rows] = (down @ noise @ across.T).permute(0, 2, 3, 1) * (chosen[rows, None, None, None] * self.reach)
         return fields
