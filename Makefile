@@ -40,8 +40,10 @@ test-fast: $(VENV)/.dev
 e2e: $(VENV)/.dev
 	$(BIN)/pytest -m e2e tests/e2e/$(ONLY)
 
+# First as in the image: with no C compiler, and nothing that one built earlier. Then the tests that need one.
 gpu: $(VENV)/.dev
-	$(BIN)/python -m pytest tests/gpu
+	env -u CC PATH=$(abspath $(BIN)) TRITON_CACHE_DIR="$$(mktemp -d)" $(BIN)/python -m pytest tests/gpu
+	$(BIN)/python -m pytest tests/gpu -k compiled
 	$(BIN)/python -m benchmarks.training --all
 
 bench: $(VENV)/.dev
