@@ -66,6 +66,8 @@ def fit_threshold(
         raise InputError(f"--out: {out} must be a new .safetensors file, such as {site}.safetensors")
     dataset = _dataset_folder(state or states_of(os.path.realpath(model)) / site, site)
     data, rows = _validation(card, experiment, site, file.resolve().parent, dataset)
+    if why := card.outdated({site: data.summary}):
+        raise InputError(f"{model} does not suit the data: {why}")
     point = point or experiment.spec.task.operating_point
 
     from fedwright.inference.predict import Predictor

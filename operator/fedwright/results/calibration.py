@@ -11,7 +11,7 @@ from fedwright.results.counts import BINS, Evaluation, Floats, dense, log_odds_a
 
 _CORRELATION = 0.5
 """Assumed between the images of one patient, who therefore count for less than so many patients."""
-_SLOPE_SPREAD, _SHIFT_SPREAD = 0.5, 0.5
+_SLOPE_SPREAD, _SHIFT_SPREAD = 0.5, 0.25
 """The scales of the priors on the slope's logarithm and on the shift."""
 _SURE = 30.0
 """Log-odds beyond this round to a probability of 1."""
