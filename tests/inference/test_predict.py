@@ -12,6 +12,7 @@ import torch
 from PIL import Image
 
 import fedwright
+from fedwright import devices
 from fedwright.api.card import UNHASHED
 from fedwright.api.model_file import with_hash
 from fedwright.data import synthetic
@@ -202,3 +203,16 @@ def test_predicting_on_the_test_images_gives_the_run_s_counts(tmp_path_factory):
             confusion[CLASSES.index(each.path.parent.name), CLASSES.index(each.label)] += 1
         assert confusion.tolist() == tested[site]["confusion"]
         assert confusion.sum(0).all()  # a model that always says the same would prove little
+
+
+def test_an_unusable_gpu_gives_the_cpu_and_a_warning_unless_it_was_asked_for(model, scans, monkeypatch, caplog):
+    def unusable(index):
+        raise devices.NoGpuError("the driver is too old")
+
+    monkeypatch.setattr(devices, "_open_gpu", unusable)
+    on_cpu = command("predict", model, *scans, "--device", "cpu")
+    assert not caplog.records
+    assert command("predict", model, *scans).stdout == on_cpu.stdout
+    assert "using the CPU, because the driver is too old" in caplog.text
+    refused = command("predict", model, *scans, "--device", "cuda", status=1)
+    assert "no usable GPU" in refused.stderr and refused.stdout == ""

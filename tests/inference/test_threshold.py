@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 
 import fedwright
+from fedwright.api.protocol import EVALUATE, Evaluate
 from fedwright.inference.card import read_card
+from fedwright.transport import records
 from tests.support.commands import LANDMARKS, command, model_file
 from tests.support.federation import UID, Lab, build_in_this_process
-from tests.support.retraining import CLASSES, SITES, TASK, write_site
+from tests.support.retraining import CLASSES, SITES, TASK, Series, write_site
 from tests.support.specs import tiny, tiny_spec, write_experiment
 
 
@@ -59,6 +61,23 @@ def test_the_stored_model_reaches_the_operating_point_on_its_validation_images(r
     (_, (missed, found)) = sum(confusion(root / "out", images(root, site, "validation")) for site in SITES)
     assert found / (found + missed) >= 0.9
     assert any("a sensitivity of 0.9 with site north's own model: that takes 9" in each for each in result.warnings)
+
+
+def test_the_gate_tests_the_current_model_with_its_own_calibration(tmp_path, monkeypatch):
+    build_in_this_process(monkeypatch)
+    series, used = Series(tmp_path), {}
+    series.write()
+
+    def tap(site, message, answer):
+        if message.metadata.message_type == EVALUATE:
+            order = records.body_of(message.content, Evaluate)
+            used[order.split, order.variant] = order.calibration
+        return answer(message)
+
+    (first,) = series.next().run().runs
+    (second,) = series.next(task=TASK | {"operatingPoint": {"specificity": 0.6}}).run(tap).runs
+    assert used["test", "current"] == first.calibration != second.calibration == used["test", "own"]
+    assert used["validation", "own"] is None
 
 
 def test_a_site_fits_its_own_threshold_on_its_validation_patients_alone(run, tmp_path):

@@ -22,6 +22,10 @@ def healthy_class(classes: list[str]) -> int:
     return 0 if len(classes) == 2 else normal_class(classes) or 0
 
 
+def can_fit(validation: Evaluation) -> bool:
+    return sum(support > 0 for support in validation.images.support) > 1
+
+
 def fit(
     validation: Sequence[Evaluation], point: OperatingPoint | None = None, *, healthy: int = 0, balanced: bool = False
 ) -> Calibration:
@@ -33,7 +37,7 @@ def fit(
     if pooled.angle_error is not None:
         return Calibration(angle_error=pooled.angle_error, patients=pooled.patients.total)
     images, classes = pooled.images, pooled.classes
-    if np.count_nonzero(images.support) < 2:
+    if not can_fit(pooled):
         return Calibration(healthy=healthy)
     shares = _shares(validation, _weight(pooled))
     curves = [_curve(pooled, index, share, 1 / classes if balanced else share) for index, share in enumerate(shares)]

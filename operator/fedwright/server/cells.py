@@ -146,11 +146,11 @@ class CellRunner:
         return {site: answer.evaluation for site, answer in self._session.test(orders, weights, least).items()}
 
     def _calibration(self, finalist: Finalist, site: str = "") -> Calibration:
-        """Of the global model, or of a site's own. Each is fitted on the validation counts of that very model."""
+        """Of the global model, or of a site's own. A site whose counts are too few takes all sites' instead."""
         evaluations, run = finalist.best.evaluations, self._runs[finalist.run]
         if not site:
             evaluations = self._state.global_validation or evaluations
-        elif finalist.layout.personal and site in evaluations:
+        elif finalist.layout.personal and site in evaluations and calibration.can_fit(evaluations[site]):
             evaluations = {site: evaluations[site]}
         counts = [evaluations[name] for name in sorted(evaluations)]
         point, healthy = self._session.launch.spec.task.operating_point, calibration.healthy_class(run.classes)
