@@ -141,6 +141,11 @@ def test_a_site_with_one_class_has_no_auc_but_counts_in_the_pool():
     assert scores.pooled.auc > 0.9
 
 
+def test_eleven_patients_do_not_show_a_balanced_accuracy_above_chance():
+    low, high = score({"a": from_confusion([[4, 2], [0, 5]])}).pooled.intervals.balanced_accuracy
+    assert low < 0.5 < 5 / 6 < high
+
+
 def test_a_class_that_a_site_lacks_is_in_no_mean():
     metrics = score({"a": from_confusion([[9, 0, 1], [1, 8, 1], [0, 0, 0]])}).pooled
     truth, predicted = [0] * 10 + [1] * 10, [*[0] * 9, 2, 0, *[1] * 8, 2]

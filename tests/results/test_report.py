@@ -49,7 +49,7 @@ def test_a_study_opens_with_each_hospitals_answer():
     )
     assert [card.badge for card in found.cards] == ["No clear difference", "Federating helped", "Federating did worse"]
     assert "within noise" in found.cards[0].sentences[0]
-    assert found.cards[0].table.head[1:] == ["Federated", "Alone", "Centralised"]
+    assert [row[0] for row in found.cards[0].table.rows] == ["Federated", "Alone", "Centralised"]
 
 
 def test_a_better_ranking_with_worse_decisions_is_mixed():

@@ -110,6 +110,7 @@ class TestInOneBrowser:
         result = make_result({"noor": 300, "kermany": 300}, baselines=["local"], folds=3)
         file = published(tmp_path, with_tests(result, tests, lambda run: run.stored))
         with opened(browser, file, *screen) as (page, _):
+            assert page.inner_text(".headline") == "The model works overall, but is often wrong at noor."
             noor = page.locator("#answer .card.bad", has_text="noor")
             assert noor.locator("dd").all_inner_texts() == ["10 of 10", "0", "12 of 14"]
             assert noor.locator("dl").evaluate("each => each.getBoundingClientRect().bottom") < screen[1]

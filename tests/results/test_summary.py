@@ -18,6 +18,12 @@ def test_a_perfect_ranking_that_finds_nobody_is_said_not_to_work(tmp_path, capsy
     assert south == "  south: found 0 of 8 patients with amd, missed 8, falsely flagged 1 of 9 without it"
 
 
+def test_a_large_site_does_not_hide_a_small_one():
+    tests = {"north": decided(200, 200, flagged=3, found=195), "south": decided(20, 15, flagged=0, found=0)}
+    message = summarize_model(with_tests(make_result(), tests)).message
+    assert message.startswith("The model works overall, but is often wrong at south. ")
+
+
 def test_a_site_that_withholds_is_named_without_counts():
     summary = summarize_model(make_result(withheld={"south": [0, 1]}))
     assert (summary.outcome, summary.lines[-1]) == ("Works", "  south: withheld its counts")

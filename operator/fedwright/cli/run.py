@@ -60,6 +60,6 @@ def _print_figures(result: "Result") -> None:
             without = f", without the counts that {' and '.join(scores.withheld)} withheld" if scores.withheld else ""
             auc = "undefined" if pooled.auc is None else f"{pooled.auc:.3f}"
             print(
-                f"Test{subject}{scans}: AUC {auc}, accuracy {pooled.accuracy:.3f} per image "
-                f"({stored.model}, {stored.strategy}, round {stored.best_round}){without}"
+                f"Test{subject}{scans}: AUC {auc}, accuracy {pooled.accuracy:.3f} "
+                f"(per image; {stored.model}, {stored.strategy}, round {stored.best_round}){without}"
             )

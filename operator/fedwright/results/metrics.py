@@ -10,7 +10,7 @@ from fedwright.api.base import Document
 from fedwright.results import reliability, roc
 from fedwright.results.confusion import Margins
 from fedwright.results.counts import BINS, Counts, Evaluation, Floats, Histogram, pool
-from fedwright.results.intervals import Interval, delong, percentile, wilson
+from fedwright.results.intervals import Interval, delong, newcombe, percentile, wilson
 
 
 class Rates(Document):
@@ -199,7 +199,7 @@ def _intervals(counts: Counts, resamples: Margins) -> Intervals:
     return Intervals(
         accuracy=wilson(margins.correct.sum(), counts.total),
         auc=delong(*(areas[index] for index in roc.judged_classes(len(areas)))),
-        balanced_accuracy=percentile(resamples.macro(resamples.sensitivity)),
+        balanced_accuracy=newcombe([(row[index], sum(row)) for index, row in enumerate(counts.confusion) if any(row)]),
         kappa=percentile(resamples.kappa),
         macro_f1=percentile(resamples.macro(f1)),
         weighted_f1=percentile(resamples.weighted(f1)),

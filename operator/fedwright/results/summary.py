@@ -2,6 +2,7 @@
 
 from fedwright.api.summary import ModelOutcome, ModelSummary, SiteSummary
 from fedwright.results.assessment import Assessment, Outcome, assess_stored
+from fedwright.results.metrics import Metrics, Scores
 from fedwright.results.schema import Result
 
 _OUTCOMES: dict[Outcome, ModelOutcome] = {
@@ -15,13 +16,28 @@ OWN_MODELS = "This is of the sites' own models, since the stored part cannot pre
 
 def summarize_model(result: Result) -> ModelSummary:
     assessment, stored = assess_stored(result), next(run for run in result.runs if run.stored)
-    sentences = [assessment.message]
+    opening = headline(assessment, stored.global_test or stored.test)
+    sentences = [opening + assessment.message.removeprefix(assessment.headline)]
     if stored.personal and not stored.global_test:
         sentences.append(OWN_MODELS)
     if result.synthetic:
         sentences.append("The scans are synthetic, so this means nothing clinically.")
     sites = [SiteSummary(name=site, message=_at(site, assessment, stored.test.withheld)) for site in result.data]
     return ModelSummary(outcome=_OUTCOMES[assessment.outcome], message=" ".join(sentences), sites=sites)
+
+
+def headline(assessment: Assessment, scores: Scores) -> str:
+    """So that a large site's patients do not hide how the model does at a small one."""
+    weak = [site for site, metrics in scores.sites.items() if is_often_wrong(metrics)]
+    if not (assessment.works and weak):
+        return assessment.headline
+    where = " and ".join(weak) if len(weak) < 3 else f"{len(weak)} sites"
+    return f"{assessment.headline} overall, but is often wrong at {where}"
+
+
+def is_often_wrong(metrics: Metrics) -> bool:
+    """Whether it is wrong for most patients of some class."""
+    return any(each.sensitivity is not None and each.sensitivity < 0.5 for each in metrics.patients.classes)
 
 
 def _at(site: str, assessment: Assessment, withheld: list[str]) -> str:

@@ -9,7 +9,7 @@ from fedwright.results.metrics import Figures, Metrics
 from fedwright.results.report import words
 from fedwright.results.report.tables import Table
 from fedwright.results.report.view import View
-from fedwright.results.summary import OWN_MODELS
+from fedwright.results.summary import OWN_MODELS, headline, is_often_wrong
 
 Tone = Literal["good", "bad", "plain"]
 
@@ -48,7 +48,7 @@ def answer(view: View) -> Answer:
         notes.append(OWN_MODELS)
     if view.scores.pooled is None:
         notes.append(
-            "So it has no test figures. It was trained as usual, and the validation loss chose its round. For test "
+            "The model has no test figures. It was trained as usual, and the validation loss chose its round. For test "
             "figures, a hospital needs more patients of its smallest class, larger shares in data.split, or a lower "
             "data.minCount."
         )
@@ -62,7 +62,11 @@ def answer(view: View) -> Answer:
         footnotes += rivals(view)
     has_doubts = assessment.works and any(card.tone == "bad" for card in cards)
     return Answer(
-        f"{assessment.headline}.", notes, cards, "plain" if has_doubts else _TONES[assessment.outcome], footnotes
+        f"{headline(assessment, view.scores)}.",
+        notes,
+        cards,
+        "plain" if has_doubts else _TONES[assessment.outcome],
+        footnotes,
     )
 
 
@@ -123,6 +127,8 @@ def _separation(view: View) -> str:
 
 def _card(view: View, site: str) -> Card:
     metrics = view.scores.sites.get(site)
+    if metrics is None and (fault := view.assessment.site_faults.get(site)):
+        return Card(site, "Does not work here", "bad", [], [sentences([fault], 1), omission(view, site)])
     if metrics is None and site in view.scores.withheld:
         return Card(site, "Counts withheld", "plain", [], [omission(view, site), "So it has no test figures."])
     if metrics is None:
@@ -144,7 +150,7 @@ def _card(view: View, site: str) -> Card:
         figures = [(found, f"with {tallies[0].name} found"), (missed, "missed"), (flagged, "falsely flagged")]
     elif len(tallies) <= _MOST_CLASSES:
         rows = [[each.name, *_counts(each)] for each in tallies]
-        table = Table(f"Test patients at {site}", ["Patients with", "Found", "Missed", "Falsely flagged"], rows)
+        table = Table(f"Test patients at {site}", ["Class", "Found", "Missed", "Falsely flagged"], rows)
     else:
         said.insert(0, f"It {view.assessment.site_lines[site]}.")
     if metrics.angle_error is not None:
@@ -167,7 +173,7 @@ def _verdict(view: View, site: str, metrics: Metrics) -> tuple[str, Tone, list[s
     here = view.assessed(metrics)
     if here.outcome == "fails":
         return "Misses a class here", "bad", [here.why]
-    if any(each.sensitivity is not None and each.sensitivity < 0.5 for each in metrics.patients.classes):
+    if is_often_wrong(metrics):
         return "Often wrong here", "bad", ["It is wrong for most patients of a class.", here.why]
     if here.outcome == "unknown":
         return "Only one class tested", "plain", []

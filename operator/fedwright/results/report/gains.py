@@ -146,15 +146,13 @@ def _card(view: View, site: str, finding: Finding) -> Card:
         return [metrics.patients if gain.unit == "patient" else metrics for metrics in folds]
 
     name = words.METRICS[gain.metric]
-    head = ["", "Federated", "Alone"]
-    ranking = [
+    which = ", all folds" if view.crossed else ", first repeat" if view.folds > 1 else ""
+    head = [
+        "Trained",
         f"{words.capitalized(name)} per {gain.unit}{view.averaged}",
-        *map(words.number, (gain.subject_mean, gain.baseline_mean)),
+        f"Balanced accuracy per patient{which}",
     ]
-    decisions = [
-        f"Balanced accuracy per patient{', all folds' if view.crossed else ', first repeat' if view.folds > 1 else ''}",
-        *(words.number(each.patients.balanced_accuracy) for each in (finding.federated, finding.alone)),
-    ]
+    rows = [_row("Federated", gain.subject_mean, finding.federated), _row("Alone", gain.baseline_mean, finding.alone)]
     interval = f" (95% interval {words.signed_span(gain.deciding.interval)})" if gain.deciding else ""
     said = [f"Federating changed the {name} by {words.signed(gain.difference)}{interval}. {_meaning(gain)}"]
     said += finding.reasons
@@ -166,16 +164,19 @@ def _card(view: View, site: str, finding: Finding) -> Card:
         said += coarse("hospital’s own", tested(gain.baseline)) + coarse("federated", tested(gain.subject))
     for each in _beside(view, gain, gain.metric, "sacrifice"):
         if each.baseline == gain.subject:
-            head.append("Centralised")
-            ranking.append(words.number(words.mean([getattr(fold, gain.metric) for fold in tested(each.subject)])))
-            decisions.append(words.number(view.summed(each.subject, site).patients.balanced_accuracy))
+            mean = words.mean([getattr(fold, gain.metric) for fold in tested(each.subject)])
+            rows.append(_row("Centralised", mean, view.summed(each.subject, site)))
             said.append(_CENTRALIZED[each.verdict])
     others = [each for each in _beside(view, gain, gain.metric) if each.family != PRIMARY and each.verdict == "higher"]
     if others and gain.verdict != "higher":
         names = words.listed([words.recipe(each.subject) for each in others], 3)
         said.append(f"Of the other methods tried, {names} did beat training alone by {name}.")
     wording = _WORDINGS[finding.kind]
-    return Card(site, wording.badge, wording.tone, [], said, Table(f"Comparison at {site}", head, [ranking, decisions]))
+    return Card(site, wording.badge, wording.tone, [], said, Table(f"Comparison at {site}", head, rows))
+
+
+def _row(name: str, figure: float | None, summed: Metrics) -> list[str]:
+    return [name, words.number(figure), words.number(summed.patients.balanced_accuracy)]
 
 
 def _meaning(gain: Comparison) -> str:

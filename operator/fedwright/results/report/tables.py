@@ -122,6 +122,7 @@ def details(view: View) -> Iterator[Table]:
                 "Balanced accuracy": ranged(figures.balanced_accuracy, intervals.balanced_accuracy),
                 "Accuracy": ranged(figures.accuracy, intervals.accuracy),
                 "Macro F1": ranged(figures.macro.f1, intervals.macro_f1),
+                "Weighted F1": ranged(figures.weighted.f1, intervals.weighted_f1),
                 "Cohen’s κ": ranged(figures.kappa, intervals.kappa),
             }
             | ({} if each.angle_error is None else {"ANB error, degrees": number(each.angle_error, 2)})
