@@ -128,6 +128,14 @@ def test_hounsfield_units_have_fixed_greys(tmp_path):
         assert [greys(path)[0, 0, :7].tolist() for path in paths] == [[0, 11, 72, 128, 144, 225, 255]] * 3
 
 
+@pytest.mark.parametrize(("units", "per_suv"), [("GML", 1), ("BQML", 4000)])
+@pytest.mark.parametrize("slope", [0.01, 0.001])
+def test_uptake_has_fixed_greys(tmp_path, units, per_suv, slope):
+    stored = np.uint16(np.rint(np.array([[0, 0.5, 1, 5, 30]] * 2) / slope))
+    path = save_dicom(tmp_path / "a", stored, Units=units, RescaleSlope=slope * per_suv, RescaleIntercept=0)
+    assert greys(path)[0, 0].tolist() == [0, 40, 80, 192, 255]
+
+
 def test_a_specs_window_replaces_the_files_and_leaves_eight_bits_alone(tmp_path):
     window, values = Window(center=500, width=400), np.rint(scene() * 1000)
     expected = np.clip((values - 300) / 400, 0, 1)[None] * 255

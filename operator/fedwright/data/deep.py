@@ -44,7 +44,8 @@ class DeepPages:
     def frame(self, page: int, window: Window | None) -> Frame:
         values, opacity = _without_alpha(self._values(page))
         greys = mapped(values, self._scale.greys)
-        as_before = self._scale.is_plain(values) if self.by_pillow else self._scale == Scale(0, 256)
+        high_byte = self._image.format in ("PNG", "TIFF") and self._scale == Scale(0, 256)  # as pillow reads colour
+        as_before = self._scale.is_plain(values) if self.by_pillow else high_byte
         if opacity is not None:
             greys, as_before = np.rint(greys * opacity).astype(np.uint8), as_before and opacity.min() == 1
         image = Image.fromarray(greys)

@@ -14,6 +14,10 @@ from fedwright.data.scale import Scale, Values, extremes, mapped, sample
 
 CT_GREYS = {-1000: 0, -160: 48, 240: 208, 1500: 255}
 """By Hounsfield units: the soft tissue window, 40 ± 200, with lung below it and bone above it at less contrast."""
+PET_GREYS = {0: 0, 1: 80, 5: 192, 20: 255}
+"""By standardised uptake value (SUV)."""
+_PER_SUV = {"GML": 1, "BQML": 4000}
+"""For activity, that of a usual dose in an adult of usual weight."""
 _DEPTHS = (8, 10, 12, 14, 16)
 
 
@@ -121,9 +125,16 @@ class Pipeline:
         declared = self._signed or self._rescaled or ("RescaleIntercept" in self._modality and self._bits > 8)
         return unit == "HU" or (ct and unit in (None, "", "US") and declared)
 
+    @cached_property
+    def _fixed_greys(self) -> dict[int, int] | None:
+        """Where values have a physical unit, equal ones look the same in every file."""
+        if unit := _PER_SUV.get(str(self._dataset.get("Units"))):
+            return {suv * unit: grey for suv, grey in PET_GREYS.items()}
+        return CT_GREYS if self.is_ct else None
+
     @property
     def needs_scale(self) -> bool:
-        return not (self.window or self._voi_table or self.is_ct or self._presentation_table or self.is_display)
+        return not (self.window or self._voi_table or self._fixed_greys or self._presentation_table or self.is_display)
 
     @property
     def capacity(self) -> float:
@@ -161,8 +172,8 @@ class Pipeline:
             return windowed(values, self.window, str(self._voi.get("VOILUTFunction")))
         if self._voi_table:
             return self._voi_table.shares(values)
-        if self.is_ct:
-            return np.asarray(np.interp(values, [*CT_GREYS], [*CT_GREYS.values()]) / 255)
+        if greys := self._fixed_greys:
+            return np.asarray(np.interp(values, [*greys], [*greys.values()]) / 255)
         if self._modality_table:
             return np.asarray(values / (2**self._modality_table.bits - 1))
         ends = self.physical(np.array([0, 2**self._bits - 1]) - (2 ** (self._bits - 1) if self._signed else 0))
@@ -186,6 +197,6 @@ class Pipeline:
                 and table.bits == table.declared_bits
                 and (table.bits > 8 or len(table) <= 256)
             )
-        if self.is_ct or self._rescaled:
+        if self._fixed_greys or self._rescaled:
             return False
         return scale.is_plain(stored) if scale else self._bits == 8

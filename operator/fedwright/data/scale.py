@@ -42,7 +42,9 @@ class Scale:
         low, high = int(values.min()), int(values.max())
         if self.black != (0 if self.step > 0 else levels - 1) or low < 0 or high >= levels:
             return False
-        return levels == 256 or high - low >= levels / 4 or (levels == 2**16 and not (values % np.int32(257)).any())
+        if high and values.dtype.str[1:] == "u2" and not (values % 257).any():  # 8 bits widened to 16
+            return levels == 2**16
+        return levels == 256 or high - low >= levels / 4
 
 
 def sample(frame: Values, frames: int = 1) -> Values:
@@ -73,9 +75,10 @@ def scale_of(
     low, high = extremes(values, channels)
     if not inverted:
         return _upright(values, low, high, least, capacity)
-    top = max(high, _depth(high, least) - (1 if whole else 0) + min(low, 0))
+    depth = 256 * (_widening(values, high - min(low, 0), capacity) or 0)
+    top = max(high, (depth or _depth(high, least)) - (1 if whole else 0) + min(low, 0))
     turned = _upright(top - values, top - high, top - low, least, capacity)
-    return Scale(top - turned.black, -min(turned.step, _depth(high - min(low, 0), least) / 256))
+    return Scale(top - turned.black, -min(turned.step, (depth or _depth(high - min(low, 0), least)) / 256))
 
 
 def mapped(stored: Values, function: Callable[[Values], NDArray[np.uint8]]) -> NDArray[np.uint8]:
