@@ -45,7 +45,7 @@ class ContactSheet:
         try:
             with replacing(self._path) as file:
                 os.fchmod(file.fileno(), 0o600)
-                Image.fromarray(np.concatenate(self._rows)).save(file, "PNG", pnginfo=text)
+                Image.fromarray(np.concatenate([*map(np.asarray, self._rows)])).save(file, "PNG", pnginfo=text)
         except OSError as error:
             raise InputError(f"--contact-sheet: cannot write {self._path}: {error.strerror}") from None
 

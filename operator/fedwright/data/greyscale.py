@@ -43,8 +43,8 @@ def windowed(values: Values, window: Window, function: str = "LINEAR") -> Values
     if function not in ("SIGMOID", "LINEAR_EXACT"):
         function = "LINEAR" if window.width > 1 else "LINEAR_EXACT"
     voi = Dataset()
-    voi.update({"PhotometricInterpretation": "MONOCHROME2", "BitsStored": 1, "PixelRepresentation": 0})
-    voi.update({"WindowCenter": window.center, "WindowWidth": window.width, "VOILUTFunction": function})
+    voi.PhotometricInterpretation, voi.BitsStored, voi.PixelRepresentation = "MONOCHROME2", 1, 0
+    voi.WindowCenter, voi.WindowWidth, voi.VOILUTFunction = window.center, window.width, function
     return apply_windowing(values, voi)
 
 
@@ -134,7 +134,11 @@ class Pipeline:
 
     @property
     def needs_scale(self) -> bool:
-        return not (self.window or self._voi_table or self._fixed_greys or self._presentation_table or self.is_display)
+        return not (self._has_steps or self.is_display)
+
+    @property
+    def _has_steps(self) -> bool:
+        return bool(self.window or self._voi_table or self._fixed_greys or self._presentation_table)
 
     @property
     def capacity(self) -> float:
@@ -161,6 +165,8 @@ class Pipeline:
 
     def greys(self, stored: Values, scale: Scale | None, window: Window | None = None) -> NDArray[np.uint8]:
         """`scale` is the file's, if it `needs_scale`. `window` replaces the file's own."""
+        if self._bits == 8 and self.is_display and not (self._has_steps or self.inverted or window):
+            return stored.astype(np.uint8)
         if scale and not window:
             return mapped(stored, lambda values: scale.greys(self.physical(values)))
         return mapped(stored, lambda values: self._presented(self._of_interest(self.physical(values), window)))

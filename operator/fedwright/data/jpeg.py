@@ -6,12 +6,15 @@ from pydicom.pixels.decoders.base import DecodeRunner, get_decoder
 LOSSY = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit)
 _SYNTAXES = (*LOSSY, uid.JPEGLossless, uid.JPEGLosslessSV1)
 _NAME = "fedwright"
+_SCAN, _END = b"\xff\xda", b"\xff\xd9"
 
 
 def plugin_for(syntax: str, bits: int) -> str:
     """Named, so that pixels do not depend on which other decoders are installed."""
     if syntax in LOSSY and bits == 8:
         return "pillow"
+    if syntax in uid.JPEGLSTransferSyntaxes:
+        return "pyjpegls"
     return _NAME if syntax in _SYNTAXES else ""
 
 
@@ -22,7 +25,7 @@ def is_available(syntax: str) -> bool:
 def decode_frame(stream: bytes, runner: DecodeRunner) -> bytes:
     from imagecodecs import jpeg8_decode
 
-    if b"\xff\xd9" not in stream[-64:]:  # libjpeg-turbo would make up the rest
+    if stream.rfind(_END) <= stream.rfind(_SCAN):  # libjpeg-turbo would make up the rest
         raise ValueError("its JPEG data is cut short")
     # The same colour space on both sides leaves the samples as they are, for pydicom to convert.
     space = "RGB" if runner.samples_per_pixel == 3 else None

@@ -85,7 +85,9 @@ def mapped(stored: Values, function: Callable[[Values], NDArray[np.uint8]]) -> N
     """`function` of every pixel, worked out once for each value where that is less work."""
     if stored.dtype.kind == "f" or (high := int(stored.max())) - (low := int(stored.min())) > stored.size:
         return function(stored)
-    return function(np.arange(low, high + 1))[np.subtract(stored, low, dtype=np.int64)]
+    return function(np.arange(low, high + 1))[
+        np.subtract(stored, low, dtype=np.int32 if stored.itemsize < 4 else np.int64)
+    ]
 
 
 def _upright(values: Values, low: float, high: float, least: int, capacity: float) -> Scale:
