@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-_SAMPLED = 2**18
+_SAMPLED = 2**16
 _OUTLYING_PIXELS, _OUTLYING_SHARE = 16, 0.001
 _NEXT_DEPTH = 1.5
 """Values this far past one depth's top have the next depth's scale. Between the two, the scale grows smoothly."""
