@@ -17,7 +17,7 @@ from fedwright.results.report.svg import Axis, width_of, wrapped
 from fedwright.results.report.view import View
 from fedwright.results.schema import Trial
 from tests.support.reports import decided, with_tests
-from tests.support.results import make_result
+from tests.support.results import evaluation, make_result
 
 
 def compared(result):
@@ -75,6 +75,17 @@ def test_a_single_run_does_not_say_that_federating_helped():
 def test_a_model_that_learnt_nothing_is_not_praised(skill):
     found = opening(skill=lambda *_: skill)
     assert "good" not in {found.tone, *(card.tone for card in found.cards)}
+
+
+def test_a_withholding_site_whose_loss_is_worse_than_guessing_is_marked():
+    south = evaluation(withheld=[0, 1]).model_copy(update={"loss": 9.0})
+    result = with_tests(make_result(withheld={"south": [0, 1]}), {"north": evaluation(), "south": south})
+    found = answer(View(result))
+    assert found.headline == "The model does not work."
+    assert [(card.badge, card.tone) for card in found.cards] == [
+        ("Better than guessing", "plain"),
+        ("Does not work here", "bad"),
+    ]
 
 
 def test_a_class_that_was_not_tested_is_named():

@@ -13,7 +13,7 @@ from typing import Literal
 
 from fedwright.api.task import normal_class
 from fedwright.results.counts import Counts, Evaluation
-from fedwright.results.intervals import Interval, wilson
+from fedwright.results.intervals import corrected_wilson, newcombe
 from fedwright.results.metrics import Scores
 from fedwright.results.roc import areas, judged_classes
 from fedwright.results.schema import Result
@@ -141,7 +141,7 @@ def _against_chance(counts: Counts, classes: Sequence[str]) -> tuple[Outcome, st
         return "unknown", f"every test patient that was counted has the class {classes[next(iter(rates))]}"
     figure, chance = fmean(found / total for found, total in rates.values()), 1 / len(rates)
     said = f"on {_patients(counts.total)} in the test, its balanced accuracy is {figure:.2f}"
-    if _mean_interval([*rates.values()])[0] > chance:
+    if newcombe([*rates.values()])[0] > chance:
         return "works", f"{said}, clearly above the {chance:.2f} of guessing"
     if round(figure, 2) > round(chance, 2):
         return "unproven", f"{said}, which with so few patients is not shown to beat chance ({chance:.2f})"
@@ -156,7 +156,7 @@ def _missed(counts: Counts, classes: Sequence[str]) -> Iterator[str]:
 
 def _hardly_found(found: int, total: int, classes: int) -> bool:
     """Clearly fewer than half as many as guessing would find."""
-    return _interval(found, total)[1] < 0.5 / classes
+    return corrected_wilson(found, total)[1] < 0.5 / classes
 
 
 def _inversion(counts: Counts, classes: Sequence[str]) -> str | None:
@@ -169,13 +169,13 @@ def _inversion(counts: Counts, classes: Sequence[str]) -> str | None:
             return f"it is inverted: its AUC for {classes[index]} is {area.value:.3f}, where guessing gives 0.5"
     for pair in combinations(rates, 2):
         among = _rates([[confusion[row][column] for column in pair] for row in pair])
-        if len(among) == 2 and _mean_interval([*among.values()])[1] < 0.5:
+        if len(among) == 2 and newcombe([*among.values()])[1] < 0.5:
             return f"it is inverted: it mostly takes {classes[pair[0]]} for {classes[pair[1]]}, and the other way round"
     right = sum(found for found, _ in rates.values())
     if len(rates) == 1:
         worse = _hardly_found(right, counts.total, len(classes))
     else:
-        worse = _mean_interval([*rates.values()])[1] < 1 / len(classes)
+        worse = newcombe([*rates.values()])[1] < 1 / len(classes)
     return f"it is worse than guessing: it is right for {right:,} of {_patients(counts.total)}" if worse else None
 
 
@@ -203,20 +203,6 @@ def _weak(site: str, counts: Counts, classes: Sequence[str]) -> Iterator[str]:
 def _rates(confusion: _Confusion) -> dict[int, tuple[int, int]]:
     """For each class that has patients: how many were found, of how many."""
     return {index: (row[index], total) for index, row in enumerate(confusion) if (total := sum(row))}
-
-
-def _interval(found: int, total: int) -> Interval:
-    """Wilson's with a continuity correction, without which four patients could prove a model."""
-    low, high = wilson(max(found - 0.5, 0), total), wilson(min(found + 0.5, total), total)
-    assert low and high
-    return low[0], high[1]
-
-
-def _mean_interval(rates: Sequence[tuple[int, int]]) -> Interval:
-    """Of the mean of independent rates, by Newcombe's method. A bootstrap says nothing of a flawless test."""
-    shares, intervals = [found / total for found, total in rates], [_interval(*rate) for rate in rates]
-    below, above = (math.dist(shares, ends) / len(rates) for ends in zip(*intervals, strict=True))
-    return fmean(shares) - below, fmean(shares) + above
 
 
 def _tallies(counts: Counts, classes: Sequence[str]) -> list[Tally]:

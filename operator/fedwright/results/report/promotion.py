@@ -59,7 +59,7 @@ def _comparison(judgement: Judgement, rule: Promotion) -> Table:
         else "No other model was tested."
     )
     head += ["Floor"] if floors else []
-    return Table("The new model beside the current one", head, rows, note, labels=3)
+    return Table("The new model beside the current one", head, rows, note, labels=3, names=2)
 
 
 def _measures(
