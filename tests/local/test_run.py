@@ -11,6 +11,7 @@ import pytest
 
 from fedwright.api.load import load_experiment
 from fedwright.data.synthetic import write_folders
+from fedwright.local.states import states_of
 from tests.support.disks import small_disk
 from tests.support.federation import Lab, build_in_this_process, outcome, wait_for
 from tests.support.specs import FEDWRIGHT, ROOT, fedwright, synthetic_sites, tiny, write_experiment
@@ -93,7 +94,8 @@ def test_a_run_that_is_stopped_and_killed_resumes_and_refuses_to_become_another(
         for module in ("fedwright.server", "fedwright.site"):
             run.child(module).kill()
         assert run.end()[0] == 0
-    assert not [*out.glob("checkpoints"), *out.rglob("*.partial"), *out.rglob("private"), *out.rglob("*.key")]
+    states = states_of(str(out))
+    assert not [*out.glob("checkpoints"), *out.rglob("*.partial"), *states.rglob("private"), *states.rglob("*.key")]
 
     next(scans.glob("amd/*")).rename(tmp_path / "moved.png")
     assert "images or labels have changed" in fedwright("run", file, "--out", out, status=2).stderr
