@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from fedwright.data.spellings import one_spelling
 from fedwright.data.splits import TEST, TRAIN
-from tests.support.images import load
-from tests.support.patients import table_site
+from tests.support.images import load, save_dicom
+from tests.support.patients import noise, table_site
 
 WAYS = [("P00{}", "P{}"), ("MRN-470{}", "MRN470{}"), ("'480{}", "480{}"), ("4,90{}", "490{}"), ("\u200e500{}", "500{}")]
 
@@ -73,3 +73,14 @@ def test_a_test_patient_who_is_given_a_trained_picture_is_never_tested_again(roo
         after = load(root, state)
         own = [split for (each, _), split in zip(after.identities, after.splits, strict=True) if each == patient]
         assert (own, after.summary.images, after.summary.duplicates) == ([TRAIN], 44, 0)
+
+
+def test_a_row_without_a_patient_joins_the_rows_with_its_dicom_id(tmp_path, state):
+    root, rows = tmp_path / "site", ["image,label,patient"]
+    for n in range(24):
+        save_dicom(root / f"{n}.dcm", noise(n), PatientID=f"H{7100 + n // 2}")
+        rows.append(f"{n}.dcm,amd,{'' if n % 2 else f'study{n // 2}'}")
+    (root / "labels.csv").write_text("\n".join(rows))
+    (root / "out.txt").write_text("study3")
+    summary = load(root, state, table="labels.csv", opt_out="out.txt").summary
+    assert (summary.images, summary.patients) == (22, 11)

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from fedwright.api.images import SPLITS
@@ -28,7 +29,7 @@ def recall(samples: list[Sample], kept: Assignments, listing: Listing, notes: li
     undone. Their test images are neither tested nor trained on.
     """
     written = {sample.patient for sample in samples}
-    group = one_spelling([*written, *kept.patients])
+    group = one_spelling([*written, *kept.patients], by_dicom_id((each.patient, each.dicom_id) for each in samples))
     chosen = {group[name]: name for name in sorted(written, reverse=True)}
     ids: defaultdict[str, set[str]] = defaultdict(set)
     for name, first in group.items():
@@ -69,6 +70,14 @@ def recall(samples: list[Sample], kept: Assignments, listing: Listing, notes: li
         )
     aliases = {patient: frozenset(names - {patient}) for patient, names in ids.items() if len(names) > 1}
     return Recalled(staying, aliases, len(retired))
+
+
+def by_dicom_id(files: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
+    """From each file's patient and DICOM id, the patients who go by that id wherever a table's cell is empty."""
+    patients: defaultdict[str | None, set[str]] = defaultdict(set)
+    for patient, dicom_id in set(files):
+        patients[patient_key(dicom_id)].add(patient)
+    return [(min(names), max(names)) for dicom_id, names in patients.items() if len(names) == 2 and dicom_id in names]
 
 
 def file_id(name: str) -> str:

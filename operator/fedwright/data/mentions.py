@@ -98,15 +98,15 @@ class Ids:
             for key in (apart, together, rounded):
                 self._by_key[key].add(name)
             self._words = max(self._words, len(_WORD.findall(text)))
-            numbers = _numbers(text)
-            if len(numbers) != 1 and any(map(str.isdecimal, text)):
+            numbers, runs = _numbers(text), len(re.findall(r"\d+", text))
+            if runs > 1 or (runs and not numbers):
                 self._shapes.add(_shape(text))
                 self._lengths.add(len("".join(_WORD.findall(text))))
-            self._are_names |= not any(map(str.isdecimal, text))
+            self._are_names |= not runs
             for place, number in enumerate(numbers):
                 is_suffix = len(number.digits) < 3 and any(len(each.digits) > 2 for each in numbers[:place])
-                if len(numbers) == 1 or not (number.is_year or (is_suffix and not numbers[0].is_year)):
-                    self._by_number[number.value].append(_Holder(name, number.prefix, place if numbers[1:] else None))
+                if runs == 1 or not (number.is_year or (is_suffix and not numbers[0].is_year)):
+                    self._by_number[number.value].append(_Holder(name, number.prefix, place if runs > 1 else None))
                     self._forms |= {(number.prefix, len(number.digits)), (number.prefix, len(number.value))}
 
     def in_line(self, line: str) -> Mention:
@@ -155,12 +155,14 @@ class Ids:
     def _numbered(self, number: _Number, *, within_id: bool) -> set[str]:
         """Whoever has this number. The parts of one whole id, such as its clinic, do not name the other ids."""
         holders = self._by_number.get(number.value, [])
+        if len(holders) > self._crowd:  # most ids have it
+            return set()
         is_personal = len(number.value) > 3 and len(holders) <= _FEW
         return {
             each.id
             for each in holders
             if number.spaced or not self._differ(number.prefix, each.prefix)
-            if each.place is None or (is_personal and not each.place if within_id else len(holders) <= self._crowd)
+            if each.place is None or not within_id or (is_personal and each.place == 0)
         }
 
     def _differ(self, listed: str, own: str) -> bool:

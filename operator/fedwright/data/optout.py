@@ -15,7 +15,7 @@ from fedwright.api.base import Document
 from fedwright.api.images import Canvas
 from fedwright.data import duplicates
 from fedwright.data.assign import Sample, components
-from fedwright.data.history import file_id
+from fedwright.data.history import by_dicom_id, file_id
 from fedwright.data.listing import Entry, Listing, patient_key, some
 from fedwright.data.pictures import Pictures, decode_all, inspect_all
 from fedwright.data.roster import Roster
@@ -94,7 +94,8 @@ def _identify(parts: _Parts, by_file: bool) -> tuple[dict[int, str], dict[str, s
     Entries go by identity, since a table may give one file to two patients.
     """
     pairs = [pair for entries, pictures in parts for pair in zip(entries, pictures.sources, strict=True)]
-    spelling = one_spelling(patient_of(entry, source) for entry, source in pairs)
+    files = [(patient_of(entry, source), source.patient) for entry, source in pairs]
+    spelling = one_spelling((patient for patient, _ in files), by_dicom_id(files))
     patients, ids = {}, defaultdict[str, set[str]](set)
     for entry, source in pairs:
         written = patient_of(entry, source)

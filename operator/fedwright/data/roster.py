@@ -10,7 +10,7 @@ from fedwright.data.folders import children, require_inside
 from fedwright.data.listing import some
 from fedwright.data.mentions import Ids
 from fedwright.data.row_numbers import without_row_numbers
-from fedwright.data.sheet import ROUNDED, read_pages
+from fedwright.data.sheet import ROUNDED, SUFFIXES, read_pages
 from fedwright.data.spellings import plain
 from fedwright.errors import SiteCode, SiteError
 
@@ -18,7 +18,7 @@ _ERROR_CELL = re.compile(r"#(N/A|(REF|VALUE|NUM|NULL|DIV/0)!|NAME\?)")
 _HEADING = re.compile(r"\W*#.*|.*(pat|mrn|subject|opt|withdr|widerspr|\b(p?ids?|name|none|nobody|images?|files?)\b).*")
 _LIST_NAME = re.compile(
     r".*(opt(ed|ing)?[\W_]*out|withdraw|objection|no[nt]?[\W_]*consent|do[\W_]*not[\W_]*use|widerspr|widerruf"
-    r"|exclu(de|sion)).*\.(txt|csv|tsv|xlsx)"
+    r"|exclu(de|sion)).*"
 )
 
 
@@ -97,7 +97,8 @@ def find_lists(root: Path) -> list[str]:
     """The files in a data folder, or one folder down, that are named like an opt-out list."""
     entries = children(root)
     entries += [entry for folder in entries if folder.is_dir(follow_symlinks=False) for entry in children(folder.path)]
-    lists = (entry for entry in entries if _LIST_NAME.fullmatch(entry.name.casefold()) and entry.is_file())
+    tables = (entry for entry in entries if entry.name.casefold().endswith(SUFFIXES) and entry.is_file())
+    lists = (entry for entry in tables if _LIST_NAME.fullmatch(entry.name.casefold()))
     return [Path(entry.path).relative_to(root).as_posix() for entry in lists]
 
 

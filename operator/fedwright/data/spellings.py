@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from bisect import bisect_left
 from collections.abc import Iterable
 
 from fedwright.data.assign import components
@@ -39,8 +40,8 @@ def keys(text: str) -> tuple[str, str]:
     return _ZEROS.sub("", " ".join(apart.split())), _ZEROS.sub("", "".join(runs))
 
 
-def one_spelling(ids: Iterable[str]) -> dict[str, str]:
-    """For each id, the first in order of all its spellings.
+def one_spelling(ids: Iterable[str], same: Iterable[tuple[str, str]] = ()) -> dict[str, str]:
+    """For each id, the first in order of all its spellings. `same` are pairs that are known to be one patient.
 
     `1-23` and `12-3` are two patients, as are `P7` and `MRN7`, unless `123` or `7` is there too: that could be either.
     """
@@ -55,6 +56,8 @@ def one_spelling(ids: Iterable[str]) -> dict[str, str]:
             readings += [(index, apart), (index, keys(together)[0])]
             if prefix in ID_WORDS:
                 readings += [(index, rest), (index, keys(together.removeprefix(prefix))[0])]
-    groups = components(len(names), ((index, own[key]) for index, key in readings if key in own)).tolist()
+    links = [(index, own[key]) for index, key in readings if key in own]
+    links += [(bisect_left(names, one), bisect_left(names, other)) for one, other in same]
+    groups = components(len(names), links).tolist()
     first: dict[int, str] = {}
     return {name: first.setdefault(group, name) for name, group in zip(names, groups, strict=True)}
