@@ -98,16 +98,16 @@ def test_fetch_says_that_a_run_was_skipped():
 @pytest.mark.slow
 def test_local_runs_share_their_sites_state_and_a_skipped_folder_is_used_again(tmp_path):
     def spec(name, **fields):
-        sites = [folder_site(tmp_path, "north", images)]
+        sites = [folder_site(tmp_path, "north", images, split={"test": 0.3})]
         return write_experiment(tmp_path / name, tiny(task=TASK, sites=sites, training=TRAINING, **fields))
 
-    images, gate = 80, {"registry": "models", "margin": 1}
+    images, gate = 160, {"registry": "models", "margin": 1}
     said = command("run", spec("gate.yaml", promotion=gate), "--out", tmp_path / "one").stdout
     assert "Gate: Version 1 is now the current model" in said
     skipped = fedwright.run(tmp_path / "gate.yaml", tmp_path / "two")
     assert (skipped.result, skipped.verdict.outcome) == (None, "Skipped")
 
-    images = 120
+    images = 200
     assert fedwright.run(spec("gate.yaml", promotion=gate), tmp_path / "two").verdict.current == 2
     assert read_result(tmp_path / "two")["promotion"]["version"]["sites"]["north"]["exposure"] == "none"
     assert not (tmp_path / "two" / "skipped.json").exists()
@@ -115,7 +115,13 @@ def test_local_runs_share_their_sites_state_and_a_skipped_folder_is_used_again(t
     predicted = [rows(command("predict", tmp_path / model, scan).stdout) for model in ("models", "two")]
     assert predicted[0] == predicted[1]
 
-    images = 160
+    command("promote", tmp_path / "models", 1)
+    (tmp_path / "two" / "report.html").unlink()
+    said = command("run", tmp_path / "gate.yaml", "--out", tmp_path / "two").stdout
+    assert "Today the current model is version 1, chosen by hand" in said and "is now the current" not in said
+    assert (tmp_path / "two" / "report.html").exists()
+
+    images = 240
     command("check", spec("start.yaml", startFrom="two"), "--out", tmp_path / "three")
     states = (tmp_path / "models.sites/north", states_of(str(tmp_path / "three")) / "north")
     before, after = (json.loads((each / "datasets/data/splits.json").read_text())["patients"] for each in states)

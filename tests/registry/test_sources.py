@@ -3,7 +3,9 @@ from pathlib import Path
 import pytest
 import safetensors.numpy
 
+from fedwright.api.card import UNHASHED
 from fedwright.api.catalog import STRATEGIES
+from fedwright.api.model_file import verified_card, with_hash
 from fedwright.api.plan import plan
 from fedwright.api.rules_promotion import INCOMPLETE
 from fedwright.errors import InputError
@@ -51,11 +53,16 @@ def test_what_is_no_whole_model_is_refused(tmp_path):
     assert "there is no model at" in refusal(tmp_path) and "there is no model at" in refusal(file)
     assert "it is incomplete" in refusal(model_file(file, strategy="fedbn", complete=False))
     whole = model_file(file).read_bytes()
-    for data in (b"", whole[:-9], safetensors.numpy.save(safetensors.numpy.load(whole))):
+    rotten = whole[:-400] + b"\xff" * 400
+    for data, says in [
+        (b"", "is not a model that this release"),
+        (whole[:-9], "is not a model that this release"),
+        (safetensors.numpy.save(safetensors.numpy.load(whole)), "has no fedwright metadata"),
+        (rotten, "do not match the hash"),
+        (with_hash(rotten.replace(verified_card(whole, file).sha256.encode(), UNHASHED.encode())), "not finite"),
+    ]:
         file.write_bytes(data)
-        assert "is not a model that this release" in refusal(file)
-    file.write_bytes(whole[:-400] + b"\xff" * 400)
-    assert "not finite" in refusal(file)
+        assert says in refusal(file)
 
 
 def test_a_registry_gives_its_current_model(connect, tmp_path):

@@ -1,6 +1,7 @@
 """Which test patients a site leaves out, and the one extra test that the gate may ask for."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -57,6 +58,12 @@ def test_a_test_patient_who_turns_out_to_be_a_training_patient_is_left_out(site)
     shutil.copy(site.folder / "1-1.png", site.folder / "copy.png")
     site.table.write_text(site.table.read_text() + "copy.png,normal,patient-north-9,test\n")
     site.load()
+    assert site.tested() == (site.kept - {"patient-north-9"}, "leftOut")
+
+
+def test_a_training_patient_with_only_new_pictures_is_known_by_another_id(site):
+    data = replace(site.data, aliases={"patient-north-9": frozenset({"patient-north-1"})})
+    site.ledger = Ledger(data, Volume(site.root / "volume", "uid"))
     assert site.tested() == (site.kept - {"patient-north-9"}, "leftOut")
 
 

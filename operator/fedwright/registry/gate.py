@@ -48,8 +48,8 @@ def decide(rule: Promotion, classes: Sequence[str], tested: Mapping[str, Tested]
     scores, earlier = _scores(new), _scores(old)
     assessment, inverted_before = assess(scores, classes), assess(earlier, classes).site_faults
     sites, notes, conclusive = {}, list[str](), True
-    reasons = [*_pooled(assessment, [*new.values()], compared=current is not None)] if new else []
-    works = not reasons
+    pooled = [*_pooled(assessment, [*new.values()], compared=current is not None)] if new else []
+    causes, comparisons = list[str](), list[str]()
     if current and (gone := sorted(current.sites.keys() - tested.keys())):
         notes.append(f"the spec no longer has site {' or site '.join(gone)}, so nothing was compared there")
     for site, each in sorted(tested.items()):
@@ -71,11 +71,12 @@ def decide(rule: Promotion, classes: Sequence[str], tested: Mapping[str, Tested]
             if current:
                 shortfalls += _worse(site, test, each.new.size, rule, notes)
         sites[site] = test.model_copy(update={"passed": not (doubts or shortfalls)})
-        reasons += [*doubts, *shortfalls]
-        works &= not doubts
+        causes += doubts
+        comparisons += shortfalls
+    works = not (causes or pooled)
     if assessment.outcome == "unknown" and works:
         notes.insert(0, "no counts show whether it works, so it was judged by its loss alone")
-    return Decision(sites, reasons, notes, conclusive, works)
+    return Decision(sites, [*causes, *pooled, *comparisons], notes, conclusive, works)
 
 
 def _scores(evaluations: Mapping[str, Evaluation]) -> Scores:

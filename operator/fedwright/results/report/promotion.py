@@ -112,7 +112,9 @@ def _drift(judgement: Judgement, classes: list[str]) -> Iterator[Table]:
             for name, old, new in zip(classes, _shares(then[site]), _shares(now[site]), strict=True)
         ]
         head = ["Site", "Class", f"Version {judgement.earlier}", "Now"]
-        yield Table("Each class’s share of the images", head, shares[:_MOST_SHARES], labels=2, folded=len(shares) > 12)
+        yield Table(
+            "Each class’s share of the images", head, shares[:_MOST_SHARES], labels=2, folded=len(shares) > 12, names=2
+        )
 
 
 def _counts(then: DataSummary | None, now: DataSummary) -> list[str]:
