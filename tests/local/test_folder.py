@@ -69,7 +69,10 @@ def test_decoded_images_do_not_outlive_their_output_folder(tmp_path):
             (cache := folder.state("north") / "datasets/data/cache").mkdir(parents=True)
             cache.with_name("splits.json").touch()
             caches[name] = cache
-    shutil.rmtree(tmp_path / "deleted")
+            if name == "deleted":
+                shutil.rmtree(folder.path)
+                uid(tmp_path / "kept")
+                assert cache.exists(), "its run has not ended"
     with claim(tmp_path / "deleted", tiny_spec()) as again:
         assert not again.state("north").exists()
     assert [cache.exists() for cache in caches.values()] == [True, False]

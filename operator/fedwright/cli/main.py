@@ -85,7 +85,7 @@ def check(
 @app.command()
 def run(
     file: SpecFile,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for results and state.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The output folder, for checkpoints and results.")],
     device: Device = "auto",
 ) -> None:
     """Run an experiment on this machine, or resume it."""

@@ -1,5 +1,6 @@
 """Where the sites of a local run keep their state. It names patients, so it is private and in no output folder."""
 
+import fcntl
 import hashlib
 import os
 import shutil
@@ -83,13 +84,17 @@ def inherit(states: Path, spec: ExperimentSpec, base: Path) -> None:
 
 def _drop_unused_images() -> None:
     """Delete the decoded images of runs whose output folder is gone. If it was only moved, they are decoded again."""
-    for note in (_home() / "runs").glob(f"*/{_OUTPUT}"):
+    for note in {cache.parents[3] / _OUTPUT for cache in (_home() / "runs").glob("*/*/datasets/*/cache")}:
         with suppress(OSError, FedwrightError):
+            record = read_record(Path(os.fsdecode(note.read_bytes())))
+            if record and record.states == note.parent.name:
+                continue
             for cache in note.parent.glob("*/datasets/*/cache"):
-                record = read_record(Path(os.fsdecode(note.read_bytes())))
-                if record is None or record.states != note.parent.name:
-                    former.replace_old_caches(cache.parent)
-                    shutil.rmtree(cache)
+                for file in note.parent.glob(".*.lock"):  # raises while it runs, as in a container with other paths
+                    with file.open() as lock:
+                        fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                former.replace_old_caches(cache.parent)
+                shutil.rmtree(cache)
 
 
 def states_of(place: str) -> Path:
