@@ -171,10 +171,10 @@ def _split(
         noted = len(notes)
         recalled = recall(samples, kept, listing, notes)
         samples = used_here(recalled.samples, state, listing, notes)
-        causes = "".join(f" {note}." for note in notes[noted:])
+        causes = "".join(f"{note}. " for note in notes[noted:])
         samples = duplicates.without_placeholders(samples, kept, notes)
         copies = duplicates.find_copies(samples, pictures.facts["signature"], notes)
-        advice = _advice(samples, bool(kept.patients), state) + causes
+        advice = _advice(samples, causes, bool(kept.patients), state)
         assign_splits(samples, copies, kept, listing)
         samples = duplicates.without_copies(samples, copies, kept, notes)
         kept.pictures.update((sample.digest, SPLITS[sample.split]) for sample in samples)
@@ -183,10 +183,10 @@ def _split(
     return samples, sum(len({sample.patient for sample in group}) > 1 for group in copies), recalled
 
 
-def _advice(samples: list[Sample], dealt_before: bool, state: Path) -> str:
+def _advice(samples: list[Sample], causes: str, dealt_before: bool, state: Path) -> str:
     if samples[0].declared is not None:
-        return "The table's split column must name test patients, and at least two training patients of one class."
-    advice = "A site needs at least three patients of one class: add some, or check how patients are named."
+        return f"{causes}The table's split column must name test patients, and two or more of one class for training."
+    advice = f"{causes}A site needs at least three patients of one class: add some, or check how patients are named."
     if dealt_before:
         advice += (
             f" Patients and pictures keep the splits in {state / 'splits.json'}. To deal them again, delete that file "
