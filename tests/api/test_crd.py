@@ -57,7 +57,7 @@ def test_only_where_and_when_it_trains_can_change():
     }
     assert site["properties"].keys() - frozen("sites[].") == {
         *("nodeSelector", "tolerations", "resources", "affinity", "topologySpreadConstraints", "labels", "annotations"),
-        *("priorityClassName", "runtimeClassName", "schedulerName", "imagePullSecrets"),
+        *("priorityClassName", "runtimeClassName", "schedulerName", "imagePullSecrets", "gpuResource"),
     }
     assert storage["properties"].keys() - frozen("storage.") == {"secretName"}
 

@@ -5,12 +5,12 @@ import torch
 from torch import nn
 
 from fedwright.api.catalog import STRATEGIES
-from fedwright.site import entropy
+from fedwright.site import batch_norm, entropy
 from fedwright.site.dp_sgd import PrivateTrainer
 from fedwright.site.trainer import Trainer
 from fedwright.strategies import site_half
 from tests.support.gpus import PRETEND_GPU, pretend_spec, pretend_trainer, record_graphs, trained
-from tests.support.training import site_trainer
+from tests.support.training import copy_of, site_trainer
 
 
 @pytest.fixture(autouse=True)
@@ -39,6 +39,16 @@ def test_evaluation_shrinks_its_batches_and_counts_the_same(error, tmp_path):
     shrunk = trainer.evaluate("train", trainer.network)
     assert shrunk.images.confusion == whole.images.confusion and shrunk.loss == pytest.approx(whole.loss)
     assert trainer.uses_graph
+
+
+def test_batch_norms_statistics_are_measured_in_smaller_batches(tmp_path):
+    trainer = pretend_trainer(pretend_spec(), tmp_path)
+    trainer.train(1, {})
+    tensors, before = trainer.network.state_dict(), copy_of(trainer.network)
+    whole = batch_norm.moments(trainer, tensors, 1)
+    limit(trainer, lambda: 8)
+    torch.testing.assert_close(batch_norm.moments(trainer, tensors, 1), whole, rtol=0.25, atol=0.05)
+    torch.testing.assert_close(tensors, before, rtol=0, atol=0)
 
 
 def test_the_graph_makes_way_for_an_evaluation_and_comes_back(tmp_path):

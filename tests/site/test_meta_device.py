@@ -16,6 +16,7 @@ from fedwright.api.privacy import Differential
 from fedwright.api.rules import violations
 from fedwright.api.task import Head, Task
 from fedwright.api.training import Optimizer, Training
+from fedwright.site import batch_norm
 from fedwright.site.dp_sgd import PrivateTrainer
 from fedwright.site.holdings import Holding
 from fedwright.site.images import Images
@@ -97,6 +98,7 @@ def take_a_step(folder, data_of, monkeypatch):
         with watch:
             trainer.learner.initialize()
             trainer.train(1, {})
+            batch_norm.moments(trainer, trainer.network.state_dict(), 1)
             trainer.evaluate("validation", trainer.learner.predictor)
         assert watch.steps >= 2 and any(weight.grad is not None for weight in trainer.learner.parameters())
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.modules.batchnorm import _BatchNorm
 
+from fedwright.devices import within_memory
 from fedwright.errors import SiteCode, SiteError
 from fedwright.site.device import untuned
 from fedwright.site.images import Indices
@@ -19,12 +20,16 @@ _SHARE, _FEWEST, _MOST = 0.1, 64, 1024
 _LEAST_BATCH = 16
 
 
-@torch.no_grad()
 def moments(trainer: Trainer, tensors: dict[str, Tensor], round: int) -> dict[str, Array]:
     """The moments of the layers whose statistics are among `tensors`. The network ends as it began.
 
     The pass is in float32, as the test and `predict` are.
     """
+    return within_memory(lambda: _moments(trainer, tensors, round), trainer.shrink_evaluation)
+
+
+@torch.no_grad()
+def _moments(trainer: Trainer, tensors: dict[str, Tensor], round: int) -> dict[str, Array]:
     network, layers = trainer.network, batch_norm.pairs(tensors)
     before = {name: tensors[name].double().clone() for name in batch_norm.names(tensors)}
     sums = {name: torch.zeros_like(tensor) for name, tensor in before.items()}
@@ -85,4 +90,6 @@ def batches(trainer: Trainer, round: int) -> list[Indices]:
     size = max(2, min(wanted, len(rows)))
     sample = rows[(2 * np.arange(size) + 1) * len(rows) // (2 * size)]
     count = math.ceil(size / max(trainer.steps.batch_size, _LEAST_BATCH))
+    if trainer.room:
+        count = min(max(count, math.ceil(size / trainer.room)), size // 2)
     return [sample[first::count].copy() for first in range(count)]

@@ -77,6 +77,8 @@ class Trainer:
         """How many passes a batch takes, if the GPU has no room for all of it."""
         most = min(4 * self.batch_size, _EVALUATION_PIXELS // run.preprocessing.size**2) if device.is_gpu else 0
         self._evaluation_size = max(self.batch_size, most)
+        self.room: int | None = None
+        """The most images in a pass without gradients, once more have run out of memory."""
         self._wants_graph = graphs and device.is_gpu
         self._may_compile, self.compiled = True, False
         self.seconds = 0.0
@@ -194,10 +196,11 @@ class Trainer:
         )
         return True
 
-    def _shrink_evaluation(self) -> bool:
+    def shrink_evaluation(self) -> bool:
+        """Make a pass without gradients need less memory, or leave it more. Returns whether there was a way."""
         if self._evaluation_size == 1:
             return self._drop_graph() or self._unload_images()
-        self._evaluation_size //= 2
+        self.room = self._evaluation_size = self._evaluation_size // 2
         return True
 
     def batches(self, round: int) -> np.ndarray:
@@ -249,7 +252,7 @@ class Trainer:
         model.eval()
         rows = self.images.indices(split, self.run.fold, self.run.folds) if rows is None else rows
         rows_there = torch.from_numpy(rows).to(self.device.torch)
-        output = within_memory(lambda: self._outputs(split, model, rows, rows_there), self._shrink_evaluation)
+        output = within_memory(lambda: self._outputs(split, model, rows, rows_there), self.shrink_evaluation)
         targets, _ = self.images.batch(self._pixels, rows_there)
         return self.task.evaluate(output, targets, self.images.patients[rows], calibration, withheld)
 
