@@ -38,7 +38,8 @@ def test_kernels_cross_as_float16_and_the_stored_model_is_the_validated_one(make
         assert tensor.dtype == exact[name].dtype
         assert all((each[name].dtype == np.float16) == (tensor.ndim > 1) for each in crossed)
         np.testing.assert_array_equal(tensor, validated[best][name])
-        np.testing.assert_allclose(tensor, exact[name], atol=0.02, rtol=0.02)
+        # Measured statistics follow the rounding of every weight before them.
+        np.testing.assert_allclose(tensor, exact[name], atol=0.05 if "running_" in name else 0.02, rtol=0.02)
 
 
 def test_a_compressed_run_resumes_bit_for_bit_and_sends_each_model_once(make_lab):

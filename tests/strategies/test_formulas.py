@@ -174,7 +174,8 @@ def test_every_round_follows_the_formula(study, model, strategy):
         server.g |= statistics(server.g, hospitals, server.g)
         for hospital, upload in zip(hospitals, uploads, strict=True):
             (trained,) = (each for each in study.of(run, round=round) if each.site == hospital.name)
-            (judged,) = (e for e in study.of(run, Evaluate, round=round, split="validation") if e.site == hospital.name)
+            validated = study.of(run, Evaluate, round=round, split="validation", variant="own")
+            (judged,) = (each for each in validated if each.site == hospital.name)
             assert records.body_of(trained.reply.content, Trained).images == hospital.n
             torch.testing.assert_close(trained.up(), upload, atol=2e-5, rtol=1e-4)
             torch.testing.assert_close(judged.model(), server.g, atol=2e-5, rtol=1e-4)
