@@ -21,7 +21,7 @@ from fedwright.tasks.task import Batch
 
 # A step's images go through in parts, since each has a whole gradient of its own: the most images and bytes in one.
 _CPU_PART, _GPU_PART = (16, 256 << 20), (256, 2 << 30)
-_NOISE_BLOCK = 1 << 20  # weights whose noise is drawn at once
+_NOISE_BLOCK = 1 << 18  # weights whose noise is drawn at once, few enough to stay in cache
 
 
 class _ImageLoss(nn.Module):

@@ -1,6 +1,7 @@
 """Capturing a training step as a CUDA graph, so that a step costs one launch instead of a thousand."""
 
 import logging
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import TypeVar, cast
@@ -78,7 +79,8 @@ def _warm_up(step: Step) -> None:
     """Let cuDNN choose its kernels and the optimiser make its state, and see that a step never waits for the GPU."""
     for _ in range(_WARM_UP_STEPS):
         step()
-    torch.cuda.set_sync_debug_mode("error")
+    with warnings.catch_warnings(action="ignore"):  # that the mode is a prototype
+        torch.cuda.set_sync_debug_mode("error")
     try:
         step()
     except RuntimeError as error:
