@@ -209,3 +209,12 @@ def test_objects_that_are_not_scans_are_left_out_with_a_note(tmp_path, state):
     assert (site.summary.images, site.summary.unreadable) == (8, 1)
     assert site.notes[0].startswith("Left out, because they are not scans, 7 of 16 files: amd/1/IM1 (it is a DICOM")
     assert site.notes[1].startswith("Unreadable: amd/7/IM1")
+
+
+@pytest.mark.parametrize("kind", ["u2", "i2"])
+def test_values_in_the_high_bits_of_a_sample(tmp_path, kind):
+    offset = 2048 * (kind == "i2")
+    stored = ((TWELVE.astype(int) - offset) * 16 + 5).astype(kind)
+    path = save_dicom(tmp_path / "a", stored, BitsStored=12, HighBit=15, WindowCenter=2048 - offset, WindowWidth=4096)
+    assert np.abs(greys(path) - SCAN).max() <= 1
+    assert frames(path)[0].decoding == 2

@@ -169,3 +169,9 @@ def test_deep_colour_keeps_its_balance_and_its_transparency_is_black(tmp_path):
         pixels[..., :3].transpose(2, 0, 1).copy(), photometric="rgb", planarconfig="separate"
     )
     assert (greys(encoded(tmp_path / "c", planes)) == pixels[..., :3] // 16).all()
+
+
+@pytest.mark.parametrize("offset", [10, 128, 1000, 1024])
+def test_values_below_zero_start_at_their_background(tmp_path, offset):
+    picture = np.rint(scene() * 255)
+    assert (greys(save_dicom(tmp_path / "a", np.int16(picture - offset))) == picture).all()

@@ -57,6 +57,11 @@ class _Scan:
         self._dataset, self._count = dataset, int(dataset.get("NumberOfFrames") or 1)
         self._bits = int(dataset.get("BitsStored") or dataset.BitsAllocated)
         self._syntax = dataset.file_meta.TransferSyntaxUID
+        # Old files may keep their values in the high bits of each sample.
+        top = int(dataset.get("HighBit") or 0) + 1
+        self._shift = (
+            top - self._bits if self._bits < top <= dataset.BitsAllocated and not self._syntax.is_compressed else 0
+        )
         self._kept: dict[int, Values] = {}
 
     def frames(self, slices: Slices | None, window: Window | None) -> Iterator[Frame]:
@@ -76,14 +81,15 @@ class _Scan:
                 number=index + 1 if self._count > 1 else None,
                 patient=patient,
                 aspect=_aspect(dataset, index),
-                decoding=2 if self._syntax in jpeg.LOSSY else frame.decoding,  # decoders round differently
+                decoding=2 if self._shift or self._syntax in jpeg.LOSSY else frame.decoding,  # decoders round apart
             )
 
     def _stored(self, indices: Iterable[int]) -> Iterator[tuple[int, Values]]:
-        plugin = jpeg.plugin_for(self._syntax, self._bits)
+        plugin, bits = jpeg.plugin_for(self._syntax, self._bits), self._bits + self._shift
         for index in indices:
             if (stored := self._kept.get(index)) is None:
-                stored = next(iter_pixels(self._dataset, indices=[index], decoding_plugin=plugin))
+                stored = next(iter_pixels(self._dataset, indices=[index], decoding_plugin=plugin, bits_stored=bits))
+                stored = stored >> self._shift if self._shift else stored
                 if self._count * stored.size <= _KEPT_PIXELS:
                     self._kept[index] = stored
             yield index, stored
