@@ -83,6 +83,10 @@ def test_a_list_that_might_be_misread_is_refused(tmp_path, content, advice):
         ("4701-Muster\n4702:Beispiel\nDoe_4703\n4704Roe", LONG, "4701 4702 4703 4704"),
         ("4703/4704\n4705+4706 & 4707\n4708und4709", LONG, "4703 4704 4705 4706 4707 4708 4709"),
         ("4701-4703\n4710 to 4712", LONG, "4701 4702 4703 4710 4711 4712"),
+        ("4701-03\n4710/12\n4720 through 4722", LONG, "4701 4702 4703 4710 4712 4720 4721 4722"),
+        ("P011-13", PREFIXED, "p011 p012 p013"),
+        ("patient,Opt-out date\nP011,3/4/21\nP012,5/6/22 9:10", PREFIXED, "p011 p012"),
+        ("patients,date\n3/4/21,5/6/22", SMALL, "3 4 21"),
         ("Pat.-Nr.4701.\n[4702]\n* 4703\n\u0664\u0667\u0660\u0664", LONG, "4701 4702 4703 4704"),
         ("4705", {"4705_l", "4705-od", "4705_2", "left_4705", "47050", "4706_l"}, "4705_l 4705-od 4705_2 left_4705"),
         ("4705_L\n4706_1", {"4705_r", "4706_1", "4706_2", "4707_1"}, "4705_r 4706_1 4706_2"),
@@ -184,8 +188,8 @@ def test_a_list_may_name_nobody_but_must_have_the_form_of_the_ids(tmp_path, cont
 
 
 def test_lists_are_noticed_by_their_names(tmp_path):
-    names = ["Opt-Outs 2026.xlsx", "optout.txt", "widerspruch.csv", "admin/withdrawn.csv"]
-    (tmp_path / "admin").mkdir()
+    names = ["Opt-Outs 2026.xlsx", "consent_revoked.ods", "optout.json", "widerspruch.xls", "admin/2026/withdrawn.csv"]
+    (tmp_path / "admin/2026").mkdir(parents=True)
     for name in [*names, "labels.csv", "opt-out.png"]:
         (tmp_path / name).touch()
     assert find_lists(tmp_path) == names

@@ -19,7 +19,7 @@ _DATE = re.compile(
 _GROUPED = re.compile(r"(?<![\d.])[1-9]\d{0,2}([.'])\d{3}(?:\1\d{3})*(?!\d|\.\d)")
 _COMMA_GROUPED = re.compile(r"(?<!\d)[1-9]\d{0,2}(?:,\d{3})+(?!\d)")
 _DECIMAL_ZERO = re.compile(r"(?<=\d)\.0+(?![\d.])")
-_RANGE = re.compile(r"(?<![\w-])([a-z]*)(\d{1,18}) ?(?:-|\.\.+|to|bis) ?\1(\d{1,18})(?![\w-])")
+_RANGE = re.compile(r"(?<![\w-])([a-z]*)(\d{1,18}) ?(-|/|\.\.+|to|through|thru|bis) ?\1?(\d{1,18})(?![\w-])")
 _CELLS = (re.compile(r'[;\t|"]'), re.compile(r'[,;\t|"]'), re.compile(r'[,;|"\s]'))
 _LETTER = r"[^\x00-\x60\x7b-\x7f]"
 _WORD = re.compile(rf"(?:\d|{_LETTER})+")
@@ -197,9 +197,13 @@ def _numbers(text: str) -> list[_Number]:
 
 
 def _ranges(text: str) -> Iterator[_Number]:
-    for prefix, first, last in _RANGE.findall(text):
-        if int(last) - int(first) <= _LONGEST_RANGE:
-            yield from (_Number(prefix, str(value), False) for value in range(int(first) + 1, int(last)))
+    """The numbers between a range's ends, and a second number that is shortened, as in `4710-12` and `4710/12`."""
+    for prefix, first, mark, last in _RANGE.findall(text):
+        is_short = 1 < len(last) < len(first)
+        start, end = int(first), int(first[: -len(last)] + last if is_short else last)
+        if 0 < end - start <= _LONGEST_RANGE:
+            values = [*range(start + 1, end if mark != "/" else 0), *([end] if is_short else [])]
+            yield from (_Number(prefix, str(value), False) for value in values)
 
 
 def _shape(text: str) -> str:

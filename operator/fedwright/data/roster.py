@@ -1,16 +1,17 @@
 """An opt-out list. Whoever it could mean is on it: to leave out one patient too many harms nobody."""
 
+import os
 import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from fedwright.data.folders import children, require_inside
+from fedwright.data.folders import is_document, is_junk, require_inside
 from fedwright.data.listing import some
 from fedwright.data.mentions import Ids
-from fedwright.data.row_numbers import without_row_numbers
-from fedwright.data.sheet import ROUNDED, SUFFIXES, read_pages
+from fedwright.data.row_numbers import without_row_numbers, without_short_dates
+from fedwright.data.sheet import ROUNDED, read_pages
 from fedwright.data.spellings import plain
 from fedwright.errors import SiteCode, SiteError
 
@@ -18,7 +19,7 @@ _ERROR_CELL = re.compile(r"#(N/A|(REF|VALUE|NUM|NULL|DIV/0)!|NAME\?)")
 _HEADING = re.compile(r"\W*#.*|.*(pat|mrn|subject|opt|withdr|widerspr|\b(p?ids?|name|none|nobody|images?|files?)\b).*")
 _LIST_NAME = re.compile(
     r".*(opt(ed|ing)?[\W_]*out|withdraw|objection|no[nt]?[\W_]*consent|do[\W_]*not[\W_]*use|widerspr|widerruf"
-    r"|exclu(de|sion)).*"
+    r"|exclu(de|sion)|refus(ed|al)|revo[kc]|dissent|declined|b(la|lo)ck[\W_]*list).*"
 )
 
 
@@ -79,7 +80,7 @@ def read_roster(path: Path, boundary: Path, where: str) -> Roster:
     for page in pages:
         width = max(map(len, page), default=0)
         rows = (row + [""] * (width - len(row)) for row in page if "".join(row).strip())
-        rest, numbers = without_row_numbers(["\t".join(row) for row in rows])
+        rest, numbers = without_row_numbers(without_short_dates(["\t".join(row) for row in rows]))
         doubtful |= {len(lines) + index: number for index, number in numbers.items()}
         lines += rest
     if rounded := next((found[0] for line in lines if (found := _rounded(line))), None):
@@ -94,12 +95,13 @@ def read_roster(path: Path, boundary: Path, where: str) -> Roster:
 
 
 def find_lists(root: Path) -> list[str]:
-    """The files in a data folder, or one folder down, that are named like an opt-out list."""
-    entries = children(root)
-    entries += [entry for folder in entries if folder.is_dir(follow_symlinks=False) for entry in children(folder.path)]
-    tables = (entry for entry in entries if entry.name.casefold().endswith(SUFFIXES) and entry.is_file())
-    lists = (entry for entry in tables if _LIST_NAME.fullmatch(entry.name.casefold()))
-    return [Path(entry.path).relative_to(root).as_posix() for entry in lists]
+    """The files in a data folder, at any depth, that are named like an opt-out list."""
+    lists = []
+    for parent, folders, files in os.walk(root):
+        folders[:] = sorted(name for name in folders if not is_junk(name))
+        named = (name for name in sorted(files) if is_document(name) and _LIST_NAME.fullmatch(name.casefold()))
+        lists += [Path(parent, name).relative_to(root).as_posix() for name in named if not is_junk(name)]
+    return lists
 
 
 def _rounded(line: str) -> re.Match[str] | None:

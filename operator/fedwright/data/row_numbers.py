@@ -1,4 +1,4 @@
-"""Telling a list's row numbers from its ids."""
+"""Telling a list's row numbers and short dates from its ids."""
 
 import re
 from collections import defaultdict
@@ -13,12 +13,29 @@ _PATIENTS = re.compile(r".*(pat|mrn|pid|subject).*")
 _IDS = re.compile(r"(.*[\W_])?id([\W_].*)?")
 _TITLE = re.compile(r"(19|20)\d\d \D+|\D+ (19|20)\d\d")
 _ENUMERATED = re.compile(r"\s*(?:[(#]?\d+[.):]?\s+\S|\(?\d+\)\S|(?:#|n[or]\.?|row)\s+\S)", re.IGNORECASE)
+_DATES = re.compile(r"(.*[\W_])?(dates?|dob|born|birthdate|\w*datum)([\W_].*)?")
+_SHORT_DATE = re.compile(r"\d\d?([-/.])\d\d?\1\d\d( \d\d?:[\d:]+)?")
 _MOST_COLUMNS, _HEADER_WITHIN = 32, 5
+
+
+def without_short_dates(lines: list[str]) -> list[str]:
+    """`3/4/21` could be three patients, but not below a header that says it is a date."""
+    mark = _separator(lines)
+    headers = ([plain(cell) for cell in _cells(line, mark)] for line in lines[:_HEADER_WITHIN])
+    places = {place for row in headers if row[1:] for place, name in enumerate(row) if _DATES.fullmatch(name)}
+
+    def undate(line: str) -> str:
+        for place, cell in enumerate(_cells(line, mark)):
+            if place in places and _SHORT_DATE.fullmatch(cell):
+                line = re.sub(rf"(?<![\w./-]){re.escape(cell)}(?![\w./-])", "", line, count=1)
+        return line
+
+    return [*map(undate, lines)] if places else lines
 
 
 def without_row_numbers(lines: list[str]) -> tuple[list[str], dict[int, str]]:
     """The lines without a column that counts them. Where it may hold ids instead, also its number in each line."""
-    mark = max("\t;|,", key=lambda mark: sum(mark in line for line in lines))
+    mark = _separator(lines)
     rows = [_cells(line, mark) for line in lines]
     columns: defaultdict[int, dict[int, re.Match[str]]] = defaultdict(dict)
     for index, row in enumerate(rows):
@@ -52,6 +69,10 @@ def _counts_rows(numbers: dict[int, re.Match[str]], rest: dict[int, str], header
     if others_are_ids and (ids_beside or (others and is_counter)):
         return True
     return False if others and len(values) > 1 else None
+
+
+def _separator(lines: list[str]) -> str:
+    return max("\t;|,", key=lambda mark: sum(mark in line for line in lines))
 
 
 def _cells(line: str, mark: str) -> list[str]:
