@@ -220,3 +220,74 @@ def test_names_from_macos(tmp_path):
     for task, data in ((Task(classes=["normal", "ödem"]), {}), (OCT, {"label_map": {"Ödem": "amd"}})):
         (entry,) = find(tmp_path / "Zürich", task, patient_pattern=r"(\w+)-", **data).entries
         assert (entry.name, entry.label, entry.patient) == (decomposed("Ödem/Müller-1.png"), 1, "müller")
+
+
+@pytest.mark.parametrize(
+    "column", ["deid_patient_id", "Patient ID (anonymised)", "study_subject_id", "Hashed MRN", "EMPI"]
+)
+def test_a_patient_column_among_other_words(tmp_path, column):
+    dicom_site(tmp_path, column, "IMG{}".format)
+    assert len({entry.patient for entry in find(tmp_path, table="t.csv").entries}) == 12
+
+
+@pytest.mark.parametrize("column", ["anon_id", "Hospital No.", "case_id", "study_id"])
+def test_patients_with_many_images_are_noticed(tmp_path, column):
+    rows = "".join(f"{n}.png,amd,C{n // 210}\n" for n in range(630))
+    table = f"image,label,{column}\n{rows}", [f"{n}.png" for n in range(630)]
+    assert repr(column) in refusal(SiteCode.PATIENTS_UNKNOWN, labels, tmp_path, *table)
+
+
+@pytest.mark.parametrize(
+    ("column", "values"),
+    [
+        ("visit", "1 2 3"),
+        ("visit_no", "1 2 3"),
+        ("SeriesNumber", "1 2 3 4 5"),
+        ("study", "study1 study2 study3"),
+        ("eye", "L R both"),
+        ("lesion", "cyst mass calcification"),
+        ("volume", "12 250 31 40 55 61 70"),
+    ],
+)
+def test_what_recurs_in_many_patients_does_not_look_like_patients(tmp_path, column, values):
+    values = values.split()
+    table = grouped(column, lambda n: values[n % len(values)])
+    assert listing(tmp_path, *table, patient_pattern=r"(\d+)").notes == ()
+    assert "looks like patients" not in refusal(SiteCode.PATIENTS_UNKNOWN, read, tmp_path, *table)
+
+
+@pytest.mark.parametrize("dicom_id", ["IMG{}".format, lambda n: "anonymous"])
+def test_an_empty_patient_cell_is_refused_where_dicom_ids_are_not_patients(tmp_path, dicom_id):
+    dicom_site(tmp_path, "patient", dicom_id)
+    table = tmp_path / "t.csv"
+    table.write_text(table.read_text().replace("5.dcm,IP2,", "5.dcm,,"))
+    assert "row 7: patient is empty" in refusal(SiteCode.PATIENTS_UNKNOWN, find, tmp_path, table="t.csv")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "image,label,patient\n1.png,amd,7\n2.png,normal,7\n,Total,2",
+        "image,label,patient\n1.png,amd,7\n2.png,normal,7\n\n(2 rows affected)",
+        "patient,image,label\n7,1.png,amd\n7,2.png,normal\nExported on 3.4.2021",
+        "image label  patient\n1.png amd    7\n2.png normal 7 \n",
+        '"image" "label" "patient"\n"1.png" "amd" 7\n"2.png" "normal" 7\n',
+        "image,Diagnosis (final),patient\n'001,amd,7\n'002,normal,7",
+        "image,result,patient\n1.dcm,amd,7\n2.dcm,normal,7",
+    ],
+)
+def test_tables_as_other_programs_export_them(tmp_path, text):
+    assert read(tmp_path, text) == [("1.png", 1, "7"), ("2.png", 0, "7")]
+
+
+def test_an_empty_patient_cell_joins_the_rows_in_which_the_pattern_finds_the_same_id(tmp_path):
+    files = ("a-1.png", "a-2.png", "b-1.png")
+    text = "image,label,patient\na-1,amd,7\na-2,amd,\nb-1,amd,\n"
+    assert [patient for *_, patient in read(tmp_path, text, files, patient_pattern="(.)-")] == ["7", "7", "b"]
+
+
+@pytest.mark.parametrize(("column", "value"), [("study_id", lambda n: n % 6), ("scan", lambda n: f"V{n // 30}")])
+def test_few_patients_with_many_images_are_not_passed_over(tmp_path, column, value):
+    rows = "".join(f"{n}.png,amd,{value(n)}\n" for n in range(180))
+    table = f"image,label,{column}\n{rows}", [f"{n}.png" for n in range(180)]
+    assert f"{column!r} looks like patients" in refusal(SiteCode.PATIENTS_UNKNOWN, read, tmp_path, *table)

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fedwright.data.history import by_dicom_id
 from fedwright.data.spellings import one_spelling
 from fedwright.data.splits import TEST, TRAIN
 from tests.support.images import load, save_dicom
@@ -73,6 +74,11 @@ def test_a_test_patient_who_is_given_a_trained_picture_is_never_tested_again(roo
         after = load(root, state)
         own = [split for (each, _), split in zip(after.identities, after.splits, strict=True) if each == patient]
         assert (own, after.summary.images, after.summary.duplicates) == ([TRAIN], 44, 0)
+
+
+def test_a_dicom_id_joins_any_spellings_of_one_patient_and_never_two_patients():
+    files = [("h1", "H1"), ("p7", "H1"), ("p007", "H1"), ("h2", "H2"), ("p8", "H2"), ("p9", "H2")]
+    assert by_dicom_id(files) == [("h1", "p007")]
 
 
 def test_a_row_without_a_patient_joins_the_rows_with_its_dicom_id(tmp_path, state):

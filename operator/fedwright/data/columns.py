@@ -19,6 +19,7 @@ ID_WORDS = ["id", "ids", "no", "nr", "num", "number", "nummer", "code", "uid", "
 _NO_VALUE = {"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "#ref!", "#value!"}
 _PICTURE = re.compile(r"[\w)]\.(png|jpe?g|tiff?|bmp|gif|webp|jp2|dcm|dicom|ima)\b", re.IGNORECASE)
 _REMARK = re.compile(r"#.*|[^\d.]+")
+_TOTAL = re.compile(r"(grand )?(total|sum|count|summe|gesamt):?", re.IGNORECASE)
 _MOST_REMARKS = 5
 _SAMPLED = 200
 
@@ -38,15 +39,17 @@ _IMAGE = [
 _VAGUE_IMAGE = ["name", "id"]
 _LABEL = _joined(
     "label class diagnosis dx finding findinglabel target category grade level groundtruth gt outcome disease "
-    "pathology condition diagnose befund klasse diagnostic classe diagnostico clase",
+    "pathology condition result diagnose befund klasse diagnostic classe diagnostico clase",
     ["", "s", "name", "id"],
 )
 _PATIENT = [
     *_joined("patient patienten subject subj participant person proband paciente paziente", ["", *ID_WORDS]),
     *_joined("pat pt medicalrecord", ID_WORDS),
     *_joined("id code no", ["patient", "paciente", "paziente", "subject"]),
-    *_joined("patients pid mrn patientmrn usubjid nhsnumber", [""]),
+    *_joined("patients pid mrn empi usubjid nhsnumber nhsno", [""]),
 ]
+_PATIENT_WITHIN = re.compile(rf"\b((patient|subject|participant) ?({'|'.join(ID_WORDS)})|mrn)\b")
+"""Among other words, as in `deid_patient_id`."""
 _KNOWN = {*_IMAGE, *_VAGUE_IMAGE, *_LABEL, *_PATIENT, "split", *(point.replace("_", "") for point in POINTS)}
 
 
@@ -92,7 +95,7 @@ class Table:
     @property
     def usual_labels(self) -> list[int]:
         """The columns with names such as `diagnosis`, from which only the labels themselves can choose."""
-        return [place for place in self.others if _key(self.sheet.header[place]) in _LABEL]
+        return [place for place in self.others if _key(self.sheet.header[place].partition("(")[0]) in _LABEL]
 
     @property
     def unused_split(self) -> str | None:
@@ -125,15 +128,23 @@ def read_table(path: Path, name: str, declared: Columns, files: Files, where: st
             places[role] = found[0]
     table = Table(sheet, places)
     if "patient" in roles and "patient" not in places:
-        places |= _patient_place(sheet, [place for place in table.others if keys[place] in _PATIENT], field)
+        usual = [place for place in table.others if keys[place] in _PATIENT]
+        worded = [place for place in table.others if _PATIENT_WITHIN.search(" ".join(words(sheet.header[place])))]
+        places |= _patient_place(sheet, usual, field) or _patient_place(sheet, worded, field)
     if "image" not in places:
         places["image"] = _image_place(table, keys, name, files, field)
     table = _located(sheet, places, name, files)
-    cells = table.column("image")
-    remarks = [row for row, found in enumerate(table.files) if not found and _REMARK.fullmatch(cells[row])]
+    remarks = [row for row, found in enumerate(table.files) if not found and _is_remark(table, row)]
     if not 0 < len(remarks) <= min(_MOST_REMARKS, sum(map(bool, table.files))):
         return table
     return replace(_located(sheet.without(remarks), places, name, files), remarks=[sheet.rows[row] for row in remarks])
+
+
+def _is_remark(table: Table, row: int) -> bool:
+    """Of a row that names no file: whether it holds units, a total or a line of prose."""
+    image, cells = table.column("image")[row], [column[row] for column in table.sheet.columns if column[row]]
+    is_prose = len(cells) == 1 and " " in cells[0] and not _PICTURE.search(cells[0])
+    return is_prose or bool(_REMARK.fullmatch(image) if image else any(map(_TOTAL.fullmatch, cells)))
 
 
 def _located(sheet: Sheet, places: dict[str, int], name: str, files: Files) -> Table:

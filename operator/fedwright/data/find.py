@@ -2,20 +2,22 @@
 
 import os
 import re
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
 from fedwright.api.sites import Data
 from fedwright.api.task import Task
-from fedwright.data.columns import Table, read_table
+from fedwright.data.columns import Table, has_value, read_table
 from fedwright.data.folders import children, composed, is_candidate, is_mask, on_disk, require_inside, unreadable, walk
 from fedwright.data.formats import is_dicom, opened
 from fedwright.data.frame import Unreadable
-from fedwright.data.grouping import groupings, patient_in
+from fedwright.data.grouping import Grouping, groupings, patient_in
 from fedwright.data.labels import Labels
 from fedwright.data.listing import Entry, Listing, patient_key, patients_unknown, some
 from fedwright.data.locate import Files
 from fedwright.data.roster import read_roster
+from fedwright.data.spellings import one_spelling
 from fedwright.data.table import table_entries
 from fedwright.errors import SiteCode, SiteError
 
@@ -134,6 +136,8 @@ def _check_patients(
     if has_column and nameless is not None:
         problem = f"{table.name('patient')} is empty, as in {len(unknown):,} rows in all. Fill in their patients."
         raise table.sheet.error(problem, nameless, SiteCode.PATIENTS_UNKNOWN)
+    if has_column and unknown:
+        _check_stand_ins(table, entries, unknown, root, data)
     for grouping in likely:
         problem = (
             f"column {grouping.name!r} looks like patients, and is not used, so one patient could be in both training "
@@ -144,6 +148,28 @@ def _check_patients(
             raise table.sheet.error(f"the {problem}", code=SiteCode.PATIENTS_UNKNOWN)
         if divided:
             notes.append(f"The table's {problem}")
+
+
+def _check_stand_ins(table: Table, entries: dict[int, Entry], unknown: list[int], root: Path, data: Data) -> None:
+    """A row without a patient goes by its DICOM id. The other rows show whether such ids tell the patients apart."""
+
+    def own_id(row: int) -> str | None:
+        name = entries[row].name
+        found = patient_in(root / name)
+        return name if found == "" and data.one_image_per_patient else found or None
+
+    cells = [cell if row in entries else "" for row, cell in enumerate(table.column("patient"))]
+    named = [row for row, cell in enumerate(cells) if has_value(cell)]
+    spelling, holders = one_spelling(cells[row] for row in named), defaultdict[str | None, set[str]](set)
+    for row in named[:: max(1, len(named) // _SAMPLED)]:
+        holders[own_id(row)].add(spelling[cells[row]])
+    shared = any(len(holders[each]) > 1 for each in map(own_id, unknown[:_SAMPLED]) if each)
+    if shared or Grouping(table.name("patient"), cells, True).divided_by(own_id):
+        problem = (
+            f"{table.name('patient')} is empty, as in {len(unknown):,} rows in all, and the files do not show whose "
+            "they are. Fill in their patients."
+        )
+        raise table.sheet.error(problem, unknown[0], SiteCode.PATIENTS_UNKNOWN)
 
 
 def _from_folders(root: Path, boundary: Path, data: Data, task: Task, field: str, notes: list[str]) -> list[Entry]:
@@ -191,9 +217,12 @@ def _with_patients(entries: list[Entry], data: Data, field: str) -> list[Entry]:
     if not pattern.groups:
         problem = f"{field}.patientPattern has no group. Put parentheses around the patient, as in '-(\\d+)-'."
         raise SiteError(SiteCode.PATIENTS_UNKNOWN, problem)
+    matches = (pattern.search(composed(entry.name)) for entry in entries)
+    pairs = [
+        (entry, patient_key(match[1] or "") if match else None) for entry, match in zip(entries, matches, strict=True)
+    ]
+    # Where a table's cell is empty, another row with the same id in its file's name shows the patient.
+    known = {own: entry.patient for entry, own in pairs if own and entry.patient}
     return [
-        replace(entry, patient=patient_key(match[1] or ""))
-        if entry.patient is None and (match := pattern.search(composed(entry.name)))
-        else entry
-        for entry in entries
+        replace(entry, patient=known.get(own, own)) if own and entry.patient is None else entry for entry, own in pairs
     ]

@@ -12,12 +12,15 @@ from fedwright.data.formats import is_dicom, opened
 from fedwright.data.frame import Unreadable
 
 _PEOPLE = "patient|patienten|pat|pt|subject|person|participant|individual|donor"
-_PARTS = "case|fall|lesion|study|exam|examination|accession|visit|encounter|series|record|eye|slide|specimen|volume"
-_FILLERS = "|".join([*ID_WORDS, "name", "hash", "anon", "anonymous", "anonymi[sz]ed", "pseudo", "instance", "index"])
-_NAMED = re.compile(rf"({_FILLERS})*({_PEOPLE}|{_PARTS})({_FILLERS})*|id|name|surname|lastname|pseudonym")
+_CASES = "case|fall|accession|record|pseudonym|hospital(no|number)"
+_PARTS = "lesion|study|exam|examination|visit|encounter|series|eye|slide|specimen|volume"
+_HIDDEN = "anon|anonymous|anonymi[sz]ed|deid|deidentified|pseudo|hash|hashed"
+_FILLERS = "|".join([*ID_WORDS, _HIDDEN, "name", "instance", "index"])
+_WHOLE = re.compile(rf"({_FILLERS})*({_PEOPLE}|{_CASES})({_FILLERS})*|({_HIDDEN})?id|name|surname|lastname")
+_PART = re.compile(rf"({_FILLERS})*({_PARTS})({_FILLERS})*")
 _MEASURE = re.compile(r"age|alter|years?|date|datum|time|width|height|size|weight|rows|columns")
 _CODE = re.compile(r"\d{4,}|(?=.*\d)(?=.*[A-Za-z])[\w-]+")
-_LEAST_GROUPS = 3
+_LEAST_GROUPS, _LEAST_UNNAMED, _LARGEST_GROUP = 3, 5, 200
 _SAMPLED = 20
 
 
@@ -49,18 +52,30 @@ def groupings(table: Table) -> list[Grouping]:
     found = []
     for place in sorted(set(table.others) - set(table.usual_labels)):
         name, cells = table.sheet.header[place], table.sheet.columns[place]
-        counts, key = Counter(filter(has_value, cells)), "".join(words(name))
-        size = counts.total() / max(1, len(counts))
-        if len(counts) < _LEAST_GROUPS:
-            continue
-        if _NAMED.fullmatch(key):
-            if size <= 200 and (size > 1 or re.search(_PEOPLE, key)):
-                found.append((False, len(counts), Grouping(name, cells, True)))
-        elif 1 < size <= 20 and len(counts) >= 5 and not any(map(_MEASURE.fullmatch, words(name))):
-            adjacent = size >= 1.5 and len(list(groupby(filter(has_value, cells)))) == len(counts)
-            if adjacent or all(map(_CODE.fullmatch, counts)) or not set(words(name)[-1:]).isdisjoint(ID_WORDS):
-                found.append((True, len(counts), Grouping(name, cells, False)))
+        counts = Counter(filter(has_value, cells))
+        if len(counts) >= _LEAST_GROUPS and (by_name := _groups_patients(name, cells, counts)) is not None:
+            found.append((not by_name, len(counts), Grouping(name, cells, by_name)))
     return [grouping for *_, grouping in sorted(found, key=lambda item: item[:2])]
+
+
+def _groups_patients(name: str, cells: list[str], counts: Counter[str]) -> bool | None:
+    """True if a column's name says so, False if only its values do, and None if it holds something else."""
+    key, size = "".join(words(name)), counts.total() / len(counts)
+    numbered = all(re.search(r"\d", value) for value in counts)
+    if _WHOLE.fullmatch(key):
+        return True if re.search(_PEOPLE, key) or (size > 1 and (numbered or size <= _LARGEST_GROUP)) else None
+    if size == 1 or any(map(_MEASURE.fullmatch, words(name))):
+        return None
+    adjacent = size >= 1.5 and len(list(groupby(filter(has_value, cells)))) == len(counts)
+    if _PART.fullmatch(key):
+        # A few short values that recur all over the table count within a patient, as visits do.
+        is_long = all(re.search(r"\d{4}|[A-Za-z].*\d{3}", value) for value in counts)
+        is_id = key.endswith("id") and (adjacent or size <= len(counts) or len(counts) >= _LEAST_UNNAMED)
+        return True if is_long or is_id or (numbered and adjacent) else None
+    last, coded = words(name)[-1:], all(map(_CODE.fullmatch, counts))
+    is_id = last == ["id"] or (size <= len(counts) and not set(last).isdisjoint(ID_WORDS))
+    likely = (adjacent or is_id or coded) if size <= 20 else (adjacent and coded)
+    return False if likely and len(counts) >= _LEAST_UNNAMED else None
 
 
 def patient_in(path: Path) -> str | None:

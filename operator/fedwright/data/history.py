@@ -77,7 +77,12 @@ def by_dicom_id(files: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
     patients: defaultdict[str | None, set[str]] = defaultdict(set)
     for patient, dicom_id in set(files):
         patients[patient_key(dicom_id)].add(patient)
-    return [(min(names), max(names)) for dicom_id, names in patients.items() if len(names) == 2 and dicom_id in names]
+    return [
+        (dicom_id, min(others))
+        for dicom_id, names in patients.items()
+        if dicom_id and dicom_id in names and (others := names - {dicom_id})
+        if len(set(one_spelling(others).values())) == 1
+    ]
 
 
 def file_id(name: str) -> str:

@@ -24,7 +24,8 @@ def _stem(name: str) -> str:
 
 
 def _number(name: str) -> str:
-    """A spreadsheet drops an id's leading zeros, and may group its thousands."""
+    """A spreadsheet drops an id's leading zeros or keeps them with an apostrophe, and may group its thousands."""
+    name = name.removeprefix("'")
     return _ZEROS.sub("", re.sub(r"\D", "", name) if _GROUPED.fullmatch(name) else name)
 
 
@@ -78,6 +79,9 @@ class Files:
             files or ([] if whole and _EXTENSION.search(_folded(name)) else self._below(name))
             for name, files in zip(names, found, strict=True)
         ]
+        if not any(found):  # the images may have been converted to another format
+            stems = map(_stem, names)
+            found = [self._whole(stem) or self._below(stem) for stem in stems]
         # The paths may start above the data folder.
         while not any(found) and len({name.partition("/")[0] for name in names}) == 1 and "/" in names[0]:
             if leaves_folder(names[0]):

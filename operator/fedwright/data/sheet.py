@@ -135,6 +135,8 @@ def _text(content: bytes) -> str:
 def _text_rows(text: str, likeness: Callable[[list[str]], Likeness]) -> Iterator[list[str]]:
     top = text[: 2**16].replace('"', "").splitlines()[:_HEADER_WITHIN] or [""]
     delimiter = max(",;\t|", key=lambda mark: max(likeness(line.split(mark)) for line in top))
+    if not any(delimiter in line for line in top) and likeness(top[0].split()).known > 1:
+        delimiter = " "
     text = re.sub(f'(?<=") +(?=[{delimiter}\r\n]|$)', "", text)  # spaces typed after a closing quote
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
