@@ -103,7 +103,7 @@ def test_a_list_that_might_be_misread_is_refused(tmp_path, content, advice):
         ("amd/3.png", {"file amd/3.png", "file normal/3.png"}, "file amd/3.png|"),
         ("Doe, John", {"doe, john", "roe, jane"}, "doe, john|"),
     ],
-    ids=lambda each: ascii(each)[:20],
+    ids=lambda each: ascii(sorted(each) if isinstance(each, set) else each)[:20],
 )
 def test_whoever_a_line_could_mean_is_named(tmp_path, content, ids, expected):
     listed = roster(tmp_path, content).among(ids)
@@ -181,7 +181,7 @@ def test_row_numbers_are_told_from_ids_of_another_form(tmp_path, ids, listed):
         ("Nr,Patient\n1,8812345\n2,8812346", SMALL, True),
         ("Ward 3\n8812345\n8812346", SMALL, True),
     ],
-    ids=lambda each: ascii(each)[:20],
+    ids=lambda each: ascii(sorted(each) if isinstance(each, set) else each)[:20],
 )
 def test_a_list_may_name_nobody_but_must_have_the_form_of_the_ids(tmp_path, content, ids, other_form):
     assert roster(tmp_path, content).among(ids).other_form == other_form
