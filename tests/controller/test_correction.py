@@ -4,7 +4,7 @@ import pytest
 
 from fedwright.api.progress import Failure, Progress
 from fedwright.api.status import ExperimentStatus
-from fedwright.controller.correction import is_corrected, restarted, spec_digest
+from fedwright.controller.correction import is_corrected, restarted, spec_digest, with_admitted_secret
 from fedwright.controller.objects import Owner
 from fedwright.controller.status import Observation, next_status
 from tests.support.cluster_specs import BASE, changed
@@ -35,6 +35,17 @@ def test_a_change_to_what_is_trained_is_a_correction(changes):
 )
 def test_a_change_to_where_or_when_is_none(changes):
     assert not is_corrected(experiment(changes))
+
+
+@pytest.mark.parametrize("on_record", [None, "named-before"])
+def test_an_edit_that_names_no_secret_or_account_gets_the_secret_that_admission_checked(on_record):
+    def secret(spec, generation=2, digest="digest"):
+        old = ExperimentStatus(results="s3://a/b", storage_secret=on_record, observed_generation=1, spec_digest=digest)
+        return with_admitted_secret(experiment({}, generation) | {"spec": spec}, old, "chart").storage_secret
+
+    assert secret({}) == "chart"
+    assert secret({}, generation=1) == secret({}, digest=None) == on_record
+    assert secret({"storage": {"secretName": "s"}}) == secret({"server": {"serviceAccountName": "a"}}) == on_record
 
 
 def test_each_correction_starts_from_nothing_under_a_uid_of_its_own():

@@ -32,6 +32,16 @@ def restarted(experiment: Object, old: ExperimentStatus) -> ExperimentStatus:
     )
 
 
+def with_admitted_secret(experiment: Object, old: ExperimentStatus, default: str) -> ExperimentStatus:
+    """While a spec can be corrected, admission checks an edit against the chart's Secret, not the one on record."""
+    spec = experiment["spec"]
+    is_edited = old.observed_generation != experiment["metadata"]["generation"]
+    is_named = dig(spec, "storage", "secretName") or dig(spec, "server", "serviceAccountName")
+    if old.spec_digest and old.results and is_edited and not is_named:
+        return old.model_copy(update={"storage_secret": default or None})
+    return old
+
+
 def _without_mutable(node: Any, prefix: str) -> Any:
     if isinstance(node, list):
         return [_without_mutable(item, prefix.removesuffix(".") + "[].") for item in node]

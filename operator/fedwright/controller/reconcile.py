@@ -13,7 +13,7 @@ from fedwright.api.status import ExperimentStatus, Reason
 from fedwright.controller.children import Children
 from fedwright.controller.config import Config
 from fedwright.controller.converge import Converger
-from fedwright.controller.correction import is_corrected, restarted, spec_digest
+from fedwright.controller.correction import is_corrected, restarted, spec_digest, with_admitted_secret
 from fedwright.controller.diagnose import SERVER, container
 from fedwright.controller.events import Event, emit
 from fedwright.controller.family import Family
@@ -74,16 +74,17 @@ class Reconciler:
             self._write(old, old.model_copy(update={"observed_generation": self._generation}), [])
             return self._clear(old, cached, now)
         suspend = bool(self._experiment["spec"].get("suspend"))
+        admitted = with_admitted_secret(self._experiment, old, self._config.storage.secret_name)
         # Any change retries a failed experiment, so `suspend` works however briefly it was set.
         if corrected or old.phase == "Failed" or (old.phase == "Suspended" and not suspend):
             if any(not is_leaving(child) for child in cached if child["kind"] == "Pod" or self._owns(child)):
                 return self._clear(old, cached, now)  # a failed server or Job would fail it again
-            retried = old.model_copy(update={"attempt": old.attempt + (not suspend)})
+            retried = admitted.model_copy(update={"attempt": old.attempt + (not suspend)})
             pinned = restarted(self._experiment, old) if corrected else retried
             sites = [site["name"] for site in self._experiment["spec"]["sites"]]
             seen, delay = self._rest(sites, suspend, cached), None
         else:
-            pinned, seen, delay = self._advance(old, cached, now)
+            pinned, seen, delay = self._advance(admitted, cached, now)
         if not old.observed_generation:
             pinned = pinned.model_copy(update={"spec_digest": spec_digest(self._experiment)})
         new = next_status(pinned, seen, self._generation, now)
