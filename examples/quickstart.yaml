@@ -8,12 +8,12 @@ metadata:
   name: quickstart
 spec:
   task:
-    preset: oct
+    preset: generic # varies brightness in training, as the two scanners do
     classes: [normal, amd]
     imageSize: 64
   model: {name: resnet18, pretrained: false}
   training:
-    rounds: 8
+    rounds: 6
     localEpochs: 2
   sites:
     - name: synthetic-north
