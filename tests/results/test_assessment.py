@@ -1,8 +1,11 @@
 import numpy as np
 import pytest
+import torch
 
+from fedwright.api.calibration import Calibration, Curve
 from fedwright.results.assessment import assess
 from fedwright.results.metrics import score
+from fedwright.tasks.task import Batch, Task
 from tests.support.retraining import counted
 
 TWO, THREE = ["normal", "amd"], ["normal", "amd", "dme"]
@@ -101,3 +104,16 @@ def test_a_site_that_withholds_its_counts_is_judged_by_its_loss():
     assert assessed(east=small(0.1)).message == (
         "Whether the model works cannot be told. Every site withheld its counts (data.minCount)."
     )
+
+
+@pytest.mark.parametrize(("diseased", "swapped"), [(1, False), (0.5, False), (0.05, False), (0.05, True)])
+def test_a_withholding_site_is_not_blamed_for_having_more_of_a_rare_disease(diseased, swapped):
+    """The model has an AUC of 0.86, and exact probabilities where 5% are diseased."""
+    random = np.random.default_rng(0)
+    labels = (random.random(200) < diseased).astype(int)
+    odds = 1.5 * (random.normal(size=200) + 1.5 * (labels - 0.5)) + np.log(0.05 / 0.95)
+    logits = torch.from_numpy(np.stack([0 * odds, odds], 1))
+    calibration = Calibration(curves=[Curve()] * 2, shares=[0.95, 0.05], threshold=0.05)
+    truth = Batch(logits, torch.from_numpy(labels ^ swapped))
+    east = Task().evaluate(logits, truth, np.arange(200), calibration, withheld=[0, 1])
+    assert assessed(north=GOOD, east=east).works != swapped

@@ -129,8 +129,16 @@ def test_a_site_with_shifted_scores_gets_a_threshold_that_suits_them():
     assert own_threshold(counted(logits, 0 * labels), stored, None) is None
 
 
-def test_the_healthy_class_is_found_by_name_only_among_three_or_more():
-    assert [healthy_class(each) for each in (["amd", "normal"], ["cnv", "Normal", "dme"], ["a", "b", "c"])] == [0, 1, 0]
+def test_the_healthy_class_is_found_by_name_and_is_otherwise_the_first():
+    assert [healthy_class(each) for each in (["amd", "normal"], ["cnv", "Normal", "dme"], ["a", "b", "c"])] == [1, 1, 0]
+
+
+def test_a_sensitivity_is_of_the_disease_even_where_normal_is_listed_second():
+    logits, labels = sample(3000, [0.2, 0.8], skill=1)
+    calibration = fit(
+        [counted(logits, labels)], OperatingPoint(sensitivity=0.95), healthy=healthy_class(["amd", "normal"])
+    )
+    assert (applied(logits, calibration)[1][labels == 0] == 0).mean() == pytest.approx(0.95, abs=0.01)
 
 
 def test_images_and_patients_are_counted_by_the_threshold():

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from fedwright.api.calibration import Calibration, Curve
 from fedwright.api.task import OperatingPoint
 from fedwright.results.comparisons import compare
+from fedwright.results.metrics import score
 from fedwright.results.publish import rendered
-from fedwright.results.report import gains, words
+from fedwright.results.report import gains, tables, words
 from fedwright.results.report.answer import answer
 from fedwright.results.report.decision import decision_rule
 from fedwright.results.report.svg import Axis, width_of, wrapped
@@ -18,6 +19,7 @@ from fedwright.results.report.view import View
 from fedwright.results.schema import Trial
 from tests.support.reports import decided, with_tests
 from tests.support.results import evaluation, make_result
+from tests.support.retraining import counted
 
 
 def compared(result):
@@ -113,7 +115,7 @@ def test_it_claims_only_the_separation_that_was_checked(shared, said):
 @pytest.mark.parametrize(
     ("fitted", "said"),
     [
-        ({}, "“amd” is at least 0.2. This threshold was set so that a rare class"),
+        ({"threshold": 0.2}, "“amd” is at least 0.2. This threshold was set so that a rare class"),
         ({"threshold": 0.07, "operating_point": OperatingPoint(sensitivity=0.95)}, "0.07. This threshold was set to"),
     ],
 )
@@ -123,6 +125,25 @@ def test_the_threshold_is_stated(fitted, said):
     runs = [result.runs[0].model_copy(update={"calibration": calibration})]
     assert said in decision_rule(View(result.model_copy(update={"runs": runs})))
     assert "not calibrated" in decision_rule(View(result))
+
+
+@pytest.mark.parametrize(
+    ("classes", "said"),
+    [(["amd", "normal"], "of “amd” is"), (["cnv", "normal", "dme"], "of any class but “normal” is")],
+)
+def test_the_threshold_is_stated_against_the_healthy_class_wherever_it_is_listed(classes, said):
+    result, count = make_result(classes=classes), len(classes)
+    calibration = Calibration(curves=[Curve()] * count, shares=[1 / count] * count, healthy=1, threshold=0.3)
+    runs = [result.runs[0].model_copy(update={"calibration": calibration})]
+    assert said in decision_rule(View(result.model_copy(update={"runs": runs})))
+
+
+def test_sensitivity_at_a_specificity_is_of_the_disease_where_normal_is_listed_second():
+    result = make_result(classes=["amd", "normal"])
+    test = score({site: counted([[10, 10], [1, 19]]) for site in result.data})
+    view = View(result.model_copy(update={"runs": [result.runs[0].model_copy(update={"test": test})]}))
+    table = next(each for each in tables.details(view) if "ranking" in each.title)
+    assert table.rows[0][table.head.index("Sensitivity at 90% specificity")] == "0.500"
 
 
 @pytest.mark.parametrize(("classes", "rows"), [(["cnv", "Normal", "drusen"], 6), (["a", "b", "c"], 0)])

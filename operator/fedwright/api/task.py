@@ -95,5 +95,5 @@ class Task(Document):
     """`landmarks` predicts N, A and B and computes the class from their angle; `class` predicts the class directly.
     The default is `landmarks` for cephalograms whose tables have landmarks, and otherwise `class`."""
     operating_point: OperatingPoint | None = None
-    """Sets the model's threshold for a sensitivity or a specificity on validation data. The first class is the healthy
-    one, unless one of three or more has a name like `normal`. Without it, every class counts alike, however rare."""
+    """Sets the model's threshold for a sensitivity or a specificity on validation data. The healthy class is the one
+    with a name like `normal`, or else the first. Without it, every class counts alike, however rare."""

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 import typer
 
 from fedwright.api.load import load_experiment
+from fedwright.devices import DeviceChoice
 
 if TYPE_CHECKING:
     from fedwright.results.schema import Result
-from fedwright.devices import DeviceChoice
 
 _EXIT_INTERRUPTED = 130
 

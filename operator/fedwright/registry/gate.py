@@ -133,7 +133,7 @@ def _beats_one_answer(evaluations: list[Evaluation]) -> bool:
 
 def _accepted_before(new: Evaluation, then: SiteTest | None) -> bool:
     """One hard patient can keep a tiny site's loss high, which must not hold back every version."""
-    return not new.has_counts and then is not None and (then.candidate_loss or 0) > math.log(new.classes)
+    return not new.has_counts and then is not None and (then.candidate_loss or 0) > new.guessing_loss
 
 
 def _swapped(site: str, test: SiteTest, then: SiteTest | None, *, inverted: bool) -> Iterator[str]:

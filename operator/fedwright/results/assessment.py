@@ -181,10 +181,12 @@ def _inversion(counts: Counts, classes: Sequence[str]) -> str | None:
 
 def _high_loss(evaluation: Evaluation) -> str | None:
     """For a site that withholds counts. A landmark model's loss is no cross-entropy, so guessing has none."""
-    guessing = math.log(evaluation.classes)
-    high = evaluation.loss > guessing * (1 + 3 / math.sqrt(evaluation.size))
+    guessing = evaluation.guessing_loss
+    high = evaluation.loss > guessing + 3 * math.log(evaluation.classes) / math.sqrt(evaluation.size)
     if high and evaluation.withheld_images and evaluation.angle_error is None:
-        return f"it is worse than guessing: its loss is {evaluation.loss:.2f}, where guessing gives {guessing:.2f}"
+        return (
+            f"it is worse than guessing: its loss is {evaluation.loss:.2f}, where guessing gives at most {guessing:.2f}"
+        )
     return None
 
 

@@ -18,8 +18,8 @@ _SURE = 30.0
 
 
 def healthy_class(classes: list[str]) -> int:
-    """The class that a threshold sets against all others. Of two classes, the second is always the positive one."""
-    return 0 if len(classes) == 2 else normal_class(classes) or 0
+    """The class that a threshold sets against all others."""
+    return normal_class(classes) or 0
 
 
 def can_fit(validation: Evaluation) -> bool:

@@ -1,5 +1,6 @@
 """What a site says of a model's predictions: counts that can be summed, and that name no image and no patient."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Annotated, Self
@@ -65,6 +66,16 @@ class Evaluation(Document):
     withheld_images: int = Field(0, ge=0, le=_MAX_COUNT, strict=True)
     """Images of the classes that `data.minCount` withholds. They are in the loss and the angle's error, and in no
     count."""
+    rarest_share: float | None = Field(None, gt=0, lt=1)
+    """The least of the shares that the model is calibrated to, if it is."""
+
+    @property
+    def guessing_loss(self) -> float:
+        """The loss of a model that knows only how common the classes are, at a site that has only the rarest.
+
+        A calibrated model's expected loss is no higher, whatever a site's mix of classes.
+        """
+        return -math.log(self.rarest_share or 1 / self.classes)
 
     @property
     def size(self) -> int:

@@ -74,8 +74,10 @@ class CellRunner:
     def _validate_global(self, finalist: Finalist) -> None:
         """The rounds validated the sites' own models, and the global one needs a calibration of its own."""
         session, best = self._session, finalist.best
-        order = Evaluate(run=finalist.run, round=best.round, state=None, split="validation", variant="global")
-        order = order.model_copy(update={"scaling": session.beginning.scaling})
+        scaling = session.beginning.scaling
+        order = Evaluate(
+            run=finalist.run, round=best.round, state=None, scaling=scaling, split="validation", variant="global"
+        )
         weights = session.checkpoints.get(best.weights)
 
         def compose(site: str) -> list[Message]:

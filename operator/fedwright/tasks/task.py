@@ -60,7 +60,7 @@ class Task:
         logits = self.logits(output, used)
         loss = self._calibrated_losses(output, logits, batch).mean().item()
         _require_finite(loss)
-        return count(
+        counted = count(
             logits.cpu().numpy(),
             batch.labels.cpu().numpy(),
             patients,
@@ -69,6 +69,7 @@ class Task:
             withheld=withheld,
             decide=lambda rows: decide(torch.from_numpy(rows), used).numpy(),
         )
+        return counted.model_copy(update={"rarest_share": min(used.shares, default=None)})
 
     def _calibrated_losses(self, output: Tensor, logits: Tensor, batch: Batch) -> Tensor:
         return self.losses(logits, batch)

@@ -8,7 +8,10 @@ from fedwright.results.report.view import View
 def decision_rule(view: View) -> str:
     calibration = view.stored.calibration
     if view.own_models and view.stored.site_calibrations:
-        return "Each hospital’s own model was calibrated on its own validation patients; result.json has the figures."
+        return (
+            "Each hospital’s own model was calibrated on its own validation patients, or on all hospitals’ where it "
+            "sent counts of fewer than two classes; result.json has the figures."
+        )
     if calibration and calibration.angle_error is not None:
         return (
             "The class follows from the ANB angle that the model measures. Its probabilities allow for an ANB error of "
@@ -22,9 +25,9 @@ def decision_rule(view: View) -> str:
 
 def _rule(calibration: Calibration, classes: list[str]) -> str:
     alike = "so that a rare class counts as much as a common one"
-    if calibration.threshold is None and len(classes) > 2:
+    if (threshold := calibration.threshold) is None:
         return f"It predicts the class whose probability is the largest multiple of how common that class is, {alike}."
-    threshold = calibration.threshold or calibration.shares[1] / sum(calibration.shares)
-    of = f"“{classes[1]}”" if len(classes) == 2 else f"any class but “{classes[0]}”"
-    aim = f"to reach {calibration.operating_point} on them" if calibration.operating_point else alike
+    healthy = calibration.healthy
+    of = f"“{classes[1 - healthy]}”" if len(classes) == 2 else f"any class but “{classes[healthy]}”"
+    aim = f"to reach {calibration.operating_point} on their images" if calibration.operating_point else alike
     return f"It flags a patient whose probability of {of} is at least {threshold:.3g}. This threshold was set {aim}."

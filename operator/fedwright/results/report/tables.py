@@ -112,7 +112,7 @@ def _comparison(view: View, each: Comparison) -> dict[str, str]:
 
 def details(view: View) -> Iterator[Table]:
     """The stored model's figures."""
-    decisions, ranking = [], []
+    decisions, ranking, diseased = [], [], 0 if view.normal == 1 else 1
     for site, each in view.details.items():
         figures, intervals, place = each.patients, each.intervals, {"Tested at": words.place(site)}
         decisions.append(
@@ -130,7 +130,7 @@ def details(view: View) -> Iterator[Table]:
         ranking.append(
             place
             | {"AUC": ranged(figures.auc, intervals.auc)}
-            | (_at_specificity(figures.classes[1]) if len(figures.classes) == 2 else {})
+            | (_at_specificity(figures.classes[diseased]) if len(figures.classes) == 2 else {})
             | {"Brier score": number(figures.brier)}
         )
     yield from_records("Its decisions, per patient", decisions, "Brackets hold 95% intervals.")
