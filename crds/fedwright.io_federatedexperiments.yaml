@@ -189,9 +189,9 @@ spec:
                     - class
                     - landmarks
                   operatingPoint:
-                    description: Sets the model's threshold for a sensitivity or a specificity on validation data. The first
-                      class is the healthy one, unless one of three or more has a name like `normal`. Without it, every class
-                      counts alike, however rare.
+                    description: Sets the model's threshold for a sensitivity or a specificity on validation data. The healthy
+                      class is the one with a name like `normal`, or else the first. Without it, every class counts alike,
+                      however rare.
                     type: object
                     properties:
                       sensitivity:
