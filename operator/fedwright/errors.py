@@ -88,7 +88,7 @@ _FAULT_ADVICE = {
     ),
     SiteCode.DIVERGED: "its model's outputs became NaN or infinite; lower training.optimizer.learningRate",
     SiteCode.MESSAGE_REFUSED: "it refused a message that is outside its copy of the spec",
-    SiteCode.PROTOCOL_MISMATCH: "it speaks another protocol version than the server; run matching releases",
+    SiteCode.PROTOCOL_MISMATCH: "it speaks another protocol version than the server; upgrade the older of the two",
     SiteCode.INTERNAL: "it met an unexpected error",
 }
 

@@ -11,9 +11,11 @@ import uuid
 from contextlib import contextmanager
 from datetime import UTC, datetime
 
+from fedwright import __version__
 from fedwright.api.base import API_VERSION
 from fedwright.api.invitation import HubCard, compose, hash_of
 from fedwright.api.launch import SiteLaunch
+from fedwright.api.protocol import PROTOCOL
 from fedwright.api.request import request_name
 from fedwright.controller.config import Config, Hospital, Runtime
 from fedwright.controller.controllers import Context
@@ -29,6 +31,7 @@ from fedwright.transport.certificates import ENROLMENT_NAME, create_authority
 from fedwright.transport.desk import DeskClient
 from tests.support.s3 import free_ports
 
+RELEASE = {"release": __version__, "protocol": PROTOCOL}
 LATER, EARLIER = "2999-01-01T00:00:00Z", "2001-01-01T00:00:00Z"
 CONFIG = Config(namespace="fedwright", authority_secret="authority", runtime=Runtime(image="chart/runtime:1"))
 OCT = {"name": "oct", "data": {"claimName": "scans", "path": "oct", "oneImagePerPatient": True}}
@@ -113,7 +116,7 @@ class TheHub:
 
     def ask(self, name="amd", spec=SPEC, status=None, **metadata):
         """An experiment for which enough sites are ready, unless `status` says otherwise."""
-        status = {"phase": "Waiting", "results": "s3://hub-bucket/amd", "approved": True} | (status or {})
+        status = {"phase": "Waiting", "results": "s3://hub-bucket/amd", "approved": True, **RELEASE} | (status or {})
         metadata = {"name": name, "namespace": "research"} | metadata
         return self.api.merge({"kind": "FederatedExperiment", "metadata": metadata, "spec": spec, "status": status})
 

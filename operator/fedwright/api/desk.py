@@ -9,12 +9,16 @@ from pydantic import Field
 
 from fedwright.api.base import DnsLabel
 from fedwright.api.member import Sha256
+from fedwright.api.protocol import RELEASE_PATTERN
 from fedwright.api.request import Ask, RequestPhase, Uid
 from fedwright.api.status import Stored
 
+MEMBERSHIP_PROTOCOL = 1
+"""Of these messages alone. It outlasts the training protocol, so that an upgrade at one end ends no running Job."""
 MAX_OFFERS = 100
 
 _Pem = Annotated[str, Field(max_length=4096)]
+_Protocol = Annotated[int, Field(ge=1, le=10**6)]
 _Attempt = Annotated[int, Field(ge=0, le=10**9)]
 
 
@@ -51,6 +55,8 @@ class Poll(Stored):
     """None from an operator that has not yet heard which experiments there are."""
     version: Annotated[str, Field(max_length=64)] = ""
     """Of the offers that it has."""
+    protocol: _Protocol = 1
+    """The training protocol of its release."""
 
 
 class Offer(Stored):
@@ -58,6 +64,10 @@ class Offer(Stored):
     attempt: _Attempt
     stage: Literal["Asking", "Running", "Succeeded", "Ended"]
     """`Running` once enough sites have approved."""
+    protocol: _Protocol = 1
+    """The training protocol of the experiment's server."""
+    release: Annotated[str, Field(pattern=RELEASE_PATTERN)] = "0.1.0"
+    """Of that server. Only the first release does not say."""
 
     @property
     def is_over(self) -> bool:

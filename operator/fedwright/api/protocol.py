@@ -1,6 +1,6 @@
 """What the server and a site say to each other, beside tensors."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field, NonNegativeInt
 
@@ -11,7 +11,9 @@ from fedwright.api.privacy import Spent
 from fedwright.api.task import Head
 
 PROTOCOL = 2
-"""Raised whenever a message, or the run list that a spec gives, changes. Releases that share it work together."""
+"""Raised whenever a message, or the run list that a spec gives, changes. Releases that share it train together."""
+
+RELEASE_PATTERN = r"^[0-9][0-9A-Za-z.+-]{0,31}$"
 
 DESCRIBE, SHARE, TRAIN, EVALUATE = "query.describe", "query.share", "train", "evaluate"
 DELIVER, MEASURE, OPT_OUTS = "query.deliver", "train.measure", "query.optouts"
@@ -38,6 +40,25 @@ TrainingSet = Annotated[str, Field(pattern=r"^[0-9a-f]{64}(-[0-9]{1,2})?$")]
 
 _Short = Annotated[str, Field(max_length=100)]
 _Count = Annotated[int, Field(ge=0, lt=10**15)]
+
+
+class Release(NamedTuple):
+    """What one end of a connection runs."""
+
+    who: str
+    version: str
+    protocol: int | None
+
+
+def mismatch(one: Release, other: Release) -> str | None:
+    """Why the two cannot work together, and what to do, if so."""
+    if one.protocol == other.protocol:
+        return None
+    older, newer = sorted((one, other), key=lambda end: end.protocol or 0)
+    return (
+        f"{one.who} runs fedwright {one.version} (protocol {one.protocol or '?'}) and {other.who} {other.version} "
+        f"(protocol {other.protocol}); upgrade {older.who} to {newer.version}"
+    )
 
 
 def training_set(fingerprint: str, folds: int | None) -> TrainingSet:

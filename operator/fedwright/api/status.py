@@ -165,6 +165,10 @@ class ExperimentStatus(Stored):
     """The Secret that the server reads."""
     image: str | None = None
     """The runtime image. It never changes once the experiment has started."""
+    release: str = "0.1.0"
+    """The release that chose that image."""
+    protocol: int = 1
+    """Its training protocol, which each site's must equal."""
     start_time: str | None = None
     """When the server first answered."""
     completion_time: str | None = None

@@ -4,8 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
+from fedwright import __version__
 from fedwright.api.experiment import ExperimentSpec
 from fedwright.api.progress import Failure, Progress
+from fedwright.api.protocol import PROTOCOL
 from fedwright.api.request import Ground
 from fedwright.api.sites import Site
 from fedwright.api.status import Best, Columns, Condition, ExperimentStatus, Phase, Reason, SiteStatus
@@ -62,12 +64,13 @@ def pin(status: ExperimentStatus, owner: Owner, spec: ExperimentSpec, config: Co
     """
     url = spec.storage.url if spec.storage else config.storage.url
     default = status.storage_secret if status.results else config.storage.secret_name or None
-    update = {
+    update: dict[str, object] = {
         "results": status.results or (f"{url.rstrip('/')}/{owner.name}-{owner.training_uid}" if url else None),
         "storage_secret": (spec.storage and spec.storage.secret_name)
         or (None if spec.server.service_account_name else default),
-        "image": status.image if status.start_time else config.runtime.image,
     }
+    if not status.start_time:
+        update |= {"image": config.runtime.image, "release": __version__, "protocol": PROTOCOL}
     return status.model_copy(update=update)
 
 

@@ -5,8 +5,7 @@ import re
 
 import grpc
 
-from fedwright import __version__
-from fedwright.api.protocol import PROTOCOL
+from fedwright.api.protocol import RELEASE_PATTERN, Release
 from fedwright.transport.certificates import Credentials, Identity, server_name
 
 SERVICE = "fedwright.Hub"
@@ -65,20 +64,9 @@ def peer_is(call: grpc.ServicerContext, identity: Identity) -> bool:
     return names == [identity.uri.encode()]
 
 
-def peer_version(call: grpc.ServicerContext) -> tuple[str, str]:
-    """The release and the protocol that a caller states, without whatever else it put there."""
+def peer_release(call: grpc.ServicerContext, who: str) -> Release:
+    """What a caller says that it runs. A malformed claim is not repeated."""
     headers = dict(call.invocation_metadata())
-    stated = (str(headers.get(name, "")) for name in (RELEASE_HEADER, PROTOCOL_HEADER))
-    release, protocol = (text if re.fullmatch(r"[0-9][0-9A-Za-z.+-]{0,31}", text) else "?" for text in stated)
-    return release, protocol
-
-
-def mismatch(call: grpc.ServicerContext, caller: str, callee: str) -> str | None:
-    """Why two releases cannot work together, if so."""
-    release, protocol = peer_version(call)
-    if protocol == str(PROTOCOL):
-        return None
-    return (
-        f"{caller} runs fedwright {release} (protocol {protocol}) and {callee} {__version__} (protocol {PROTOCOL}); "
-        "run releases that share a protocol"
-    )
+    version, protocol = (str(headers.get(name, "")) for name in (RELEASE_HEADER, PROTOCOL_HEADER))
+    number = int(protocol) if re.fullmatch(r"[0-9]{1,6}", protocol) else None
+    return Release(who, version if re.fullmatch(RELEASE_PATTERN, version) else "?", number)

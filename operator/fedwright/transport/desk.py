@@ -10,10 +10,11 @@ import grpc
 from pydantic import BaseModel, ValidationError
 
 from fedwright import __version__
-from fedwright.api.protocol import PROTOCOL
+from fedwright.api.desk import MEMBERSHIP_PROTOCOL
+from fedwright.api.protocol import Release, mismatch
 from fedwright.errors import FedwrightError, SiteCode
 from fedwright.transport.certificates import Credentials, Identity, is_due, issue
-from fedwright.transport.channel import PROTOCOL_HEADER, RELEASE_HEADER, dial, heartbeat_options, mismatch, peer_version
+from fedwright.transport.channel import PROTOCOL_HEADER, RELEASE_HEADER, dial, heartbeat_options, peer_release
 from fedwright.transport.faults import explain
 
 REFUSED, MISMATCH = "RefusedByHub", SiteCode.PROTOCOL_MISMATCH.value
@@ -66,7 +67,8 @@ def _serving(handler: Handler) -> Callable[[bytes, grpc.ServicerContext], bytes]
     def serve(request: bytes, call: grpc.ServicerContext) -> bytes:
         known: Mapping[str, Any] = call.auth_context()
         uri, certificate = (b"".join(known.get(key, ())) for key in ("x509_subject_alternative_name", "x509_pem_cert"))
-        caller = Caller(uri.decode(), certificate, peer_version(call)[0], mismatch(call, "the hospital", "the hub"))
+        theirs, ours = peer_release(call, "the hospital"), Release("the hub", __version__, MEMBERSHIP_PROTOCOL)
+        caller = Caller(uri.decode(), certificate, theirs.version, mismatch(theirs, ours))
         try:
             return handler(request, caller).model_dump_json().encode()
         except FedwrightError as error:
@@ -86,7 +88,7 @@ class DeskClient:
 
     def call(self, method: str, request: BaseModel, reply: type[_Reply], timeout: float = 15.0) -> _Reply:
         call: grpc.UnaryUnaryMultiCallable[bytes, bytes] = self._channel.unary_unary(f"/{_SERVICE}/{method}")
-        headers = ((PROTOCOL_HEADER, str(PROTOCOL)), (RELEASE_HEADER, __version__))
+        headers = ((PROTOCOL_HEADER, str(MEMBERSHIP_PROTOCOL)), (RELEASE_HEADER, __version__))
         try:
             answer = call(request.model_dump_json().encode(), timeout=timeout, metadata=headers)
             return reply.model_validate_json(answer)

@@ -5,10 +5,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 
+from fedwright import __version__
 from fedwright.api.progress import Progress
+from fedwright.api.protocol import PROTOCOL, Release, mismatch
 from fedwright.errors import FedwrightError
 from fedwright.transport.certificates import Credentials, Identity
-from fedwright.transport.channel import SERVICE, heartbeat_options, mismatch, peer_is
+from fedwright.transport.channel import SERVICE, heartbeat_options, peer_is, peer_release
 from fedwright.transport.grid import StreamGrid
 from fedwright.transport.wire import MAX_HEAD
 
@@ -56,7 +58,7 @@ class Hub:
         site = next((identity.site for identity in self._sites if peer_is(call, identity)), None)
         if site is None:
             call.abort(grpc.StatusCode.PERMISSION_DENIED, "this certificate names no site of this experiment")
-        if why := mismatch(call, "the site", "the server"):
+        if why := mismatch(peer_release(call, "the site"), Release("the server", __version__, PROTOCOL)):
             self._grid.turn_away(site, why, for_good=False)
             call.abort(grpc.StatusCode.FAILED_PRECONDITION, why)
         stream = self._grid.open_stream(site, call.cancel)

@@ -8,6 +8,7 @@ import pytest
 
 from fedwright import __version__
 from fedwright.api.invitation import Token
+from fedwright.api.protocol import Release
 from fedwright.controller.members.member import member_status
 from fedwright.errors import FedwrightError, InputError
 from fedwright.transport import desk
@@ -113,13 +114,12 @@ def test_an_old_certificate_is_renewed_and_stored(hub, east):
 
 
 def test_another_protocol_is_named_at_both_ends(hub, east, monkeypatch):
-    monkeypatch.setattr(desk, "PROTOCOL", 99)
-    monkeypatch.setattr(desk, "__version__", "9.9.9")
+    monkeypatch.setattr(desk, "peer_release", lambda call, who: Release(who, "9.9.9", 99))
     east.link.exchange()
     status = member_status(member(hub), hub.roster, "card", datetime.now(UTC))
     assert (east.link.fault.reason, status.phase) == ("ProtocolMismatch", "Incompatible")
     for message in (str(east.link.fault), status.message):
-        assert f"9.9.9 (protocol 99) and the hub {__version__}" in message
+        assert f"9.9.9 (protocol 99) and the hub {__version__}" in message and "upgrade the hub to 9.9.9" in message
 
 
 def test_last_contact_is_coarse_until_the_member_falls_silent(hub, east):

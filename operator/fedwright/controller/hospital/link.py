@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from fedwright.api.base import API_VERSION
 from fedwright.api.desk import Offer, Poll, Report
 from fedwright.api.hospital import HOSPITAL, HospitalStatus
+from fedwright.api.protocol import PROTOCOL
 from fedwright.api.request import REQUEST, RequestStatus, request_name
 from fedwright.controller.conditions import next_condition
 from fedwright.controller.controllers import Context
@@ -65,7 +66,9 @@ class Link:
         datasets = [dataset["name"] for dataset in dig(self.hospital, "spec", "datasets") or []]
         reports = None if before is None else [*filter(None, (_report(requests.get(name)) for name in before))]
         try:
-            reply = self.membership.poll(Poll(datasets=datasets, reports=reports, version=self._version))
+            reply = self.membership.poll(
+                Poll(datasets=datasets, reports=reports, version=self._version, protocol=PROTOCOL)
+            )
             if reply.offers is not None:
                 self.offers = {request_name(offer.ask.uid): offer for offer in reply.offers}
             self._version, self.fault, self.heard = reply.version, None, datetime.now(UTC)

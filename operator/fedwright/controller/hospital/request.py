@@ -4,8 +4,10 @@ import json
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
+from fedwright import __version__
 from fedwright.api.desk import Offer
 from fedwright.api.hospital import HospitalSpec
+from fedwright.api.protocol import PROTOCOL, Release, mismatch
 from fedwright.api.request import WITH_JOB, Ask, Consent, Ground, RequestPhase, RequestSpec, RequestStatus
 from fedwright.api.sites import Data, Site, State
 from fedwright.api.status import SiteState
@@ -22,6 +24,7 @@ from fedwright.controller.hospital.review import Review, review
 from fedwright.controller.hospital.slots import Slots
 from fedwright.controller.hospital.terms import OWN_SITE
 from fedwright.controller.objects import Object, Owner, dig, digest, is_leaving, timestamp, version
+from fedwright.errors import SiteCode
 from fedwright.transport.faults import UNREACHABLE
 
 _RECHECK_SECONDS = 3.0
@@ -109,6 +112,10 @@ class RequestReconciler:
         new = new.model_copy(update={"approval": given})
         if now - self._link.heard > _ABANDONED:
             return _at(new, "Approved", _HUB_GONE)
+        ends = Release("the hospital", __version__, PROTOCOL), Release("the hub", offer.release, offer.protocol)
+        if not (old.started or hospital.image) and (why := mismatch(*ends)):
+            text = f"It cannot start: {why}, or set the FederatedSite's image to the hub's release."
+            return _at(new, "Queued", Problem(SiteCode.PROTOCOL_MISMATCH.value, text))
         if not self._slots.admit(self._owner.name, hospital.max_jobs, take=offer.stage == "Running"):
             return _at(new, "Queued")
         if offer.stage != "Running":

@@ -93,10 +93,12 @@ class Desk:
             raise FedwrightError(caller.mismatch, reason=MISMATCH)
         poll = Poll.model_validate_json(body)
         experiments = {training_uid(obj): obj for obj in self._cache.resources(KIND)}
-        offers = offers_to(member, experiments.values(), now)
+        # An older release would deny a spec that it cannot read, and so fail the experiment.
+        offers = [offer for offer in offers_to(member, experiments.values(), now) if offer.protocol <= poll.protocol]
         asked = {offer.ask.uid for offer in offers}
         reports = None if poll.reports is None else {each.uid: each for each in poll.reports if each.uid in asked}
-        for uid in self._roster.record(member, Contact(now, caller.release, None, sorted({*poll.datasets}), reports)):
+        contact = Contact(now, caller.release, None, sorted({*poll.datasets}), reports, poll.protocol)
+        for uid in self._roster.record(member, contact):
             if uid in experiments:
                 self._cache.wake(experiments[uid]["metadata"]["uid"])
         version = digest([offer.model_dump() for offer in offers], length=32)

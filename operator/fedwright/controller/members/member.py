@@ -2,11 +2,13 @@
 
 from datetime import UTC, datetime, timedelta
 
+from fedwright import __version__
 from fedwright.api.member import MemberStatus
+from fedwright.api.protocol import PROTOCOL
 from fedwright.controller.conditions import next_condition
 from fedwright.controller.events import Event, emit
 from fedwright.controller.kube import Kube
-from fedwright.controller.members.roster import Roster
+from fedwright.controller.members.roster import Roster, too_old
 from fedwright.controller.objects import Object, Owner, dig, timestamp
 
 _RECHECK_SECONDS = 15.0
@@ -25,7 +27,8 @@ def member_status(member: Object, roster: Roster, hub: str, now: datetime) -> Me
         update |= {"phase": "Silent", "message": "It has stopped calling; its FederatedSite's status says why."}
         update["last_contact"] = timestamp(contact.time) if contact else old.last_contact
     elif contact:
-        update |= {"phase": "Incompatible" if contact.mismatch else "Connected", "message": contact.mismatch}
+        why = too_old(contact, __version__, PROTOCOL)
+        update |= {"phase": "Incompatible" if why else "Connected", "message": why}
         update |= {"release": contact.release, "datasets": contact.datasets}
         if update["phase"] != old.phase or (old.last_contact or "") < timestamp(now - _COARSE):
             update["last_contact"] = timestamp(contact.time)

@@ -53,9 +53,8 @@ def offer_to(member: Object, experiment: Object, now: datetime) -> Offer | None:
     else:
         stage = "Succeeded" if status["phase"] == "Succeeded" else "Running" if status.get("approved") else "Asking"
     try:
-        return Offer.model_validate(
-            {"ask": ask_of(experiment, site), "attempt": status.get("attempt", 0), "stage": stage}
-        )
+        known = {key: status[key] for key in ("attempt", "protocol", "release") if key in status}
+        return Offer.model_validate({"ask": ask_of(experiment, site), "attempt": 0, "stage": stage} | known)
     except ValueError:  # a forged owner reference must not keep the member from its other experiments
         return None
 

@@ -10,7 +10,7 @@ from fedwright.api.sites import Site
 from fedwright.api.status import ExperimentStatus, Reason, SiteState
 from fedwright.controller.diagnose import Problem, site_failure, site_subject
 from fedwright.controller.members.offers import ask_of
-from fedwright.controller.members.roster import Roster, is_granted, key_of
+from fedwright.controller.members.roster import Roster, is_granted, key_of, too_old
 from fedwright.controller.objects import Object, training_uid
 from fedwright.controller.observe import SiteView
 from fedwright.errors import SiteCode
@@ -77,8 +77,8 @@ def member_view(site: Site, experiment: Object, status: ExperimentStatus, roster
         # A new operator has not heard from the member yet, and goes by what the last one wrote.
         problem = Problem(old.reason, old.message or "") if old.reason else None
         view = SiteView(site.name, "Starting" if old.state == "Connected" else old.state, problem=problem)
-    if contact and contact.mismatch:
-        return SiteView(site.name, view.state, problem=subject.problem(SiteCode.PROTOCOL_MISMATCH, contact.mismatch))
+    if contact and (why := too_old(contact, status.release, status.protocol)):
+        return SiteView(site.name, view.state, problem=subject.problem(SiteCode.PROTOCOL_MISMATCH, why))
     if roster.is_silent(member, now) and not (view.problem and view.problem.final):
         text = f"its member {site.member} has stopped calling the hub; ask its hospital"
         return SiteView(site.name, view.state, problem=subject.problem(Reason.MEMBER_SILENT, text))

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from fedwright.api.desk import Report
 from fedwright.api.member import MEMBER
+from fedwright.api.protocol import PROTOCOL, Release, mismatch
 from fedwright.controller.controllers import Cache
 from fedwright.controller.objects import Object, dig, is_leaving
 
@@ -19,6 +20,15 @@ class Contact:
     datasets: list[str] = field(default_factory=list)
     reports: dict[str, Report] | None = None
     """By experiment, or None until the member has reported."""
+    protocol: int = PROTOCOL
+    """Its training protocol."""
+
+
+def too_old(contact: Contact, release: str, protocol: int) -> str | None:
+    """Why a member cannot take part in what a release of the hub runs, if so. A newer member says that itself."""
+    if contact.mismatch or contact.protocol >= protocol:
+        return contact.mismatch
+    return mismatch(Release("the hospital", contact.release, contact.protocol), Release("the hub", release, protocol))
 
 
 def key_of(member: Object | None) -> str:
