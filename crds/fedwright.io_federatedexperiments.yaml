@@ -2989,6 +2989,12 @@ spec:
               image:
                 description: The runtime image. It never changes once the experiment has started.
                 type: string
+              release:
+                description: The release that chose that image.
+                type: string
+              protocol:
+                description: Its training protocol, which each site's must equal.
+                type: integer
               startTime:
                 description: When the server first answered.
                 type: string
