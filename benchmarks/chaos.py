@@ -28,17 +28,23 @@ sys.path[:0] = [str(ROOT / "operator"), str(ROOT), PLUGIN]
 os.environ["PYTHONPATH"] = os.pathsep.join([str(ROOT / "operator"), PLUGIN])
 os.environ.update(OMP_NUM_THREADS="1", FLWR_TELEMETRY_ENABLED="0", GRPC_VERBOSITY="NONE")
 
-import torch._dynamo  # noqa: E402, F401 (a site's first optimiser imports it)
+# ruff: noqa: E402 (the threads are set before torch is imported)
+import torch._dynamo  # noqa: F401 (a site's first optimiser imports it)
 
-from fedwright import program  # noqa: E402
-from fedwright.api.plan import participants  # noqa: E402
-from fedwright.server import __main__ as server_program  # noqa: E402
-from fedwright.server import app, checkpoints, tracker  # noqa: E402
-from fedwright.site import __main__ as site_program  # noqa: E402
-from fedwright.site import trainer, volume, worker  # noqa: E402, F401
-from fedwright.transport import hub, node, wire  # noqa: E402
-from tests.support.federation import Lab, outcome  # noqa: E402
-from tests.support.specs import tiny_spec  # noqa: E402
+import fedwright.site.worker  # noqa: F401 (before the fork)
+from fedwright.api.planning.plan import participants
+from fedwright.common import program
+from fedwright.server import __main__ as server_program
+from fedwright.server import app
+from fedwright.server import progress as tracker
+from fedwright.server.checkpoints import store as checkpoints
+from fedwright.site import __main__ as site_program
+from fedwright.storage import state_volume as volume
+from fedwright.training import trainer
+from fedwright.transport import listener as hub
+from fedwright.transport import node, wire
+from tests.support.federation import Lab, outcome
+from tests.support.specs import tiny_spec
 
 EXPERIMENTS = {
     **{name: {"strategy": {"name": name}} for name in ("fedavg", "fedadam", "scaffold", "apfl")},

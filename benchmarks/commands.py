@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmarks.lab import ROOT, Failed
 from benchmarks.page import table, target
 from fedwright.api.catalog import MODELS, STRATEGIES
-from fedwright.errors import EXIT_BAD_INPUT
+from fedwright.common.errors import EXIT_BAD_INPUT
 from fedwright.results.publish import publish
 from fedwright.storage import open_storage
 

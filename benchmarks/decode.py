@@ -16,13 +16,13 @@ import numpy as np
 from PIL import Image
 
 from fedwright.api.images import Canvas
-from fedwright.api.sites import Data
-from fedwright.api.task import Task
+from fedwright.api.resources.sites import Data
+from fedwright.api.resources.task import Task
+from fedwright.common.machine import reuse_freed_memory, usable_cpus
 from fedwright.data import synthetic
+from fedwright.data.cache.pictures import decode_all
 from fedwright.data.dataset import load_site
-from fedwright.data.find import find_images, image_files
-from fedwright.data.pictures import decode_all
-from fedwright.machine import reuse_freed_memory, usable_cpus
+from fedwright.data.discovery.find import find_images, image_files
 
 CLASSES = ["normal", "amd"]
 CANVAS = Canvas(size=128, channels=1, fit="stretch")

@@ -21,15 +21,15 @@ from benchmarks.page import table, target
 from benchmarks.peers import flare, flower, loop
 from benchmarks.peers.environment import FLARE, FLOWER, peers_python
 from benchmarks.peers.work import Scan, Work
-from fedwright.api.experiment import ExperimentSpec
 from fedwright.api.images import SPLITS
 from fedwright.api.load import load_experiment
-from fedwright.api.plan import plan
+from fedwright.api.planning.plan import plan
+from fedwright.api.resources.experiment import ExperimentSpec
+from fedwright.common.errors import InputError
+from fedwright.common.machine import usable_cpus
+from fedwright.data.cache.pictures import decode_all
 from fedwright.data.dataset import load_site
-from fedwright.data.find import find_images
-from fedwright.data.pictures import decode_all
-from fedwright.errors import InputError
-from fedwright.machine import usable_cpus
+from fedwright.data.discovery.find import find_images
 from fedwright.models import pretrained
 from fedwright.results.publish import read_result
 from fedwright.storage import open_storage

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Literal
 
 from benchmarks.lab import Failed, Lab
-from fedwright.api.experiment import ExperimentSpec
-from fedwright.api.launch import Launch, ServerLaunch, SiteLaunch
-from fedwright.machine import usable_cpus
+from fedwright.api.messages.launch import Launch, ServerLaunch, SiteLaunch
+from fedwright.api.resources.experiment import ExperimentSpec
+from fedwright.common.machine import usable_cpus
 from fedwright.results.publish import read_result
 from fedwright.storage import open_storage
 from fedwright.transport.certificates import Identity, Role, create_authority, issue

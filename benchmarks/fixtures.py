@@ -7,16 +7,16 @@ import numpy as np
 import torch
 from PIL import Image
 
-from fedwright.api.experiment import ExperimentSpec
-from fedwright.api.launch import SiteLaunch
-from fedwright.api.plan import plan
-from fedwright.machine import usable_cpus
-from fedwright.site.device import Device
-from fedwright.site.holdings import Holding
-from fedwright.site.images import Images
-from fedwright.site.trainer import Trainer
+from fedwright.api.messages.launch import SiteLaunch
+from fedwright.api.planning.plan import plan
+from fedwright.api.resources.experiment import ExperimentSpec
+from fedwright.common.machine import usable_cpus
+from fedwright.site.dataset import Holding
 from fedwright.strategies import site_half
 from fedwright.strategies.assemble import assemble
+from fedwright.training.device import Device
+from fedwright.training.images import Images
+from fedwright.training.trainer import Trainer
 
 
 def write_jpegs(root: Path, count: int, size: tuple[int, int]) -> Path:

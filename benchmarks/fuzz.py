@@ -22,15 +22,15 @@ from safetensors.numpy import save
 
 with atheris.instrument_imports(include=["fedwright"]):
     from fedwright.api.load import load_experiment
-    from fedwright.api.plan import plan
-    from fedwright.errors import FedwrightError, InputError
+    from fedwright.api.planning.plan import plan
+    from fedwright.common.errors import FedwrightError, InputError
     from fedwright.results.answers import Evaluated
     from fedwright.results.counts import count
     from fedwright.results.validation import summarize
-    from fedwright.server import state
-    from fedwright.server.checkpoints import Checkpoints
+    from fedwright.server.checkpoints import state
+    from fedwright.server.checkpoints.store import Checkpoints
     from fedwright.server.refusals import Refusal
-    from fedwright.server.uploads import TensorFile
+    from fedwright.server.rounds.uploads import TensorFile
     from fedwright.storage import open_storage
     from fedwright.transport import flower, records
     from fedwright.transport.wire import Head, Receiver, Sender, WireError

@@ -5,10 +5,10 @@ Receiving, checking and loading the model, and serialising and uploading it, are
 
 from benchmarks.peers.loop import nudge
 from benchmarks.stand_in import evaluation, no_moments
-from fedwright import program
-from fedwright.site import batch_norm
+from fedwright.common import program
 from fedwright.site.__main__ import main
-from fedwright.site.trainer import Outcome, Trainer
+from fedwright.training import batch_norm
+from fedwright.training.trainer import Outcome, Trainer
 
 
 def _train(trainer: Trainer, *_: object) -> Outcome:

@@ -11,7 +11,7 @@ import psutil
 
 from benchmarks.lab import ROOT
 from fedwright import __version__
-from fedwright.machine import usable_cpus
+from fedwright.common.machine import usable_cpus
 
 PAGE = ROOT / "docs/benchmarks.md"
 

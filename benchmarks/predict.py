@@ -45,7 +45,7 @@ LOADED = """
 import sys, time
 import torch
 import fedwright
-from fedwright.machine import reuse_freed_memory
+from fedwright.common.machine import reuse_freed_memory
 
 reuse_freed_memory()
 torch.set_num_threads(1)  # as the command does
@@ -65,11 +65,10 @@ def prepare(folder: Path, count: int) -> float:
 
     import fedwright
     from benchmarks.fixtures import write_jpegs
-    from fedwright.api import presets
-    from fedwright.api.card import ModelCard
-    from fedwright.api.model_file import with_hash
-    from fedwright.api.task import Task
-    from fedwright.data.decode import read_image
+    from fedwright.api.model_card import ModelCard, with_hash
+    from fedwright.api.planning import presets
+    from fedwright.api.resources.task import Task
+    from fedwright.data.readers.decode import read_image
     from fedwright.inference.model import Classifier
     from fedwright.models.build import build
 

@@ -13,8 +13,8 @@ import yaml
 from benchmarks.commands import FEDWRIGHT
 from benchmarks.lab import ROOT, Failed, Unavailable
 from benchmarks.page import table
-from fedwright.api.training import Model
-from fedwright.errors import InputError
+from fedwright.api.resources.training import Model
+from fedwright.common.errors import InputError
 from fedwright.models import pretrained
 from fedwright.results.publish import read_result
 from fedwright.storage import open_storage

@@ -15,7 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks import page
 from benchmarks.lab import Unavailable
-from fedwright.controller.objects import Owner
+from fedwright.controller.runtime.objects import Owner
 from tests.support import cluster_local
 from tests.support.cluster import Cluster, eventually
 from tests.support.cluster_lab import Release, manifest, namespace, parked

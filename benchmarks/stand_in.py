@@ -13,9 +13,9 @@ from flwr.clientapp import ClientApp
 from safetensors.numpy import load, save
 
 from fedwright.api.images import SPLITS, DataSummary
-from fedwright.api.launch import SiteLaunch
-from fedwright.api.protocol import Answer, Description, Trained
-from fedwright.machine import reuse_freed_memory
+from fedwright.api.messages.launch import SiteLaunch
+from fedwright.api.messages.protocol import Answer, Description, Trained
+from fedwright.common.machine import reuse_freed_memory
 from fedwright.results.answers import Evaluated
 from fedwright.results.counts import Evaluation, count
 from fedwright.strategies import batch_norm

@@ -19,10 +19,11 @@ from torchvision import transforms as T
 from benchmarks.fixtures import trainer_for, write_jpegs
 from benchmarks.page import target
 from fedwright.api.catalog import MODELS, STRATEGIES
-from fedwright.machine import reuse_freed_memory, usable_cpus
-from fedwright.site import compiler, graph
-from fedwright.site.device import Device, open_device
-from fedwright.site.trainer import Trainer
+from fedwright.common.machine import reuse_freed_memory, usable_cpus
+from fedwright.training import graph
+from fedwright.training import graph as compiler
+from fedwright.training.device import Device, open_device
+from fedwright.training.trainer import Trainer
 
 BATCH = 64
 TARGETS = {"resnet18": 20, "densenet121": 10}
@@ -70,7 +71,7 @@ def data_loader_rate(model: str, root: Path, transform: list, device: Device, *,
 
 
 def private_trainer_for(document: dict, state: Path, device: Device) -> Trainer:
-    from fedwright.site.dp_sgd import PrivateTrainer
+    from fedwright.privacy.differential.dp_sgd import PrivateTrainer
 
     base = trainer_for(document, state, device)
     return PrivateTrainer(base.run, base.site, base.network, type(base.learner), base.images, device, noise=1.0)

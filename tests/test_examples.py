@@ -3,8 +3,8 @@
 import pytest
 import yaml
 
-from fedwright.api import rules
 from fedwright.api.load import load_experiment
+from fedwright.api.rules import experiment as rules
 from fedwright.data import synthetic
 from tests.support.commands import landmark_site
 from tests.support.schedules import World

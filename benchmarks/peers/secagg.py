@@ -14,8 +14,8 @@ from flwr.server.workflow import DefaultWorkflow, SecAggPlusWorkflow
 
 from benchmarks.lab import Lab
 from benchmarks.peers import lean_grid
-from fedwright.files import write_atomically
-from fedwright.machine import reuse_freed_memory
+from fedwright.common.files import write_atomically
+from fedwright.common.machine import reuse_freed_memory
 from fedwright.transport.certificates import Credentials, Identity, create_authority, issue
 
 _ADDRESS, _UID, _SITES = "127.0.0.1:19000", "benchmark", 3

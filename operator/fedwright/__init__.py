@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from fedwright.errors import FedwrightError, InputError
+from fedwright.common.errors import FedwrightError, InputError
 
 __version__ = "0.2.0"
 __all__ = [

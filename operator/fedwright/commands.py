@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
-    from fedwright.api.progress import Progress
-    from fedwright.devices import DeviceChoice
+    from fedwright.api.messages.progress import Progress
+    from fedwright.common.devices import DeviceChoice
     from fedwright.draft.spec import Draft
     from fedwright.inference.export import Exported
     from fedwright.inference.predict import Prediction, Predictor
+    from fedwright.local.check import Checked
     from fedwright.local.launcher import Finished
-    from fedwright.preflight import Checked
     from fedwright.threshold import Thresholded
 
 StrPath = str | PathLike[str]
@@ -35,7 +35,7 @@ def check(
     on_site: Callable[[str], None] = lambda site: None,
 ) -> "Checked":
     """Check the sites' data without training. A wrong spec raises; faults of the data are returned as `problems`."""
-    from fedwright.preflight import check
+    from fedwright.local.check import check
 
     return check(Path(file), _optional(out), site, on_site, _optional(contact_sheet))
 

@@ -9,24 +9,23 @@ import safetensors.numpy
 from pydantic import ValidationError
 
 from fedwright.api.calibration import Calibration
-from fedwright.api.card import UNHASHED, ModelCard
 from fedwright.api.images import SPLITS
-from fedwright.api.launch import SiteLaunch
 from fedwright.api.load import Experiment, load_experiment
-from fedwright.api.model_file import with_hash
-from fedwright.api.protocol import training_set
-from fedwright.api.task import OperatingPoint, class_key
+from fedwright.api.messages.launch import SiteLaunch
+from fedwright.api.messages.protocol import training_set
+from fedwright.api.model_card import UNHASHED, ModelCard, with_hash
+from fedwright.api.resources.task import OperatingPoint, class_key
+from fedwright.common.devices import DeviceChoice
+from fedwright.common.errors import InputError
+from fedwright.common.files import write_atomically
 from fedwright.data.dataset import SiteData
-from fedwright.devices import DeviceChoice
-from fedwright.errors import InputError
-from fedwright.files import write_atomically
-from fedwright.inference.card import model_file, read_card
+from fedwright.inference.model_file import model_file, read_card
 from fedwright.local.launcher import data_folder
 from fedwright.local.states import states_of
 from fedwright.results.calibration import caveat, healthy_class, own_threshold
 from fedwright.results.counts import Evaluation
-from fedwright.site.holdings import Holding
-from fedwright.site.volume import Volume
+from fedwright.site.dataset import Holding
+from fedwright.storage.state_volume import Volume
 
 _SPLITS_FILE = "splits.json"
 

@@ -4,7 +4,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from fedwright.api.load import MAX_BYTES, load_experiment
-from fedwright.errors import InputError
+from fedwright.common.errors import InputError
 from tests.support.specs import ROOT
 
 CLEAN = """\

@@ -4,9 +4,9 @@ import uuid
 
 import pytest
 
-from fedwright.api.request import Ask, RequestStatus
+from fedwright.api.resources.request import Ask, RequestStatus
 from fedwright.cli.decide import choose
-from fedwright.errors import InputError
+from fedwright.common.errors import InputError
 
 
 def request(namespace, phase, experiment="amd"):

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 import fedwright
-from fedwright.errors import InputError
+from fedwright.common.errors import InputError
 from tests.support.images import save, scan
 
 N = range(24)

@@ -5,10 +5,10 @@ import json
 import pytest
 
 import fedwright
-from fedwright.api.status import ExperimentStatus
+from fedwright.api.resources.status import ExperimentStatus
 from fedwright.local.states import states_of
 from fedwright.outputs.cluster import results_url
-from fedwright.registry.store import Registry
+from fedwright.promotion.registry import Registry
 from fedwright.results.lineage import SiteTest
 from fedwright.storage import open_storage
 from tests.support.commands import command, folder_site, model_file, rows

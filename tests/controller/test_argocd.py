@@ -7,8 +7,8 @@ from typing import get_args
 import pytest
 import yaml
 
-from fedwright.api.kinds import KINDS
-from fedwright.api.status import Phase
+from fedwright.api.resources.definitions import KINDS
+from fedwright.api.resources.status import Phase
 from tests.support.cluster import CHART, run
 
 SCRIPTS = yaml.safe_load((CHART / "argocd-health.yaml").read_text())["data"]

@@ -8,9 +8,9 @@ import pytest
 import yaml
 
 from fedwright import __version__
-from fedwright.api.invitation import HubCard, compose
-from fedwright.controller.config import VARIABLE, Config
-from fedwright.controller.objects import Owner
+from fedwright.api.messages.membership import HubCard, compose
+from fedwright.controller.runtime.config import VARIABLE, Config
+from fedwright.controller.runtime.objects import Owner
 from tests.support.cluster import CHART, ROOT, CommandError, run
 
 

@@ -8,12 +8,11 @@ from types import SimpleNamespace
 import yaml
 from prometheus_client import REGISTRY, CollectorRegistry, generate_latest
 
-from fedwright.api.progress import Figure
-from fedwright.controller import metrics
-from fedwright.controller.census import Census
-from fedwright.controller.objects import timestamp
-from fedwright.server.metrics import ServerMetrics
-from fedwright.server.tracker import Tracker
+from fedwright.api.messages.progress import Figure
+from fedwright.controller.runtime import metrics
+from fedwright.controller.runtime.objects import timestamp
+from fedwright.controller.runtime.resource_metrics import Census
+from fedwright.server.progress import ServerMetrics, Tracker
 from tests.support.cluster import CHART, ROOT, run
 from tests.support.prometheus import RULES, dashboard_queries, program
 

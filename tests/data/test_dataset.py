@@ -3,10 +3,10 @@ import os
 import numpy as np
 import pytest
 
-from fedwright.api.sites import Synthetic
-from fedwright.api.task import Task
+from fedwright.api.resources.sites import Synthetic
+from fedwright.api.resources.task import Task
+from fedwright.common.errors import SiteCode
 from fedwright.data.dataset import load_site
-from fedwright.errors import SiteCode
 from tests.support.images import CANVAS, find, load, refusal, save, scan
 
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from fedwright.data.similar import similar_pairs
-from fedwright.data.splits import TEST
+from fedwright.data.duplicates import similar_pairs
+from fedwright.data.splits.dealing import TEST
 from tests.support.images import CEPH, find, load, save, scan
 
 

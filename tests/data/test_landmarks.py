@@ -3,9 +3,9 @@ import pytest
 from PIL import Image
 
 from fedwright.api.images import Canvas
-from fedwright.api.task import Crop, Task
+from fedwright.api.resources.task import Crop, Task
+from fedwright.common.errors import SiteCode
 from fedwright.data.anb import signed_anb
-from fedwright.errors import SiteCode
 from tests.support.images import CEPH, find, load, refusal, save, save_dicom, scan
 
 HEADER = "image,patient,S_x,S_y,N_x,N_y,A_x,A_y,B_x,B_y"

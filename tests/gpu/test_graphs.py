@@ -11,13 +11,14 @@ from torch import nn
 from benchmarks.fixtures import trainer_for
 from benchmarks.training import private_trainer_for
 from fedwright.api.catalog import MODELS, STRATEGIES
-from fedwright.devices import free_memory
+from fedwright.common.devices import free_memory
 from fedwright.models import weights
-from fedwright.site import compiler, entropy
-from fedwright.site.device import open_device
-from fedwright.site.trainer import Trainer
+from fedwright.privacy.differential import entropy
 from fedwright.strategies import server_half
 from fedwright.strategies.fedavg import Learner, Upload
+from fedwright.training import graph as compiler
+from fedwright.training.device import open_device
+from fedwright.training.trainer import Trainer
 from tests.support.commands import landmark_site
 
 pytestmark = [pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="GPU tier: no CUDA device")]

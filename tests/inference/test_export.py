@@ -7,11 +7,11 @@ import pytest
 from PIL import Image
 
 import fedwright
-from fedwright.data.decode import read_image
-from fedwright.data.find import image_files
+from fedwright.data.discovery.find import image_files
+from fedwright.data.readers.decode import read_image
 from fedwright.inference import export
-from fedwright.inference.card import read_card
 from fedwright.inference.model import load_model
+from fedwright.inference.model_file import read_card
 from tests.support.commands import CLASSES, LANDMARKS, command, model_file
 from tests.support.specs import ROOT
 

@@ -8,10 +8,9 @@ import pytest
 import safetensors.numpy
 
 import fedwright
-from fedwright.api.card import ModelCard
-from fedwright.api.model_file import verified_card
-from fedwright.inference.card import read_card
-from fedwright.registry.sources import StoredModel
+from fedwright.api.model_card import ModelCard, verified_card
+from fedwright.inference.model_file import read_card
+from fedwright.promotion.stored_models import StoredModel
 from fedwright.results.lineage import Lineage
 from tests.support.commands import LANDMARKS, command, model_file
 from tests.support.specs import ROOT, tiny, write_experiment

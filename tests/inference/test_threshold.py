@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import fedwright
-from fedwright.api.protocol import EVALUATE, Evaluate
-from fedwright.inference.card import read_card
+from fedwright.api.messages.protocol import EVALUATE, Evaluate
+from fedwright.inference.model_file import read_card
 from fedwright.transport import records
 from tests.support.commands import LANDMARKS, command, model_file
 from tests.support.federation import UID, Lab, build_in_this_process

@@ -3,10 +3,10 @@ import shutil
 import pytest
 
 import fedwright
-from fedwright.errors import InputError
+from fedwright.common.errors import InputError
 from fedwright.local.folder import claim
 from fedwright.local.memory import available_memory
-from fedwright.server.checkpoints import Checkpoints
+from fedwright.server.checkpoints.store import Checkpoints
 from fedwright.storage import open_storage
 from tests.support.specs import synthetic_sites, tiny, tiny_spec, write_experiment
 

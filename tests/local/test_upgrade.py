@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 import fedwright
-from fedwright.api.experiment import ExperimentSpec
-from fedwright.errors import FedwrightError
+from fedwright.api.resources.experiment import ExperimentSpec
+from fedwright.common.errors import FedwrightError
 from fedwright.local.folder import claim
 from tests.support.patients import interrupted_spec, table_site
 from tests.support.specs import ROOT, tiny_spec, write_experiment

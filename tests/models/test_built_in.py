@@ -10,7 +10,7 @@ import torchvision
 
 from fedwright.api.catalog import MODELS
 from fedwright.cli.models import models_command
-from fedwright.errors import InputError
+from fedwright.common.errors import InputError
 from fedwright.models import densenet
 from fedwright.models.build import build, count_parameters
 from tests.support.specs import fedwright, tiny_spec

@@ -7,8 +7,8 @@ from torch import nn
 from benchmarks.training import private_trainer_for
 from fedwright.models import group_norm
 from fedwright.models.network import Network
-from fedwright.site.device import open_device
 from fedwright.strategies.assemble import assemble
+from fedwright.training.device import open_device
 from tests.support.private import private_spec
 from tests.support.specs import tiny, tiny_spec
 from tests.support.training import copy_of, first_run

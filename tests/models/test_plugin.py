@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from fedwright.api.load import load_experiment
-from fedwright.api.protocol import TRAIN
-from fedwright.errors import InputError
+from fedwright.api.messages.protocol import TRAIN
+from fedwright.common.errors import InputError
 from fedwright.models import weights
 from fedwright.models.build import build
 from fedwright.models.network import channels_last

@@ -9,9 +9,9 @@ import torch
 import torchvision
 from safetensors.torch import save, save_file, save_model
 
-from fedwright.api.protocol import TRAIN
-from fedwright.api.training import Model
-from fedwright.errors import InputError
+from fedwright.api.messages.protocol import TRAIN
+from fedwright.api.resources.training import Model
+from fedwright.common.errors import InputError
 from fedwright.models import weights
 from fedwright.models.build import build
 from fedwright.models.pretrained import fetch

@@ -4,14 +4,14 @@ import pytest
 import timm
 from safetensors.torch import save_file
 
-from fedwright.api import timm_models
 from fedwright.api.catalog import HALF_RANGE, IMAGENET
-from fedwright.api.plan import require_buildable
-from fedwright.errors import InputError
-from fedwright.inference.card import read_card
+from fedwright.api.planning import timm_models
+from fedwright.api.planning.plan import require_buildable
+from fedwright.common.errors import InputError
+from fedwright.inference.model_file import read_card
 from fedwright.models import timm_table
 from fedwright.models.timm import require_scaling
-from fedwright.site.trainer import Trainer
+from fedwright.training.trainer import Trainer
 from tests.support.federation import build_in_this_process
 from tests.support.retraining import CLASSES, Series
 from tests.support.specs import tiny_spec

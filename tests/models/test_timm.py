@@ -8,8 +8,8 @@ import pytest
 import timm
 import torch
 
-from fedwright.api.training import Model
-from fedwright.errors import InputError
+from fedwright.api.resources.training import Model
+from fedwright.common.errors import InputError
 from fedwright.models.build import build, hub_repository
 from fedwright.models.pretrained import fetch
 from tests.support.specs import tiny_spec

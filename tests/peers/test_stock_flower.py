@@ -10,15 +10,15 @@ from tests.support.specs import read_result, tiny_spec
 
 SERVER = """
 import os
-from fedwright.api.launch import ServerLaunch
+from fedwright.api.messages.launch import ServerLaunch
 from fedwright.server.app import server_app
-from fedwright.server.tracker import Tracker
+from fedwright.server.progress import Tracker
 
 app = server_app(ServerLaunch.model_validate_json(os.environ["LAUNCH"]), Tracker())
 """
 SITE = """
 import os
-from fedwright.api.launch import SiteLaunch
+from fedwright.api.messages.launch import SiteLaunch
 from fedwright.site.app import SiteApp
 
 app = SiteApp(SiteLaunch.model_validate_json(os.environ["LAUNCH"])).app

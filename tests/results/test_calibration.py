@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedwright.api.calibration import Calibration, Curve
-from fedwright.api.task import OperatingPoint
+from fedwright.api.resources.task import OperatingPoint
 from fedwright.results.calibration import caveat, fit, healthy_class, own_threshold
 from fedwright.results.counts import count
 from fedwright.tasks.calibration import calibrated, decide

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from fedwright.errors import FedwrightError, InputError
+from fedwright.common.errors import FedwrightError, InputError
 from fedwright.results.publish import publish, read_result, rendered
 from fedwright.storage import open_storage
 from fedwright.storage.folder import FolderStorage

@@ -7,11 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedwright.api.calibration import Calibration, Curve
-from fedwright.api.task import OperatingPoint
+from fedwright.api.resources.task import OperatingPoint
 from fedwright.results.comparisons import compare
 from fedwright.results.metrics import score
 from fedwright.results.publish import rendered
-from fedwright.results.report import gains, tables, words
+from fedwright.results.report import gains, tables
+from fedwright.results.report import wording as words
 from fedwright.results.report.answer import answer
 from fedwright.results.report.decision import decision_rule
 from fedwright.results.report.svg import Axis, width_of, wrapped

@@ -1,6 +1,6 @@
 import pytest
 
-from fedwright.api.privacy import Privacy, Spent
+from fedwright.api.resources.privacy import Privacy, Spent
 from fedwright.results.report.page import report_files
 from fedwright.results.schema import REPORT_FILE
 from tests.support.results import make_result

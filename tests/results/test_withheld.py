@@ -6,7 +6,7 @@ import io
 import numpy as np
 import pytest
 
-from fedwright.checks.across import review
+from fedwright.data.across_sites import review
 from fedwright.data.synthetic import write_folders
 from fedwright.results.comparisons import compare
 from fedwright.results.counts import Evaluation, count
@@ -16,7 +16,7 @@ from fedwright.results.report.answer import answer
 from fedwright.results.report.view import View
 from fedwright.results.schema import Result
 from fedwright.results.validation import summarize
-from fedwright.server import selection
+from fedwright.server.rounds import selection
 from tests.support.federation import Lab, build_in_this_process
 from tests.support.results import evaluation, make_result
 from tests.support.specs import synthetic_sites, tiny_spec

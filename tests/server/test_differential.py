@@ -5,11 +5,11 @@ import torch
 from flwr.app import Message
 from safetensors.torch import load_file
 
-from fedwright.api.privacy import Cap
-from fedwright.api.protocol import TRAIN
-from fedwright.errors import FedwrightError, SiteCode
+from fedwright.api.messages.protocol import TRAIN
+from fedwright.api.resources.privacy import Cap
+from fedwright.common.errors import FedwrightError, SiteCode
 from fedwright.inference.model import load_model
-from fedwright.server.rounds import Rounds
+from fedwright.server.rounds.loop import Rounds
 from fedwright.transport import records
 from tests.support.accountants import renyi_epsilon
 from tests.support.federation import Crash, Lab

@@ -7,7 +7,7 @@ import psutil
 import pytest
 from flwr.app import Message
 
-from fedwright.api.protocol import TRAIN
+from fedwright.api.messages.protocol import TRAIN
 from fedwright.transport.control import Control
 from tests.support.federation import UID, Hooked, wait_for
 from tests.support.firewall import Firewall

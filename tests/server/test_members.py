@@ -6,9 +6,9 @@ import json
 import pytest
 from flwr.app import Message
 
-from fedwright.api.launch import Approval
-from fedwright.api.protocol import DELIVER
-from fedwright.errors import FedwrightError
+from fedwright.api.messages.launch import Approval
+from fedwright.api.messages.protocol import DELIVER
+from fedwright.common.errors import FedwrightError
 from fedwright.transport import records
 from tests.support.commands import command
 from tests.support.federation import UID, Lab

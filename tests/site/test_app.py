@@ -8,12 +8,12 @@ import torch
 from flwr.app import Context, Message, RecordDict
 from safetensors.numpy import load, save
 
-from fedwright import machine
-from fedwright.api.plan import plan
-from fedwright.api.progress import Failure
-from fedwright.api.protocol import DESCRIBE, EVALUATE, TRAIN, Description, Evaluate, Train
+from fedwright.api.messages.progress import Failure
+from fedwright.api.messages.protocol import DESCRIBE, EVALUATE, TRAIN, Description, Evaluate, Train
+from fedwright.api.planning.plan import plan
+from fedwright.common import machine
+from fedwright.common.errors import EXIT_BAD_INPUT, FedwrightError
 from fedwright.data.synthetic import write_folders
-from fedwright.errors import EXIT_BAD_INPUT, FedwrightError
 from fedwright.server.builder import first_model
 from fedwright.site import worker
 from fedwright.site.app import SiteApp

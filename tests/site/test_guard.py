@@ -1,9 +1,9 @@
 import pytest
 
-from fedwright.api.protocol import Evaluate, Instruction, Stamp, Train
-from fedwright.errors import SiteCode, SiteError
+from fedwright.api.messages.protocol import Evaluate, Instruction, Stamp, Train
+from fedwright.common.errors import SiteCode, SiteError
 from fedwright.site.guard import Guard
-from fedwright.site.volume import Volume
+from fedwright.storage.state_volume import Volume
 from tests.support.specs import synthetic_sites, tiny_spec
 
 LOCAL, CENTRALIZED, FEDERATED, WITHOUT_NORTH = range(4)

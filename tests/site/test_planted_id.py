@@ -4,7 +4,7 @@ import logging
 
 import pytest
 
-from fedwright.errors import FedwrightError
+from fedwright.common.errors import FedwrightError
 from fedwright.transport import wire
 from tests.support.federation import Lab, build_in_this_process
 from tests.support.images import save, save_dicom, scan

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from fedwright.errors import FedwrightError, InputError
+from fedwright.common.errors import FedwrightError, InputError
 from fedwright.storage import open_storage, read_url
 
 

@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from fedwright.errors import InputError
+from fedwright.common.errors import InputError
 from fedwright.storage import Reason, open_storage
 
 _KEYS = """<AssumeRoleWithWebIdentityResponse><AssumeRoleWithWebIdentityResult><Credentials>

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
-from fedwright.errors import FedwrightError, InputError
+from fedwright.common.errors import FedwrightError, InputError
 from fedwright.results.publish import publish, read_result
 from fedwright.storage import open_storage, s3
 from tests.support.results import make_result

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from fedwright.errors import InputError
+from fedwright.common.errors import InputError
 from fedwright.storage import open_storage, read_url
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import pytest
 from safetensors.torch import load, load_file
 
-from fedwright.api.plan import plan
-from fedwright.api.protocol import EVALUATE, TRAIN, Evaluate, Train
+from fedwright.api.messages.protocol import EVALUATE, TRAIN, Evaluate, Train
+from fedwright.api.planning.plan import plan
 from fedwright.data.synthetic import write_folders
 from fedwright.transport import records
 from tests.support.federation import UID, Lab

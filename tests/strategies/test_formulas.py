@@ -10,11 +10,11 @@ import torch.nn.functional as F
 from torch import nn
 from torch.distributions import Normal, kl_divergence
 
-from fedwright.api.protocol import Evaluate, Trained
+from fedwright.api.messages.protocol import Evaluate, Trained
 from fedwright.results.answers import Evaluated
-from fedwright.site import batch_norm
-from fedwright.site.trainer import round_seed
 from fedwright.strategies.assemble import assemble
+from fedwright.training import batch_norm
+from fedwright.training.trainer import round_seed
 from fedwright.transport import records
 from tests.support.strategies import FOR_TWO_SITES
 from tests.support.training import copy_of, oct_inputs, site_data, site_trainer

@@ -6,7 +6,7 @@ import io
 import numpy as np
 import pytest
 
-from fedwright.api.protocol import Instruction
+from fedwright.api.messages.protocol import Instruction
 from fedwright.inference.predict import Predictor
 from fedwright.transport import records
 from tests.support.federation import Lab

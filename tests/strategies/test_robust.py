@@ -38,7 +38,7 @@ def test_a_new_strategy_is_refused_with_any_privacy_that_it_does_not_declare():
     code = """
 from fedwright.api.catalog import STRATEGIES, StrategyEntry
 STRATEGIES["mine"] = StrategyEntry("Mine.", aggregates=True)
-from fedwright.api.rules import violations
+from fedwright.api.rules.experiment import violations
 from tests.support.specs import synthetic_sites, tiny_spec
 for privacy in ({}, {"secureAggregation": True}, {"differential": {"epsilon": 1}}):
     spec = tiny_spec(strategy={"name": "mine"}, sites=synthetic_sites(*"abc"), privacy=privacy)

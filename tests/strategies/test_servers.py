@@ -11,9 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedwright.api.catalog import STRATEGIES
-from fedwright.api.protocol import Trained
-from fedwright.server.state import Layout
-from fedwright.server.strategy import FlowerStrategy
+from fedwright.api.messages.protocol import Trained
+from fedwright.server.checkpoints.state import Layout
+from fedwright.server.rounds.strategy import FlowerStrategy
 from fedwright.strategies import server_half
 from fedwright.transport import records
 

@@ -14,7 +14,7 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from fedwright.api.base import API_VERSION
-from fedwright.api.experiment import KIND
+from fedwright.api.resources.experiment import KIND
 from tests.support.cluster import CHART, CommandError, eventually
 
 CHILDREN = "deployments,jobs,pods,services,secrets"

@@ -3,7 +3,7 @@
 import yaml
 
 from fedwright.api.base import API_VERSION
-from fedwright.api.schedule import KIND
+from fedwright.api.resources.schedule import KIND
 from tests.support.cluster import eventually
 from tests.support.cluster_lab import Experiment
 

@@ -11,10 +11,9 @@ from unittest import mock
 from PIL import Image, ImageOps
 
 import fedwright
-from fedwright.api import presets
-from fedwright.api.card import ModelCard
-from fedwright.api.model_file import with_hash
-from fedwright.api.task import Task
+from fedwright.api.model_card import ModelCard, with_hash
+from fedwright.api.planning import presets
+from fedwright.api.resources.task import Task
 from fedwright.cli.main import main
 from fedwright.data import synthetic
 from tests.support.specs import tiny, write_experiment

@@ -13,22 +13,22 @@ from datetime import UTC, datetime
 
 from fedwright import __version__
 from fedwright.api.base import API_VERSION
-from fedwright.api.invitation import HubCard, compose, hash_of
-from fedwright.api.launch import SiteLaunch
-from fedwright.api.protocol import PROTOCOL
-from fedwright.api.request import request_name
-from fedwright.controller.config import Config, Hospital, Runtime
-from fedwright.controller.controllers import Context
+from fedwright.api.messages.launch import SiteLaunch
+from fedwright.api.messages.membership import HubCard, compose, hash_of
+from fedwright.api.messages.protocol import PROTOCOL
+from fedwright.api.resources.request import request_name
 from fedwright.controller.hospital.link import Link
 from fedwright.controller.hospital.membership import Membership
 from fedwright.controller.hospital.request import RequestReconciler
 from fedwright.controller.hospital.slots import Slots
-from fedwright.controller.kube import ApiError
-from fedwright.controller.members.desk import Desk
-from fedwright.controller.members.roster import Roster
-from fedwright.controller.objects import is_owned_by, timestamp
+from fedwright.controller.hub.directory import Roster
+from fedwright.controller.hub.service import Desk
+from fedwright.controller.runtime.config import Config, Hospital, Runtime
+from fedwright.controller.runtime.controllers import Context
+from fedwright.controller.runtime.kube import ApiError
+from fedwright.controller.runtime.objects import is_owned_by, timestamp
 from fedwright.transport.certificates import ENROLMENT_NAME, create_authority
-from fedwright.transport.desk import DeskClient
+from fedwright.transport.membership import DeskClient
 from tests.support.s3 import free_ports
 
 RELEASE = {"release": __version__, "protocol": PROTOCOL}

@@ -15,21 +15,21 @@ from pathlib import Path
 import pytest
 from flwr.app import Context, RecordDict
 
-from fedwright.api.experiment import ExperimentSpec
-from fedwright.api.launch import ServerLaunch, SiteLaunch
-from fedwright.api.plan import POOLED, needs_pooling, participants
+from fedwright.api.messages.launch import ServerLaunch, SiteLaunch
+from fedwright.api.planning.plan import POOLED, needs_pooling, participants
+from fedwright.api.resources.experiment import ExperimentSpec
 from fedwright.local.launcher import free_address
 from fedwright.local.states import states_of
 from fedwright.results.publish import read_result
 from fedwright.server.app import server_app
 from fedwright.server.initial import InitialModels
-from fedwright.server.tracker import Tracker
+from fedwright.server.progress import Tracker
 from fedwright.site.app import SiteApp
 from fedwright.storage import open_storage
 from fedwright.transport import node
 from fedwright.transport.certificates import Identity, create_authority, issue
 from fedwright.transport.grid import StreamGrid
-from fedwright.transport.hub import Hub
+from fedwright.transport.listener import Hub
 
 UID = "test-uid"
 _TORCH = threading.Lock()  # sites share torch's random generator here, so they take turns

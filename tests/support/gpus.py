@@ -8,9 +8,9 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from fedwright import devices
-from fedwright.site.device import Device
-from fedwright.site.trainer import Trainer
+from fedwright.common import devices
+from fedwright.training.device import Device
+from fedwright.training.trainer import Trainer
 from tests.support.specs import tiny_spec
 from tests.support.training import site_trainer
 

@@ -5,12 +5,12 @@ import pytest
 from PIL import Image
 
 from fedwright.api.images import Canvas
-from fedwright.api.sites import Data
-from fedwright.api.task import Task
+from fedwright.api.resources.sites import Data
+from fedwright.api.resources.task import Task
+from fedwright.common.errors import SiteError
 from fedwright.data.dataset import load_site
-from fedwright.data.find import find_images
+from fedwright.data.discovery.find import find_images
 from fedwright.data.synthetic import Scan
-from fedwright.errors import SiteError
 
 CANVAS = Canvas(size=32, channels=1, fit="stretch")
 OCT = Task(preset="oct", classes=["normal", "amd"])

@@ -1,13 +1,13 @@
 """Specs and sites with differential privacy."""
 
-from fedwright.api.protocol import Train
+from fedwright.api.messages.protocol import Train
 from fedwright.models import weights
-from fedwright.site.budget import Budget
-from fedwright.site.device import open_device
-from fedwright.site.images import Images
+from fedwright.privacy.differential.budget import Budget
 from fedwright.site.participant import Participant
-from fedwright.site.volume import Volume
+from fedwright.storage.state_volume import Volume
 from fedwright.strategies.assemble import assemble
+from fedwright.training.device import open_device
+from fedwright.training.images import Images
 from tests.support.federation import Lab
 from tests.support.specs import tiny_spec
 from tests.support.training import first_run, site_data

@@ -5,8 +5,8 @@ import itertools
 
 import numpy as np
 
-from fedwright.api.experiment import ExperimentSpec
 from fedwright.api.images import DataSummary
+from fedwright.api.resources.experiment import ExperimentSpec
 from fedwright.results.counts import count
 from fedwright.results.metrics import score
 from fedwright.results.schema import Environment, Result, RoundResult, RunResult, Validation

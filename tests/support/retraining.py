@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from fedwright.data.synthetic import scans
-from fedwright.registry.store import Registry
+from fedwright.promotion.registry import Registry
 from fedwright.results.counts import count
 from fedwright.results.lineage import Lineage, Version
 from fedwright.storage import open_storage

@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime, timedelta
 
-from fedwright.controller.config import Config
-from fedwright.controller.objects import timestamp
+from fedwright.controller.runtime.config import Config
+from fedwright.controller.runtime.objects import timestamp
 from fedwright.controller.schedules.plan import plan, stored
 from tests.support.cluster_lab import synthetic
 from tests.support.cluster_schedule import manifest

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import yaml
 
-from fedwright.api.experiment import ExperimentSpec
+from fedwright.api.resources.experiment import ExperimentSpec
 
 ROOT = Path(__file__).parents[2]
 FEDWRIGHT = str(Path(sys.executable).with_name("fedwright"))

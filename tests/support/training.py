@@ -2,13 +2,13 @@
 
 import torch
 
-from fedwright.api.plan import plan
-from fedwright.site.device import open_device
-from fedwright.site.holdings import Holding
-from fedwright.site.images import Images
-from fedwright.site.trainer import Trainer
+from fedwright.api.planning.plan import plan
+from fedwright.site.dataset import Holding
 from fedwright.strategies import site_half
 from fedwright.strategies.assemble import assemble
+from fedwright.training.device import open_device
+from fedwright.training.images import Images
+from fedwright.training.trainer import Trainer
 from tests.support.federation import Lab
 
 

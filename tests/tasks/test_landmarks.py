@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedwright.api.calibration import Calibration
-from fedwright.api.task import CLASS_I_DEGREES
+from fedwright.api.resources.task import CLASS_I_DEGREES
 from fedwright.models.build import build
 from fedwright.tasks.landmarks import LandmarkTask, Look, Sighting, anb, cell_centers
 from fedwright.tasks.task import Batch

@@ -6,8 +6,8 @@ import time
 import pytest
 from flwr.app import Message
 
-from fedwright.api.protocol import MALFORMED
-from fedwright.errors import SiteCode
+from fedwright.api.messages.protocol import MALFORMED
+from fedwright.common.errors import SiteCode
 from fedwright.transport import records
 from fedwright.transport.channel import HEARTBEAT_VARIABLE
 from tests.support.federation import wait_for

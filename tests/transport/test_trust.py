@@ -9,16 +9,16 @@ import pytest
 from flwr.app import Message
 
 from fedwright import __version__
-from fedwright.api.progress import Progress
-from fedwright.api.protocol import PROTOCOL
-from fedwright.errors import FedwrightError, SiteCode, SiteError
+from fedwright.api.messages.progress import Progress
+from fedwright.api.messages.protocol import PROTOCOL
+from fedwright.common.errors import FedwrightError, SiteCode, SiteError
 from fedwright.server.federation import Federation
 from fedwright.transport import node, records
 from fedwright.transport.certificates import Credentials, Identity, create_authority, issue
 from fedwright.transport.channel import PROTOCOL_HEADER, SERVICE, open_channel
 from fedwright.transport.control import Control
 from fedwright.transport.grid import StreamGrid
-from fedwright.transport.hub import Hub
+from fedwright.transport.listener import Hub
 from fedwright.transport.wire import Head
 from tests.support.federation import UID, wait_for
 

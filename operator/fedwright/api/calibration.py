@@ -6,7 +6,7 @@ from typing import Annotated, Self
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, model_validator
 
 from fedwright.api.base import Document
-from fedwright.api.task import OperatingPoint
+from fedwright.api.resources.task import OperatingPoint
 
 _Share = Annotated[float, Field(gt=0, lt=1)]
 

@@ -3,9 +3,9 @@
 import math
 from dataclasses import dataclass, field
 
-from fedwright.api import timm_models
-from fedwright.api.timm_models import Scaling, Traits
-from fedwright.errors import InputError
+from fedwright.api.planning import timm_models
+from fedwright.api.planning.timm_models import Scaling, Traits
+from fedwright.common.errors import InputError
 
 HALF_RANGE: Scaling = ((0.5, 0.5, 0.5), (0.5, 0.5, 0.5))
 IMAGENET: Scaling = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))

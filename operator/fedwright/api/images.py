@@ -5,7 +5,7 @@ from typing import Literal, Self
 from pydantic import Field, NonNegativeInt, model_validator
 
 from fedwright.api.base import Document
-from fedwright.api.task import Crop, Window
+from fedwright.api.resources.task import Crop, Window
 
 Split = Literal["train", "validation", "test"]
 SPLITS: tuple[Split, ...] = ("train", "validation", "test")

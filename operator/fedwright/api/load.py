@@ -11,11 +11,11 @@ import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic_core import ErrorDetails
 
-from fedwright.api import rules
 from fedwright.api.base import API_VERSION, Document, ObjectName
 from fedwright.api.catalog import MODEL_PATTERN, MODELS
-from fedwright.api.experiment import KIND, ExperimentSpec
-from fedwright.errors import InputError
+from fedwright.api.resources.experiment import KIND, ExperimentSpec
+from fedwright.api.rules import experiment as rules
+from fedwright.common.errors import InputError
 
 MAX_BYTES = 1 << 20
 MAX_VALUES = 100_000

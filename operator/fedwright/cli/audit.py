@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fedwright.cli.options import AsJson
-from fedwright.errors import EXIT_FAILED, InputError
-from fedwright.text import inert
+from fedwright.common.errors import EXIT_FAILED, InputError
+from fedwright.common.text import inert
 
 if TYPE_CHECKING:
-    from fedwright.audit import Head
-    from fedwright.audit.verify import Activity, Verified
+    from fedwright.privacy.audit import Head
+    from fedwright.privacy.audit.verify import Activity, Verified
 
 app = typer.Typer()
 
@@ -43,7 +43,7 @@ def audit(
 
 
 def _noted(text: str) -> "Head | str":
-    from fedwright.audit import Head
+    from fedwright.privacy.audit import Head
 
     text = text.strip().lower()
     if head := Head.find(text) or Head.find(f"audit:{text}"):
@@ -54,8 +54,8 @@ def _noted(text: str) -> "Head | str":
 
 
 def _verified(path: Path, noted: "Head | str | None") -> list["Verified"]:
-    from fedwright.audit import FILE_NAME
-    from fedwright.audit.verify import verify
+    from fedwright.privacy.audit import FILE_NAME
+    from fedwright.privacy.audit.verify import verify
 
     if str(path) == "-":
         log = verify(sys.stdin.buffer, "standard input", noted)

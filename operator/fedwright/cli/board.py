@@ -10,8 +10,8 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from fedwright.api.progress import Figure
-from fedwright.api.status import ExperimentStatus, SiteStatus
+from fedwright.api.messages.progress import Figure
+from fedwright.api.resources.status import ExperimentStatus, SiteStatus
 from fedwright.cli.progress import console, duration, figure
 
 _COLOURS = dict.fromkeys(("Connected", "Finished"), "green") | dict.fromkeys(("Blocked", "Failed", "Denied"), "red")

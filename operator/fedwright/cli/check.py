@@ -9,10 +9,10 @@ import typer
 
 from fedwright.api.load import load_experiment
 from fedwright.commands import check
-from fedwright.errors import EXIT_BAD_INPUT, EXIT_FAILED
+from fedwright.common.errors import EXIT_BAD_INPUT, EXIT_FAILED
 
 if TYPE_CHECKING:
-    from fedwright.preflight import SiteCheck
+    from fedwright.local.check import SiteCheck
 
 _NOTES_SHOWN = 10
 _ENDINGS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)

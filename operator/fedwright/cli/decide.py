@@ -5,11 +5,11 @@ import sys
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
-from fedwright.api.request import REQUEST, WITH_JOB, Ground, RequestStatus
-from fedwright.controller.objects import timestamp
-from fedwright.errors import InputError
-from fedwright.kubectl import Kubectl
-from fedwright.machine import login
+from fedwright.api.resources.request import REQUEST, WITH_JOB, Ground, RequestStatus
+from fedwright.common.errors import InputError
+from fedwright.common.machine import login
+from fedwright.controller.runtime.objects import timestamp
+from fedwright.outputs.kubectl import Kubectl
 
 _OVER, _REFUSED = ("Succeeded", "Ended"), ("Denied", "Stopped", "Failed")
 

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator
 
 from pydantic import ValidationError
 
-from fedwright.api.experiment import KIND
-from fedwright.api.status import ExperimentStatus
+from fedwright.api.resources.experiment import KIND
+from fedwright.api.resources.status import ExperimentStatus
 from fedwright.cli.board import Board, plain
 from fedwright.cli.summary import print_summary
-from fedwright.errors import FedwrightError, InputError
-from fedwright.kubectl import Kubectl, Object
+from fedwright.common.errors import FedwrightError, InputError
+from fedwright.outputs.kubectl import Kubectl, Object
 
 _POLL_SECONDS = 1.0
 _OUTAGE_SECONDS = 600

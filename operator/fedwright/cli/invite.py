@@ -9,11 +9,11 @@ from datetime import UTC, datetime, timedelta
 from pydantic import TypeAdapter, ValidationError
 
 from fedwright.api.base import API_VERSION, DnsLabel
-from fedwright.api.invitation import compose, hash_of
-from fedwright.api.member import MEMBER
-from fedwright.controller.objects import dig, timestamp
-from fedwright.errors import InputError
-from fedwright.kubectl import Kubectl
+from fedwright.api.messages.membership import compose, hash_of
+from fedwright.api.resources.member import MEMBER
+from fedwright.common.errors import InputError
+from fedwright.controller.runtime.objects import dig, timestamp
+from fedwright.outputs.kubectl import Kubectl
 
 _PATIENCE_SECONDS = 30
 

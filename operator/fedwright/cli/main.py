@@ -15,7 +15,7 @@ import typer.core
 from fedwright import __version__, commands
 from fedwright.cli import audit, consortium, promote, schedule, watch
 from fedwright.cli.options import AsJson, Device, Endpoint, KubeContext, Namespace
-from fedwright.errors import EXIT_BAD_INPUT, EXIT_FAILED, FedwrightError
+from fedwright.common.errors import EXIT_BAD_INPUT, EXIT_FAILED, FedwrightError
 
 typer.core.HAS_RICH = False  # or else typer escapes "[required]" for rich, even in plain help
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -194,7 +194,7 @@ def main() -> None:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     device_warnings = logging.StreamHandler()
     device_warnings.setFormatter(logging.Formatter("warning: %(message)s"))
-    logging.getLogger("fedwright.devices").addHandler(device_warnings)
+    logging.getLogger("fedwright.common.devices").addHandler(device_warnings)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):  # CSV, YAML and JSON are UTF-8 whatever the locale
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")

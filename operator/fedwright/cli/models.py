@@ -4,7 +4,7 @@ import json
 import sys
 
 from fedwright.api.catalog import MODELS, PLUGIN_PREFIX, TIMM_PREFIX
-from fedwright.errors import InputError
+from fedwright.common.errors import InputError
 from fedwright.models import plugin
 from fedwright.models.build import count_parameters
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from fedwright.devices import DeviceChoice
+from fedwright.common.devices import DeviceChoice
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Device = Annotated[DeviceChoice, typer.Option(help="auto takes a GPU that works, and otherwise the CPU.")]

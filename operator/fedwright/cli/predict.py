@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 from rich.progress import Progress
 
 from fedwright.cli.progress import console
-from fedwright.devices import DeviceChoice
-from fedwright.errors import InputError
-from fedwright.inference.card import read_card
+from fedwright.common.devices import DeviceChoice
+from fedwright.common.errors import InputError
+from fedwright.common.machine import importing, reuse_freed_memory
+from fedwright.common.text import spreadsheet_cell
 from fedwright.inference.draw import draw
 from fedwright.inference.files import decoding, expand
-from fedwright.machine import importing, reuse_freed_memory
-from fedwright.text import spreadsheet_cell
+from fedwright.inference.model_file import read_card
 
 if TYPE_CHECKING:
     from fedwright.inference.predict import Prediction, Predictor

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.progress import BarColumn, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.progress import Progress as Bar
 
-from fedwright.api.progress import Figure, Progress
+from fedwright.api.messages.progress import Figure, Progress
 
 
 def console() -> Console:

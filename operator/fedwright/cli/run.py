@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from fedwright.api.load import load_experiment
-from fedwright.devices import DeviceChoice
+from fedwright.common.devices import DeviceChoice
 
 if TYPE_CHECKING:
     from fedwright.results.schema import Result

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fedwright.api.summary import ModelSummary
+from fedwright.api.resources.model_summary import ModelSummary
 from fedwright.cli.board import plain
 
 

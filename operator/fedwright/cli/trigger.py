@@ -4,10 +4,9 @@ import secrets
 import sys
 import time
 
-from fedwright.api.schedule import KIND, TRIGGER
-from fedwright.api.schedule_status import BLOCKED, ScheduleStatus
-from fedwright.errors import FedwrightError
-from fedwright.kubectl import Kubectl, Object
+from fedwright.api.resources.schedule import BLOCKED, KIND, TRIGGER, ScheduleStatus
+from fedwright.common.errors import FedwrightError
+from fedwright.outputs.kubectl import Kubectl, Object
 
 _PATIENCE_SECONDS = 30
 _POLL_SECONDS = 0.3

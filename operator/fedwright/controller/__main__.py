@@ -5,10 +5,11 @@ import logging
 import os
 import signal
 
-from fedwright import __version__, logs
-from fedwright.controller import metrics
-from fedwright.controller.config import VARIABLE, Config
-from fedwright.controller.watch import Operator
+from fedwright import __version__
+from fedwright.common import logs
+from fedwright.controller.runtime import metrics
+from fedwright.controller.runtime.config import VARIABLE, Config
+from fedwright.controller.runtime.watch import Operator
 
 _log = logging.getLogger("fedwright.controller")
 

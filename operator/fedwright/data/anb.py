@@ -6,7 +6,7 @@ Points are arrays [..., 3, 2] of nasion (N), A and B as x, y, with y pointing do
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fedwright.api.task import CLASS_I_DEGREES, AnbStandard
+from fedwright.api.resources.task import CLASS_I_DEGREES, AnbStandard
 
 FACINGS = {"right": 1.0, "left": -1.0}
 

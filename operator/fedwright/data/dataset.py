@@ -10,19 +10,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedwright.api.images import SPLITS, Canvas, DataSummary
+from fedwright.common.errors import SiteCode, SiteError
 from fedwright.data import duplicates, landmarks, synthetic
-from fedwright.data import splits as dealing
-from fedwright.data.assign import Sample, assign_splits, require_all_splits
-from fedwright.data.elsewhere import used_here
-from fedwright.data.former import carry_splits
-from fedwright.data.history import Recalled, recall
-from fedwright.data.listing import Entry, Listing
-from fedwright.data.optout import OptedOut, Remaining, decode_remaining
-from fedwright.data.pictures import Pictures, decode_all
-from fedwright.data.remarks import nearly_blank, picture_notes
-from fedwright.data.samples import collect, unreadable_files
-from fedwright.data.state import kept_assignments
-from fedwright.errors import SiteCode, SiteError
+from fedwright.data.cache.notes import nearly_blank, picture_notes
+from fedwright.data.cache.old_digests import carry_splits
+from fedwright.data.cache.pictures import Pictures, decode_all
+from fedwright.data.discovery.listing import Entry, Listing
+from fedwright.data.discovery.samples import collect, unreadable_files
+from fedwright.data.opt_out.exclude import OptedOut, Remaining, decode_remaining
+from fedwright.data.splits import dealing
+from fedwright.data.splits.assign import Sample, assign_splits, require_all_splits
+from fedwright.data.splits.assignments import kept_assignments
+from fedwright.data.splits.elsewhere import used_here
+from fedwright.data.splits.history import Recalled, recall
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterable
 from decimal import Decimal
 
-from fedwright.api.sites import Data
-from fedwright.api.task import Task, class_key
-from fedwright.data.columns import Table
-from fedwright.data.listing import some
-from fedwright.errors import SiteCode, SiteError
+from fedwright.api.resources.sites import Data
+from fedwright.api.resources.task import Task, class_key
+from fedwright.common.errors import SiteCode, SiteError
+from fedwright.data.discovery.listing import some
+from fedwright.data.tables.columns import Table
 
 _NUMBER = re.compile(r"[-+]?\d{1,30}([.,]\d{1,30})?([eE][-+]\d\d?)?")
 _ON = {"1", "true", "yes", "y", "x", "wahr", "ja", "vrai", "oui"}

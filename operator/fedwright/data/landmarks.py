@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedwright.api.images import Canvas
-from fedwright.api.sites import Data
-from fedwright.api.task import SKELETAL_CLASSES, Task, class_key
+from fedwright.api.resources.sites import Data
+from fedwright.api.resources.task import SKELETAL_CLASSES, Task, class_key
+from fedwright.common.errors import SiteCode, SiteError
 from fedwright.data import anb
-from fedwright.data.formats import pixel_layout
-from fedwright.data.frame import Unreadable
-from fedwright.data.geometry import Geometry
-from fedwright.data.listing import Entry, Listing
-from fedwright.errors import SiteCode, SiteError
+from fedwright.data.discovery.listing import Entry, Listing
+from fedwright.data.readers.formats import pixel_layout
+from fedwright.data.readers.frame import Unreadable
+from fedwright.data.readers.geometry import Geometry
 
 _MIN_FACE = 0.1
 """From N to B is about two fifths of a cephalogram's height."""

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from fedwright.api.task import class_key, is_normal
+from fedwright.api.resources.task import class_key, is_normal
 
 
 @dataclass(frozen=True)

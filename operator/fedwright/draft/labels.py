@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
-from fedwright.api.task import class_key
-from fedwright.data.columns import POINTS, SPLIT_WORDS, Table, words
+from fedwright.api.resources.task import class_key
+from fedwright.data.discovery.listing import some
 from fedwright.data.labels import folder_labels, marked_rows, plain_label
-from fedwright.data.listing import some
+from fedwright.data.tables.columns import POINTS, SPLIT_WORDS, Table, words
 
 UNLABELLED = {"", "?", "na", "n/a", "#n/a", "nan", "unlabelled", "unlabeled"}
 _MOST_GRADES = 10

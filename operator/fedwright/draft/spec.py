@@ -8,19 +8,19 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fedwright.api.base import API_VERSION
-from fedwright.api.experiment import KIND
-from fedwright.api.sites import Data
-from fedwright.api.task import CLASS_I_DEGREES, SKELETAL_CLASSES, Task, class_key
-from fedwright.data.columns import has_value
-from fedwright.data.grouping import Grouping, groupings
-from fedwright.data.listing import some
-from fedwright.data.table import table_entries
+from fedwright.api.resources.experiment import KIND
+from fedwright.api.resources.sites import Data
+from fedwright.api.resources.task import CLASS_I_DEGREES, SKELETAL_CLASSES, Task, class_key
+from fedwright.common.errors import InputError, SiteError
+from fedwright.common.files import create
+from fedwright.data.discovery.listing import some
+from fedwright.data.tables.columns import has_value
+from fedwright.data.tables.grouping import Grouping, groupings
+from fedwright.data.tables.rows import table_entries
 from fedwright.draft.classes import Classes, reconcile
 from fedwright.draft.patients import suggest
 from fedwright.draft.survey import Survey, survey
 from fedwright.draft.writer import Writer, mapping, scalar, sequence
-from fedwright.errors import InputError, SiteError
-from fedwright.files import create
 
 _MOST_CLASSES = 100
 _OCT_LABELS = {"cnv", "dme", "drusen"}

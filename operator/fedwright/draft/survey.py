@@ -5,17 +5,17 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from fedwright.api.sites import Columns
-from fedwright.api.task import class_key
-from fedwright.data.columns import POINTS, Table, read_table
-from fedwright.data.folders import children, is_mask, walk
-from fedwright.data.grouping import groupings, patient_in
-from fedwright.data.listing import some
-from fedwright.data.locate import Files
-from fedwright.data.roster import find_lists
-from fedwright.data.sheet import SUFFIXES
+from fedwright.api.resources.sites import Columns
+from fedwright.api.resources.task import class_key
+from fedwright.common.errors import InputError, SiteError
+from fedwright.data.discovery.folders import children, is_mask, walk
+from fedwright.data.discovery.listing import some
+from fedwright.data.discovery.locate import Files
+from fedwright.data.opt_out.id_list import find_lists
+from fedwright.data.tables.columns import POINTS, Table, read_table
+from fedwright.data.tables.files import SUFFIXES
+from fedwright.data.tables.grouping import groupings, patient_in
 from fedwright.draft.labels import UNLABELLED, TableLabels, storage_folders, table_labels, why_not_classes
-from fedwright.errors import InputError, SiteError
 
 _TRAINING_FOLDERS = {"train", "training"}
 _SPLIT_FOLDERS = {*_TRAINING_FOLDERS, "val", "valid", "validation", "test", "testing"}

@@ -7,9 +7,8 @@ from collections.abc import Iterable, Mapping
 
 import yaml
 
-from fedwright.errors import InputError
-from fedwright.filenames import printable
-from fedwright.text import inert
+from fedwright.common.errors import InputError
+from fedwright.common.text import inert, printable
 
 _PLAIN = re.compile(r"[A-Za-z/][A-Za-z0-9_./-]*")
 _KEYWORDS = {"y", "n", "yes", "no", "on", "off", "true", "false", "null"}

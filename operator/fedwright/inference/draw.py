@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from PIL import ImageDraw, ImageFont
 
-from fedwright.api.sites import Slices
-from fedwright.data.formats import frames_in, opened
-from fedwright.errors import InputError
+from fedwright.api.resources.sites import Slices
+from fedwright.common.errors import InputError
+from fedwright.data.readers.formats import frames_in, opened
 
 if TYPE_CHECKING:
     from fedwright.inference.predict import Prediction

@@ -13,15 +13,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fedwright.api.card import ModelCard
 from fedwright.api.images import Preprocessing
+from fedwright.api.model_card import ModelCard
+from fedwright.common.errors import FedwrightError, InputError
+from fedwright.common.files import write_atomically
 from fedwright.data import synthetic
-from fedwright.data.decode import fit
-from fedwright.data.frame import Frame
-from fedwright.data.pyramid import HALVE_FROM
-from fedwright.errors import FedwrightError, InputError
-from fedwright.files import write_atomically
-from fedwright.inference.card import read_card
+from fedwright.data.readers.decode import fit
+from fedwright.data.readers.frame import Frame
+from fedwright.data.readers.resize import HALVE_FROM
+from fedwright.inference.model_file import read_card
 
 if TYPE_CHECKING:
     from fedwright.inference.model import Classifier

@@ -8,11 +8,11 @@ from pathlib import Path
 from queue import Empty, Queue
 
 from fedwright.api.images import Canvas
-from fedwright.data.decode import Decoded, Unreadable, read_frames
-from fedwright.data.find import image_files
-from fedwright.errors import InputError
+from fedwright.common.errors import InputError
+from fedwright.common.machine import usable_cpus
+from fedwright.data.discovery.find import image_files
+from fedwright.data.readers.decode import Decoded, Unreadable, read_frames
 from fedwright.inference.threads import in_order
-from fedwright.machine import usable_cpus
 
 _AHEAD_BYTES = 128 << 20
 

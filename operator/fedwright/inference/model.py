@@ -9,17 +9,17 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from fedwright.api.card import ModelCard
 from fedwright.api.catalog import MODELS
-from fedwright.errors import InputError
-from fedwright.inference.card import model_file, opened, read_card
+from fedwright.api.model_card import ModelCard
+from fedwright.common.errors import InputError
+from fedwright.inference.model_file import model_file, opened, read_card
 from fedwright.models import group_norm, weights
 from fedwright.models.build import build
 from fedwright.models.network import channels_last
 from fedwright.strategies import site_half
 from fedwright.tasks import create_task, landmarks
 from fedwright.tasks.calibration import decide
-from fedwright.tasks.view import View
+from fedwright.training.view import View
 
 _DRAWS = {Tensor.normal_, Tensor.uniform_, nn.init.normal_, nn.init.uniform_, nn.init.kaiming_uniform_}
 

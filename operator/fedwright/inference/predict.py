@@ -12,14 +12,14 @@ import numpy as np
 import torch
 
 from fedwright.api.calibration import Calibration
-from fedwright.data.decode import Decoded
-from fedwright.devices import DeviceChoice, choose_device
-from fedwright.filenames import printable
+from fedwright.common.devices import DeviceChoice, choose_device
+from fedwright.common.machine import usable_cpus
+from fedwright.common.text import printable
+from fedwright.data.readers.decode import Decoded
 from fedwright.inference.files import Picture, decoding
 from fedwright.inference.model import load_model
 from fedwright.inference.threads import in_order
 from fedwright.inference.tuning import tune
-from fedwright.machine import usable_cpus
 from fedwright.results.counts import Evaluation
 from fedwright.tasks.task import Batch
 

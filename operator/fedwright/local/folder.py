@@ -9,13 +9,13 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from fedwright.api.experiment import ExperimentSpec
-from fedwright.errors import FedwrightError, InputError
-from fedwright.files import PARTIAL_SUFFIX
+from fedwright.api.resources.experiment import ExperimentSpec
+from fedwright.common.errors import FedwrightError, InputError
+from fedwright.common.files import PARTIAL_SUFFIX
 from fedwright.local import states
-from fedwright.local.record import Record, read_record, write_record
-from fedwright.registry.recipe import INCIDENTAL
-from fedwright.server.checkpoints import ROOT, Checkpoints
+from fedwright.local.experiment_file import Record, read_record, write_record
+from fedwright.promotion.recipe import INCIDENTAL
+from fedwright.server.checkpoints.store import ROOT, Checkpoints
 from fedwright.storage import open_storage
 
 _WRITTEN = ("checkpoints", "figures", "logs", "metrics.csv", "model.safetensors", "report.html", "result.json")

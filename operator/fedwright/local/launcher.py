@@ -9,27 +9,27 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from fedwright.api.experiment import ExperimentSpec
-from fedwright.api.launch import ServerLaunch, SiteLaunch
 from fedwright.api.load import Experiment, load_experiment
-from fedwright.api.plan import POOLED, needs_pooling
-from fedwright.api.progress import Failure, Progress
-from fedwright.api.promotion import Verdict
-from fedwright.checks.across import shared_warnings
-from fedwright.devices import DeviceChoice, require_choice
-from fedwright.errors import FedwrightError, InputError, SiteCode
+from fedwright.api.messages.launch import ServerLaunch, SiteLaunch
+from fedwright.api.messages.progress import Failure, Progress
+from fedwright.api.planning.plan import POOLED, needs_pooling
+from fedwright.api.resources.experiment import ExperimentSpec
+from fedwright.api.resources.promotion import Verdict
+from fedwright.common.devices import DeviceChoice, require_choice
+from fedwright.common.errors import FedwrightError, InputError, SiteCode
+from fedwright.common.machine import usable_cpus
+from fedwright.data.across_sites import shared_warnings
 from fedwright.local.folder import OutputFolder, claim
 from fedwright.local.memory import memory_warnings
-from fedwright.local.overlap import at_site, keep_apart
 from fedwright.local.process import Process
-from fedwright.machine import usable_cpus
-from fedwright.registry.finished import reopen
+from fedwright.local.shared_patients import at_site, keep_apart
+from fedwright.promotion.finished import reopen
 from fedwright.results.publish import read_result, read_skip
 from fedwright.results.schema import SKIPPED_FILE, Result
 from fedwright.server.refusals import DROPPED
-from fedwright.site.holdings import Holding
-from fedwright.site.volume import Volume
+from fedwright.site.dataset import Holding
 from fedwright.storage import open_storage
+from fedwright.storage.state_volume import Volume
 from fedwright.transport.certificates import Credentials, Identity, Role, create_authority, issue
 from fedwright.transport.control import Control
 

@@ -5,8 +5,8 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from fedwright.api.experiment import ExperimentSpec
-from fedwright.api.plan import participants
+from fedwright.api.planning.plan import participants
+from fedwright.api.resources.experiment import ExperimentSpec
 
 _PROCESS_BYTES = 380 * 10**6
 """What a site takes with torch loaded, before its model and images."""

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from fedwright.api.launch import Launch
+from fedwright.api.messages.launch import Launch
 
 _RESTARTS = 5
 _WARNING = re.compile(r"^[\d-]+ [\d:,]+ WARNING (.*)", re.MULTILINE)

@@ -7,16 +7,17 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from fedwright.api.experiment import ExperimentSpec
-from fedwright.data import elsewhere, former
-from fedwright.errors import FedwrightError
-from fedwright.files import PARTIAL_SUFFIX, write_atomically
-from fedwright.local.record import Record, read_record
-from fedwright.registry.sources import pulled_version, resolved
-from fedwright.registry.store import registry_of
+from fedwright.api.resources.experiment import ExperimentSpec
+from fedwright.common.errors import FedwrightError
+from fedwright.common.files import PARTIAL_SUFFIX, write_atomically
+from fedwright.data.cache import old_digests
+from fedwright.data.splits import elsewhere
+from fedwright.local.experiment_file import Record, read_record
+from fedwright.promotion.registry import registry_of
+from fedwright.promotion.stored_models import pulled_version, resolved
 from fedwright.results.publish import read_result
-from fedwright.site.volume import TRAINED
 from fedwright.storage import open_storage
+from fedwright.storage.state_volume import TRAINED
 
 _SITES, _LEAVING, _OUTPUT = "sites", ".sites", "output-folder.txt"
 _LASTING = (f"{TRAINED}/*", "datasets/*/splits.json", f"datasets/*/{elsewhere.FILE_NAME}")
@@ -78,8 +79,10 @@ def inherit(states: Path, spec: ExperimentSpec, base: Path) -> None:
             if file.is_file() and not (copy := states / file.relative_to(source)).exists():
                 write_atomically(copy, file.read_bytes())
         for dataset in (each for site in spec.sites for each in source.glob(f"{site.name}/datasets/*")):
-            if not (copy := states / dataset.relative_to(source) / former.FILE).exists() and former.is_known(dataset):
-                write_atomically(copy, former.stored(dataset))
+            if not (copy := states / dataset.relative_to(source) / old_digests.FILE).exists() and old_digests.is_known(
+                dataset
+            ):
+                write_atomically(copy, old_digests.stored(dataset))
 
 
 def _drop_unused_images() -> None:
@@ -93,7 +96,7 @@ def _drop_unused_images() -> None:
                 for file in note.parent.glob(".*.lock"):  # raises while it runs, as in a container with other paths
                     with file.open() as lock:
                         fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-                former.replace_old_caches(cache.parent)
+                old_digests.replace_old_caches(cache.parent)
                 shutil.rmtree(cache)
 
 

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from fedwright.api.catalog import MODELS, PLUGIN_PREFIX, TIMM_PREFIX, require_fit
-from fedwright.api.task import Head
-from fedwright.errors import InputError
+from fedwright.api.resources.task import Head
+from fedwright.common.errors import InputError
 from fedwright.models import landmarks, plugin
 from fedwright.models.network import Network, cut_head, head_names
 

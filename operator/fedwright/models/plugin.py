@@ -6,7 +6,7 @@ from importlib.metadata import entry_points
 import torch
 from torch import nn
 
-from fedwright.errors import InputError
+from fedwright.common.errors import InputError
 from fedwright.models.network import Network, channels_last, last_linear
 
 ENTRY_POINT_GROUP = "fedwright.models"

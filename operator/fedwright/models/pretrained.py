@@ -5,8 +5,8 @@ from pathlib import Path
 from safetensors import SafetensorError
 from safetensors.torch import load
 
-from fedwright.api.training import Model
-from fedwright.errors import InputError
+from fedwright.api.resources.training import Model
+from fedwright.common.errors import InputError
 from fedwright.models.build import Weights, hub_repository
 from fedwright.storage import read_url
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from fedwright.api.images import Preprocessing
-from fedwright.errors import InputError
+from fedwright.common.errors import InputError
 from fedwright.models.network import Network
 
 
@@ -19,7 +19,7 @@ def hub_repository(name: str) -> str | None:
 
 
 def require_scaling(name: str, given: Preprocessing) -> None:
-    """Refuse published weights that are newer than `api/timm_models.csv`, unless they get the right pixels."""
+    """Refuse published weights that are newer than `api/planning/timm_models.csv`, unless they get the right pixels."""
     config = _config(name)
     if len(config.mean) == 3 and not np.allclose([config.mean, config.std], [given.mean, given.std]):
         raise InputError(

@@ -1,4 +1,4 @@
-"""Writes `api/timm_models.csv` from the installed timm: `python -m fedwright.models.timm_table`."""
+"""Writes `api/planning/timm_models.csv` from the installed timm: `python -m fedwright.models.timm_table`."""
 
 import csv
 
@@ -7,7 +7,7 @@ import torch
 from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from fedwright.api.timm_models import TABLE, Family
+from fedwright.api.planning.timm_models import TABLE, Family
 
 
 def rows(architecture: str) -> list[list[object]]:

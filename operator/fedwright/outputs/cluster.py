@@ -3,11 +3,11 @@
 import base64
 import re
 
-from fedwright.api.experiment import KIND, PLURAL
-from fedwright.api.status import ExperimentStatus
-from fedwright.errors import FedwrightError, InputError
-from fedwright.kubectl import Kubectl
+from fedwright.api.resources.experiment import KIND, PLURAL
+from fedwright.api.resources.status import ExperimentStatus
+from fedwright.common.errors import FedwrightError, InputError
 from fedwright.outputs.download import Location
+from fedwright.outputs.kubectl import Kubectl
 
 
 def locate(name: str, namespace: str | None, context: str | None, secret: str | None = None) -> Location:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from fedwright.errors import FedwrightError, InputError
+from fedwright.common.errors import FedwrightError, InputError
 from fedwright.outputs.folder import ResultFolder, sha256
 from fedwright.results.publish import read_result
 from fedwright.results.schema import RESULT_FILE

@@ -5,7 +5,7 @@ import os
 import re
 from pathlib import Path
 
-from fedwright.errors import InputError
+from fedwright.common.errors import InputError
 from fedwright.results.publish import read_result
 from fedwright.results.schema import RESULT_FILE, Result
 from fedwright.storage.folder import FolderStorage

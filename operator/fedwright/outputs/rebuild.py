@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from fedwright.errors import InputError
+from fedwright.common.errors import InputError
 from fedwright.outputs.folder import ResultFolder, sha256
 from fedwright.results.publish import read_result, rendered
 from fedwright.results.schema import MODEL_FILE, REPORT_FILE, RESULT_FILE

@@ -5,11 +5,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from fedwright.errors import InputError
-from fedwright.machine import login
+from fedwright.common.errors import InputError
+from fedwright.common.machine import login
 from fedwright.outputs.download import Location, opened
-from fedwright.registry.sources import VERSION_FILE
-from fedwright.registry.store import POINTER, Index, Registry
+from fedwright.promotion.registry import POINTER, Index, Registry
+from fedwright.promotion.stored_models import VERSION_FILE
 from fedwright.results.lineage import Version
 from fedwright.results.schema import MODEL_FILE
 from fedwright.storage import open_storage

@@ -2,8 +2,8 @@
 
 from pydantic import NonNegativeFloat
 
-from fedwright.api.privacy import Spent
-from fedwright.api.protocol import Answer, Exposure
+from fedwright.api.messages.protocol import Answer, Exposure
+from fedwright.api.resources.privacy import Spent
 from fedwright.results.counts import Evaluation
 
 

@@ -11,7 +11,7 @@ from itertools import combinations
 from statistics import fmean
 from typing import Literal
 
-from fedwright.api.task import normal_class
+from fedwright.api.resources.task import normal_class
 from fedwright.results.counts import Counts, Evaluation
 from fedwright.results.intervals import corrected_wilson, newcombe
 from fedwright.results.metrics import Scores

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fedwright.api.calibration import Calibration, Curve
-from fedwright.api.task import OperatingPoint, normal_class
+from fedwright.api.resources.task import OperatingPoint, normal_class
 from fedwright.results.counts import BINS, Evaluation, Floats, dense, log_odds_at, pool
 
 _CORRELATION = 0.5

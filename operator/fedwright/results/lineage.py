@@ -4,8 +4,8 @@ from typing import Literal
 
 from fedwright.api.base import Document
 from fedwright.api.images import DataSummary
-from fedwright.api.promotion import GateMetric, Verdict
-from fedwright.api.protocol import Exposure, TrainingSet
+from fedwright.api.messages.protocol import Exposure, TrainingSet
+from fedwright.api.resources.promotion import GateMetric, Verdict
 
 TrainedOn = dict[str, list[TrainingSet]]
 """By site."""

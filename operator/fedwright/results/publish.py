@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from pydantic import BaseModel, ValidationError
 
-from fedwright.api.promotion import Verdict
-from fedwright.errors import InputError
+from fedwright.api.resources.promotion import Verdict
+from fedwright.common.errors import InputError
 from fedwright.results.schema import MODEL_FILE, RESULT_FILE, SKIPPED_FILE, Comparison, Result
 from fedwright.storage import Storage
 
@@ -50,8 +50,8 @@ def read_skip(storage: Storage) -> Verdict | None:
 
 def rendered(result: Result) -> dict[str, bytes]:
     """`report.html`, `metrics.csv` and `figures/*.svg`. A published result gives the same bytes again."""
+    from fedwright.results.metrics_csv import metrics_csv
     from fedwright.results.report.page import report_files
-    from fedwright.results.spreadsheet import metrics_csv
 
     return report_files(result) | {"metrics.csv": metrics_csv(result)}
 

@@ -6,10 +6,10 @@ from pydantic import model_validator
 
 from fedwright.api.base import Document
 from fedwright.api.calibration import Calibration
-from fedwright.api.experiment import ExperimentSpec
 from fedwright.api.images import DataSummary
-from fedwright.api.privacy import Spent
-from fedwright.api.task import Head
+from fedwright.api.resources.experiment import ExperimentSpec
+from fedwright.api.resources.privacy import Spent
+from fedwright.api.resources.task import Head
 from fedwright.results.intervals import Interval
 from fedwright.results.lineage import Judgement, Lineage
 from fedwright.results.metrics import Scores

@@ -1,6 +1,6 @@
 """The stored model's assessment, as status, the commands and the report word it."""
 
-from fedwright.api.summary import ModelOutcome, ModelSummary, SiteSummary
+from fedwright.api.resources.model_summary import ModelOutcome, ModelSummary, SiteSummary
 from fedwright.results.assessment import Assessment, Outcome, assess_stored
 from fedwright.results.metrics import Metrics, Scores
 from fedwright.results.schema import Result

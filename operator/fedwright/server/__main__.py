@@ -10,19 +10,19 @@ from pathlib import Path
 
 from flwr.app import Context, RecordDict
 
-from fedwright import program
-from fedwright.api.launch import ServerLaunch
-from fedwright.api.plan import participants
-from fedwright.api.progress import Failure
-from fedwright.errors import EXIT_FAILED, FedwrightError
-from fedwright.server import metrics
+from fedwright.api.messages.launch import ServerLaunch
+from fedwright.api.messages.progress import Failure
+from fedwright.api.planning.plan import participants
+from fedwright.common import program
+from fedwright.common.errors import EXIT_FAILED, FedwrightError
+from fedwright.server import progress
 from fedwright.server.app import server_app
-from fedwright.server.checkpoints import Superseded
-from fedwright.server.tracker import Tracker
+from fedwright.server.checkpoints.store import Superseded
+from fedwright.server.progress import Tracker
 from fedwright.transport import flower
 from fedwright.transport.certificates import Credentials
 from fedwright.transport.grid import StreamGrid
-from fedwright.transport.hub import Hub
+from fedwright.transport.listener import Hub
 
 log = logging.getLogger("fedwright.server")
 
@@ -37,7 +37,7 @@ def main() -> None:
     hub = Hub(launch.uid, grid, lambda: tracker.progress, launch.members)
     if launch.metrics_port:
         sites = [site.name for site in launch.spec.sites]
-        metrics.serve(launch.metrics_port, metrics.ServerMetrics(tracker, sites, lambda: grid.connected))
+        progress.serve(launch.metrics_port, progress.ServerMetrics(tracker, sites, lambda: grid.connected))
     listener = hub.listen(launch.address, Credentials.read(launch.certificates))
     try:
         server_app(launch, tracker)(grid, Context(flower.RUN_ID, 1, {}, RecordDict(), {}))

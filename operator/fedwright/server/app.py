@@ -7,28 +7,28 @@ from functools import partial
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
-from fedwright.api.launch import ServerLaunch
-from fedwright.api.plan import plan
-from fedwright.api.progress import Figure
-from fedwright.api.promotion import Verdict
-from fedwright.checks.across import agreed_head, review, standard_warnings
-from fedwright.errors import FedwrightError, InputError
-from fedwright.registry.sources import check_start, resolved
-from fedwright.registry.store import Registry
+from fedwright.api.messages.launch import ServerLaunch
+from fedwright.api.messages.progress import Figure
+from fedwright.api.planning.plan import plan
+from fedwright.api.resources.promotion import Verdict
+from fedwright.common.errors import FedwrightError, InputError
+from fedwright.data.across_sites import agreed_head, review, standard_warnings
+from fedwright.promotion.registry import Registry
+from fedwright.promotion.stored_models import check_start, resolved
 from fedwright.results.publish import publish, publish_skip, read_result, read_skip
 from fedwright.results.schema import Result
 from fedwright.results.summary import summarize_model
-from fedwright.server.cells import CellRunner
-from fedwright.server.checkpoints import Checkpoints
-from fedwright.server.conclude import conclude
-from fedwright.server.delivery import deliver
+from fedwright.server.checkpoints.state import Descriptions
+from fedwright.server.checkpoints.store import Checkpoints
 from fedwright.server.federation import Federation
 from fedwright.server.initial import InitialModels
-from fedwright.server.promotion import promote
+from fedwright.server.progress import Tracker
 from fedwright.server.session import Session
-from fedwright.server.start import begin
-from fedwright.server.state import Descriptions
-from fedwright.server.tracker import Tracker
+from fedwright.server.workflows.conclude import conclude
+from fedwright.server.workflows.delivery import deliver
+from fedwright.server.workflows.promotion import promote
+from fedwright.server.workflows.start import begin
+from fedwright.server.workflows.trials import CellRunner
 from fedwright.storage import Reason, Storage, open_storage
 
 _OUTAGE_SECONDS, _WAKING_SECONDS = 300, 20

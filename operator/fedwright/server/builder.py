@@ -3,7 +3,7 @@
 import hashlib
 import sys
 
-from fedwright import machine, program
+from fedwright.common import machine, program
 
 if __name__ == "__main__":
     machine.end_with(int(sys.argv[1]))
@@ -13,14 +13,14 @@ if __name__ == "__main__":
 import torch
 
 from fedwright.api.catalog import TIMM_PREFIX
-from fedwright.api.plan import Run, require_buildable
-from fedwright.api.progress import Failure
-from fedwright.errors import FedwrightError, InputError
+from fedwright.api.messages.progress import Failure
+from fedwright.api.planning.plan import Run, require_buildable
+from fedwright.common.errors import FedwrightError, InputError
 from fedwright.models import pretrained, weights
 from fedwright.models.build import Weights
 from fedwright.models.network import Network
+from fedwright.server.checkpoints.state import Layout, shapes_of
 from fedwright.server.initial import Built, Order, Start, key
-from fedwright.server.state import Layout, shapes_of
 from fedwright.storage import open_storage
 from fedwright.strategies import site_half
 from fedwright.strategies.assemble import assemble, make_private

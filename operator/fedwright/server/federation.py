@@ -9,13 +9,13 @@ from typing import Generic, TypeVar
 from flwr.app import Message, RecordDict
 from flwr.serverapp import Grid
 
-from fedwright.api.experiment import ExperimentSpec
 from fedwright.api.images import SPLITS
-from fedwright.api.plan import participants
-from fedwright.api.protocol import DESCRIBE, SPOOL_FAILED, Answer, Description
-from fedwright.errors import FedwrightError, SiteCode
+from fedwright.api.messages.protocol import DESCRIBE, SPOOL_FAILED, Answer, Description
+from fedwright.api.planning.plan import participants
+from fedwright.api.resources.experiment import ExperimentSpec
+from fedwright.common.errors import FedwrightError, SiteCode
 from fedwright.server.refusals import ABSENT, DROPPED, Refusal, too_few
-from fedwright.transport import hub, records
+from fedwright.transport import listener, records
 from fedwright.transport.grid import StreamGrid
 
 _POLL_SECONDS, _MISSING_SECONDS = 0.25, 2.0
@@ -214,7 +214,7 @@ class Federation:
     def _turned_away(self) -> dict[str, Refusal]:
         reasons = dict(self._streams.turned_away) if self._streams else {}
         return {
-            site: Refusal(DROPPED if why == hub.DROPPED else SiteCode.PROTOCOL_MISMATCH.value, why)
+            site: Refusal(DROPPED if why == listener.DROPPED else SiteCode.PROTOCOL_MISMATCH.value, why)
             for site, why in reasons.items()
         }
 

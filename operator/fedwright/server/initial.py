@@ -11,12 +11,12 @@ from typing import Literal
 from pydantic import ValidationError
 
 from fedwright.api.base import Document
-from fedwright.api.launch import ServerLaunch
-from fedwright.api.plan import Run
-from fedwright.api.progress import Failure
-from fedwright.errors import FedwrightError, InputError
-from fedwright.server.checkpoints import ROOT
-from fedwright.server.state import Layout
+from fedwright.api.messages.launch import ServerLaunch
+from fedwright.api.messages.progress import Failure
+from fedwright.api.planning.plan import Run
+from fedwright.common.errors import FedwrightError, InputError
+from fedwright.server.checkpoints.state import Layout
+from fedwright.server.checkpoints.store import ROOT
 from fedwright.storage import Storage, open_storage
 
 _STORED = f"{ROOT}initial/"

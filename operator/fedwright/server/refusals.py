@@ -2,8 +2,8 @@
 
 from typing import Self
 
-from fedwright.api.protocol import MALFORMED
-from fedwright.errors import EXIT_BAD_INPUT, FedwrightError, SiteCode
+from fedwright.api.messages.protocol import MALFORMED
+from fedwright.common.errors import EXIT_BAD_INPUT, FedwrightError, SiteCode
 
 ABSENT, DROPPED = "SiteAbsent", "SiteDropped"
 

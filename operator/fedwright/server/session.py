@@ -7,15 +7,15 @@ from functools import partial
 
 from flwr.app import Message
 
-from fedwright.api.launch import ServerLaunch
-from fedwright.api.protocol import EVALUATE, Evaluate, Trained
+from fedwright.api.messages.launch import ServerLaunch
+from fedwright.api.messages.protocol import EVALUATE, Evaluate, Trained
 from fedwright.results.answers import Evaluated
-from fedwright.server.checkpoints import Checkpoints
+from fedwright.server.checkpoints.state import Beginning, Descriptions, State
+from fedwright.server.checkpoints.store import Checkpoints
 from fedwright.server.federation import Federation, Reply
 from fedwright.server.initial import InitialModels
+from fedwright.server.progress import Tracker
 from fedwright.server.refusals import Refusal
-from fedwright.server.state import Beginning, Descriptions, State
-from fedwright.server.tracker import Tracker
 from fedwright.transport import records
 
 _MAX_WARNINGS = 100

@@ -5,9 +5,9 @@ import os
 import warnings
 from contextlib import suppress
 
-from fedwright import program
-from fedwright.api.launch import SiteLaunch
-from fedwright.errors import EXIT_BAD_INPUT, EXIT_FAILED, SiteCode
+from fedwright.api.messages.launch import SiteLaunch
+from fedwright.common import program
+from fedwright.common.errors import EXIT_BAD_INPUT, EXIT_FAILED, SiteCode
 
 
 def main() -> int:

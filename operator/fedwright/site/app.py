@@ -13,20 +13,19 @@ import safetensors.numpy
 from flwr.app import Context, Error, Message, RecordDict
 from flwr.clientapp import ClientApp
 
-from fedwright.api.launch import SiteLaunch
-from fedwright.api.masking import Advertised, Offer, Roster
-from fedwright.api.protocol import Ancestry, Answer, Evaluate, Instruction, Train
-from fedwright.compression import halve
-from fedwright.devices import is_out_of_memory
-from fedwright.errors import SiteCode, SiteError
-from fedwright.machine import importing
+from fedwright.api.messages.launch import SiteLaunch
+from fedwright.api.messages.protocol import Advertised, Ancestry, Answer, Evaluate, Instruction, Offer, Roster, Train
+from fedwright.common.devices import is_out_of_memory
+from fedwright.common.errors import SiteCode, SiteError
+from fedwright.common.machine import importing
+from fedwright.privacy.audit.site_entries import Record
+from fedwright.privacy.secure_aggregation.masker import Masker
+from fedwright.site.dataset import Holding
 from fedwright.site.guard import refuse
-from fedwright.site.holdings import Holding
-from fedwright.site.masker import Masker
-from fedwright.site.record import Record
-from fedwright.site.volume import Volume
+from fedwright.storage.state_volume import Volume
 from fedwright.strategies.batch_norm import with_statistics
 from fedwright.transport import records
+from fedwright.transport.compression import halve
 
 if TYPE_CHECKING:
     from fedwright.site.worker import Worker

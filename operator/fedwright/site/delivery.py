@@ -5,11 +5,11 @@ import hashlib
 from pydantic import ValidationError
 from safetensors import SafetensorError, deserialize
 
-from fedwright.api.launch import SiteLaunch
+from fedwright.api.messages.launch import SiteLaunch
 from fedwright.results.publish import rendered
 from fedwright.results.schema import MODEL_FILE, RESULT_FILE, Result
 from fedwright.site.guard import refuse
-from fedwright.site.volume import Volume
+from fedwright.storage.state_volume import Volume
 
 
 def receive(launch: SiteLaunch, volume: Volume, model: bytes, text: bytes) -> None:

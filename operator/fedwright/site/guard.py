@@ -2,12 +2,12 @@
 
 import hashlib
 
-from fedwright.api.experiment import ExperimentSpec
-from fedwright.api.plan import POOLED, Cell, Run, plan
-from fedwright.api.protocol import PROTOCOL, Evaluate, Instruction, Train
-from fedwright.api.task import Head
-from fedwright.errors import SiteCode, SiteError
-from fedwright.site.volume import Volume
+from fedwright.api.messages.protocol import PROTOCOL, Evaluate, Instruction, Train
+from fedwright.api.planning.plan import POOLED, Cell, Run, plan
+from fedwright.api.resources.experiment import ExperimentSpec
+from fedwright.api.resources.task import Head
+from fedwright.common.errors import SiteCode, SiteError
+from fedwright.storage.state_volume import Volume
 
 
 def refuse(why: str) -> SiteError:

@@ -6,22 +6,22 @@ import safetensors.numpy
 import torch
 from torch import Tensor, nn
 
-from fedwright.api.plan import Run
-from fedwright.api.privacy import NoisySteps, Spent
-from fedwright.api.protocol import Stamp, Train
-from fedwright.errors import InputError, SiteCode, SiteError
+from fedwright.api.messages.protocol import Stamp, Train
+from fedwright.api.planning.plan import Run
+from fedwright.api.resources.privacy import NoisySteps, Spent
+from fedwright.common.errors import InputError, SiteCode, SiteError
 from fedwright.models import weights
-from fedwright.site import batch_norm
-from fedwright.site.budget import Budget
-from fedwright.site.device import Device
+from fedwright.privacy.differential.budget import Budget
 from fedwright.site.guard import refuse
-from fedwright.site.images import Images
-from fedwright.site.trainer import Outcome, Trainer
-from fedwright.site.volume import Volume
+from fedwright.storage.state_volume import Volume
 from fedwright.strategies import site_half
 from fedwright.strategies.assemble import assemble
 from fedwright.strategies.batch_norm import pairs
 from fedwright.strategies.newcomer import newcomer_to
+from fedwright.training import batch_norm
+from fedwright.training.device import Device
+from fedwright.training.images import Images
+from fedwright.training.trainer import Outcome, Trainer
 
 PRIVATE_FORMAT = {"format": "1"}
 _LOSS = "loss"
@@ -46,7 +46,7 @@ class Participant:
         """Of a round, under differential privacy."""
         self.trainer: Trainer
         if run.differential:
-            from fedwright.site.dp_sgd import PrivateTrainer
+            from fedwright.privacy.differential.dp_sgd import PrivateTrainer
 
             self.trainer = PrivateTrainer(run, site, network, learner, images, device, budget.noise(run.head, images))
             self._cost = self.trainer.cost

@@ -9,25 +9,33 @@ import torch
 
 from fedwright import __version__
 from fedwright.api.calibration import Calibration
-from fedwright.api.card import ModelCard
 from fedwright.api.images import Canvas
-from fedwright.api.launch import SiteLaunch
-from fedwright.api.model_file import with_hash
-from fedwright.api.plan import POOLED, Run, is_masked, participants
-from fedwright.api.protocol import Ancestry, Answer, Description, Evaluate, Instruction, OptOuts, Train, Trained
+from fedwright.api.messages.launch import SiteLaunch
+from fedwright.api.messages.protocol import (
+    Ancestry,
+    Answer,
+    Description,
+    Evaluate,
+    Instruction,
+    OptOuts,
+    Train,
+    Trained,
+)
+from fedwright.api.model_card import ModelCard, with_hash
+from fedwright.api.planning.plan import POOLED, Run, is_masked, participants
+from fedwright.common.machine import usable_cpus
 from fedwright.data.withhold import summary_to_send
-from fedwright.machine import usable_cpus
 from fedwright.models import weights
+from fedwright.privacy.differential.budget import Budget
+from fedwright.privacy.secure_aggregation.reseed import Seeds
+from fedwright.promotion.trained_patients import Ledger
 from fedwright.results.answers import Evaluated
-from fedwright.site.budget import Budget
-from fedwright.site.device import open_device
-from fedwright.site.exposure import Ledger
+from fedwright.site.dataset import Holding
 from fedwright.site.guard import Guard
-from fedwright.site.holdings import Holding
-from fedwright.site.images import Images
 from fedwright.site.participant import Participant
-from fedwright.site.reseed import Seeds
-from fedwright.site.volume import Volume
+from fedwright.storage.state_volume import Volume
+from fedwright.training.device import open_device
+from fedwright.training.images import Images
 
 
 class Worker:

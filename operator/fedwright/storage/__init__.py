@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fedwright.errors import InputError
+from fedwright.common.errors import InputError
 from fedwright.storage.base import Reason, Storage
 from fedwright.storage.folder import FolderStorage
 

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from enum import StrEnum
 
-from fedwright.errors import FedwrightError
+from fedwright.common.errors import FedwrightError
 
 Names = list[str]
 

@@ -10,7 +10,7 @@ import boto3
 import botocore.session
 from botocore.config import Config
 
-from fedwright.errors import InputError
+from fedwright.common.errors import InputError
 from fedwright.storage.base import Reason
 
 if TYPE_CHECKING:

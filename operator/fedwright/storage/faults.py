@@ -2,7 +2,7 @@
 
 from botocore import exceptions as boto
 
-from fedwright.errors import FedwrightError, InputError
+from fedwright.common.errors import FedwrightError, InputError
 from fedwright.storage.base import Reason
 
 _REFUSED = {

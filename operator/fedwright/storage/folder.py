@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from fedwright.errors import FedwrightError, InputError
-from fedwright.files import PARTIAL_SUFFIX, write_atomically
+from fedwright.common.errors import FedwrightError, InputError
+from fedwright.common.files import PARTIAL_SUFFIX, write_atomically
 from fedwright.storage.base import Names, Reason, Storage
 
 _CLOCK_SLACK_SECONDS = 2

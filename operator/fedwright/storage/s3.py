@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from botocore.exceptions import BotoCoreError, ClientError
 from botocore.response import StreamingBody
 
-from fedwright.errors import InputError
+from fedwright.common.errors import InputError
 from fedwright.storage.base import Names, Reason, Storage
 from fedwright.storage.credentials import Secret, connect, read_secret
 from fedwright.storage.faults import can_pass, explain

@@ -2,7 +2,7 @@
 
 from torch import nn
 
-from fedwright.api.plan import Run
+from fedwright.api.planning.plan import Run
 from fedwright.models import group_norm
 from fedwright.models.build import Weights, build
 from fedwright.models.network import Network

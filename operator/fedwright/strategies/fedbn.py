@@ -2,7 +2,7 @@
 
 from torch.nn.modules.batchnorm import _BatchNorm
 
-from fedwright.errors import InputError
+from fedwright.common.errors import InputError
 from fedwright.models.network import Network
 from fedwright.strategies.fedavg import Learner
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fedwright.errors import InputError
+from fedwright.common.errors import InputError
 from fedwright.strategies.fedavg import Aggregator, Array, Arrays, Learner, Settings, Upload
 
 if TYPE_CHECKING:

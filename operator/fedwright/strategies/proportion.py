@@ -6,8 +6,8 @@ from statistics import median_high
 
 import numpy as np
 
-from fedwright.api.masking import Change
-from fedwright.api.plan import Steps
+from fedwright.api.messages.protocol import Change
+from fedwright.api.planning.plan import Steps
 from fedwright.strategies import batch_norm
 from fedwright.strategies.fedavg import Array, Arrays
 

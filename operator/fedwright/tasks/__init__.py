@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from fedwright.api.task import AnbStandard, Head
+from fedwright.api.resources.task import AnbStandard, Head
 from fedwright.tasks.landmarks import LandmarkTask
 from fedwright.tasks.task import Task
 

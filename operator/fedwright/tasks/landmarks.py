@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fedwright.api.calibration import Calibration
-from fedwright.api.task import CLASS_I_DEGREES, AnbStandard
+from fedwright.api.resources.task import CLASS_I_DEGREES, AnbStandard
 from fedwright.tasks.task import Batch, Task
 
 _ROUNDING = 0.05  # angles are rounded to 0.1° before they meet the thresholds

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from fedwright.api.calibration import Calibration
-from fedwright.errors import SiteCode, SiteError
+from fedwright.common.errors import SiteCode, SiteError
 from fedwright.results.counts import Evaluation, count
 from fedwright.tasks.calibration import calibrated, decide
 

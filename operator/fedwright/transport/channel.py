@@ -5,7 +5,7 @@ import re
 
 import grpc
 
-from fedwright.api.protocol import RELEASE_PATTERN, Release
+from fedwright.api.messages.protocol import RELEASE_PATTERN, Release
 from fedwright.transport.certificates import Credentials, Identity, server_name
 
 SERVICE = "fedwright.Hub"

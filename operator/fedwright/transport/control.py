@@ -2,7 +2,7 @@
 
 import grpc
 
-from fedwright.api.progress import Progress
+from fedwright.api.messages.progress import Progress
 from fedwright.transport.certificates import Credentials
 from fedwright.transport.channel import SERVICE, open_channel
 

@@ -3,7 +3,7 @@
 import re
 from datetime import UTC, datetime
 
-from fedwright.errors import FedwrightError
+from fedwright.common.errors import FedwrightError
 from fedwright.transport.certificates import Credentials, expiry
 
 UNREACHABLE = "HubUnreachable"

@@ -12,8 +12,8 @@ from pathlib import Path
 from flwr.app import Error, Message, RecordDict
 from flwr.serverapp import Grid
 
-from fedwright.api.protocol import MALFORMED, SPOOL_FAILED
-from fedwright.errors import SiteCode
+from fedwright.api.messages.protocol import MALFORMED, SPOOL_FAILED
+from fedwright.common.errors import SiteCode
 from fedwright.transport import flower, records
 from fedwright.transport.wire import Head, Receiver, Sender, WireError
 

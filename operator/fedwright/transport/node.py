@@ -15,8 +15,8 @@ from flwr.app import Context, Message, RecordDict
 from flwr.clientapp import ClientApp
 
 from fedwright import __version__
-from fedwright.api.protocol import PROTOCOL
-from fedwright.errors import SiteCode, SiteError
+from fedwright.api.messages.protocol import PROTOCOL
+from fedwright.common.errors import SiteCode, SiteError
 from fedwright.transport import flower
 from fedwright.transport.certificates import Credentials
 from fedwright.transport.channel import PROTOCOL_HEADER, RELEASE_HEADER, SERVICE, open_channel

@@ -9,13 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from fedwright.api.experiment import ExperimentSpec
-from fedwright.api.hospital import HospitalSpec
-from fedwright.api.plan import plan
-from fedwright.api.request import Ask
+from fedwright.api.planning.plan import plan
+from fedwright.api.resources.experiment import ExperimentSpec
+from fedwright.api.resources.hospital import HospitalSpec
+from fedwright.api.resources.request import Ask
 from fedwright.controller.hospital.job import audit_head
-from fedwright.controller.hospital.review import review
-from fedwright.controller.hospital.words import fewest_sites, most_epochs, most_rounds
+from fedwright.hospital.description import fewest_sites, most_epochs, most_rounds
+from fedwright.hospital.review import review
 from tests.support.cluster_specs import changed
 from tests.support.desk import EARLIER, LATER, OCT, SPEC, TheHospital
 

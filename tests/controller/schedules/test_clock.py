@@ -7,9 +7,9 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from fedwright.api.cron import CRON_RULES, MACROS
+from fedwright.api.rules.cron import CRON_RULES, MACROS
+from fedwright.common.errors import InputError
 from fedwright.controller.schedules.clock import Clock
-from fedwright.errors import InputError
 from tests.support.clocks import CHANGES, DAY, MINUTE, draw_cron, oracle
 
 

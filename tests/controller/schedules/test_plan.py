@@ -3,7 +3,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from fedwright.controller.objects import timestamp
+from fedwright.controller.runtime.objects import timestamp
 from fedwright.controller.schedules.template import DUE
 from tests.support.clocks import CHANGES, DAY, draw_cron, oracle
 from tests.support.schedules import MONDAY, World

@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from fedwright.api import crd
-from fedwright.api.schedule import SCHEDULE
+from fedwright.api.codegen import crd
+from fedwright.api.resources.schedule import SCHEDULE
 from tests.support.schedules import World, config
 
 

@@ -11,13 +11,12 @@ from dataclasses import replace
 import grpc
 import pytest
 
-from fedwright.api.desk import Enrol, Offers, Poll, Sign, Signed
-from fedwright.api.invitation import Token
-from fedwright.api.protocol import PROTOCOL
-from fedwright.errors import FedwrightError
+from fedwright.api.messages.membership import Enrol, Offers, Poll, Sign, Signed, Token
+from fedwright.api.messages.protocol import PROTOCOL
+from fedwright.common.errors import FedwrightError
 from fedwright.transport.certificates import DESK_NAME, ENROLMENT_NAME, Credentials, new_key, signing_request
 from fedwright.transport.channel import PROTOCOL_HEADER, SERVICE, open_channel
-from fedwright.transport.desk import DeskClient
+from fedwright.transport.membership import DeskClient
 from tests.support.cluster import CommandError, eventually
 from tests.support.cluster_lab import NOWHERE, Experiment, Lab, light, manifest
 from tests.support.cluster_local import script

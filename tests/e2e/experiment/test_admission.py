@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from fedwright.api.kinds import KINDS
+from fedwright.api.resources.definitions import KINDS
 from tests.support import cluster_specs
 from tests.support.cluster import CommandError, eventually
 from tests.support.cluster_lab import NOWHERE, manifest

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from fedwright.controller.objects import Owner
+from fedwright.controller.runtime.objects import Owner
 from tests.support.cluster_lab import NOWHERE, parked
 
 pytestmark = pytest.mark.e2e

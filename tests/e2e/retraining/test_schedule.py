@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from fedwright.controller.objects import timestamp
+from fedwright.controller.runtime.objects import timestamp
 from tests.support.cluster import ROOT, CommandError, eventually
 from tests.support.cluster_lab import light, parked
 from tests.support.cluster_schedule import Schedule, manifest

@@ -2,20 +2,20 @@
 
 from datetime import datetime
 
-from fedwright.api.desk import Offer
-from fedwright.api.launch import Approval, SiteLaunch
-from fedwright.api.request import Ask, Consent, Ground
-from fedwright.audit import FILE_NAME, Head
-from fedwright.controller.config import Runtime
-from fedwright.controller.diagnose import Problem, container
-from fedwright.controller.family import Family
+from fedwright.api.messages.launch import Approval, SiteLaunch
+from fedwright.api.messages.membership import Offer
+from fedwright.api.resources.request import Ask, Consent, Ground
+from fedwright.common.errors import FedwrightError
 from fedwright.controller.hospital.membership import Membership
-from fedwright.controller.hospital.terms import OWN_SITE, Terms
-from fedwright.controller.objects import Object, dig, digest
-from fedwright.controller.observe import SiteView
-from fedwright.controller.pods import launch_data
-from fedwright.controller.site_manifests import dataset_name, site_launch, state_claim_name
-from fedwright.errors import FedwrightError
+from fedwright.controller.runtime.config import Runtime
+from fedwright.controller.runtime.objects import Object, dig, digest
+from fedwright.controller.workloads.child_objects import Family
+from fedwright.controller.workloads.diagnose import Problem, container
+from fedwright.controller.workloads.observe import SiteView
+from fedwright.controller.workloads.pods import launch_data
+from fedwright.controller.workloads.site_manifests import dataset_name, site_launch, state_claim_name
+from fedwright.hospital.terms import OWN_SITE, Terms
+from fedwright.privacy.audit import FILE_NAME, Head
 from fedwright.transport.certificates import renewals
 
 

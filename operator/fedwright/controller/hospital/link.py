@@ -5,19 +5,19 @@ import logging
 from datetime import UTC, datetime
 
 from fedwright.api.base import API_VERSION
-from fedwright.api.desk import Offer, Poll, Report
-from fedwright.api.hospital import HOSPITAL, HospitalStatus
-from fedwright.api.protocol import PROTOCOL
-from fedwright.api.request import REQUEST, RequestStatus, request_name
-from fedwright.controller.conditions import next_condition
-from fedwright.controller.controllers import Context
-from fedwright.controller.events import Event, emit
+from fedwright.api.messages.membership import Offer, Poll, Report
+from fedwright.api.messages.protocol import PROTOCOL
+from fedwright.api.resources.hospital import HOSPITAL, HospitalStatus
+from fedwright.api.resources.request import REQUEST, RequestStatus, request_name
+from fedwright.common.errors import FedwrightError
 from fedwright.controller.hospital.membership import Membership
-from fedwright.controller.kube import ApiError
-from fedwright.controller.objects import Object, Owner, dig, is_leaving, timestamp
-from fedwright.errors import FedwrightError
+from fedwright.controller.runtime.conditions import next_condition
+from fedwright.controller.runtime.controllers import Context
+from fedwright.controller.runtime.events import Event, emit
+from fedwright.controller.runtime.kube import ApiError
+from fedwright.controller.runtime.objects import Object, Owner, dig, is_leaving, timestamp
 from fedwright.transport.certificates import expiry
-from fedwright.transport.desk import REFUSED
+from fedwright.transport.membership import REFUSED
 
 _POLL_SECONDS, _RETRY_SECONDS = 2.0, 5.0
 _KEPT = 100

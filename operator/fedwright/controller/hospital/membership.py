@@ -4,12 +4,11 @@ import base64
 from contextlib import closing
 from dataclasses import replace
 
-from fedwright.api.desk import Enrol, Offers, Poll, Sign, Signed
-from fedwright.api.invitation import Token, hash_of
-from fedwright.controller.config import Config, Hospital
-from fedwright.controller.kube import Kube
-from fedwright.controller.objects import Object
-from fedwright.errors import FedwrightError
+from fedwright.api.messages.membership import Enrol, Offers, Poll, Sign, Signed, Token, hash_of
+from fedwright.common.errors import FedwrightError
+from fedwright.controller.runtime.config import Config, Hospital
+from fedwright.controller.runtime.kube import Kube
+from fedwright.controller.runtime.objects import Object
 from fedwright.transport.certificates import (
     DESK_NAME,
     ENROLMENT_NAME,
@@ -20,7 +19,7 @@ from fedwright.transport.certificates import (
     requested_key,
     signing_request,
 )
-from fedwright.transport.desk import MISMATCH, DeskClient
+from fedwright.transport.membership import MISMATCH, DeskClient
 
 
 def _with_certificate(credentials: Credentials, certificate: str) -> Credentials:

@@ -5,26 +5,26 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from fedwright import __version__
-from fedwright.api.desk import Offer
-from fedwright.api.hospital import HospitalSpec
-from fedwright.api.protocol import PROTOCOL, Release, mismatch
-from fedwright.api.request import WITH_JOB, Ask, Consent, Ground, RequestPhase, RequestSpec, RequestStatus
-from fedwright.api.sites import Data, Site, State
-from fedwright.api.status import SiteState
-from fedwright.controller.conditions import next_condition
-from fedwright.controller.controllers import Context
-from fedwright.controller.converge import Converger
-from fedwright.controller.diagnose import Problem
-from fedwright.controller.events import Event, emit
-from fedwright.controller.family import Family
+from fedwright.api.messages.membership import Offer
+from fedwright.api.messages.protocol import PROTOCOL, Release, mismatch
+from fedwright.api.resources.hospital import HospitalSpec
+from fedwright.api.resources.request import WITH_JOB, Ask, Consent, Ground, RequestPhase, RequestSpec, RequestStatus
+from fedwright.api.resources.sites import Data, Site, State
+from fedwright.api.resources.status import SiteState
+from fedwright.common.errors import SiteCode
 from fedwright.controller.hospital import job
-from fedwright.controller.hospital.consent import consent
 from fedwright.controller.hospital.link import Link
-from fedwright.controller.hospital.review import Review, review
 from fedwright.controller.hospital.slots import Slots
-from fedwright.controller.hospital.terms import OWN_SITE
-from fedwright.controller.objects import Object, Owner, dig, digest, is_leaving, timestamp, version
-from fedwright.errors import SiteCode
+from fedwright.controller.runtime.conditions import next_condition
+from fedwright.controller.runtime.controllers import Context
+from fedwright.controller.runtime.converge import Converger
+from fedwright.controller.runtime.events import Event, emit
+from fedwright.controller.runtime.objects import Object, Owner, dig, digest, is_leaving, timestamp, version
+from fedwright.controller.workloads.child_objects import Family
+from fedwright.controller.workloads.diagnose import Problem
+from fedwright.hospital.consent import consent
+from fedwright.hospital.review import Review, review
+from fedwright.hospital.terms import OWN_SITE
 from fedwright.transport.faults import UNREACHABLE
 
 _RECHECK_SECONDS = 3.0

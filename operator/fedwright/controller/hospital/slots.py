@@ -2,9 +2,9 @@
 
 import threading
 
-from fedwright.api.request import WITH_JOB
+from fedwright.api.resources.request import WITH_JOB
 from fedwright.controller.hospital.link import Link
-from fedwright.controller.objects import dig
+from fedwright.controller.runtime.objects import dig
 
 
 class Slots:

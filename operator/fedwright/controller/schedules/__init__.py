@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from fedwright.api import experiment, schedule
-from fedwright.controller.controllers import Context, Controller
+from fedwright.api.resources import experiment, schedule
+from fedwright.controller.runtime.controllers import Context, Controller
 from fedwright.controller.schedules.reconcile import Reconciler
 
 

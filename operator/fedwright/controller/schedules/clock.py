@@ -11,8 +11,8 @@ from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
 
-from fedwright.api.cron import MACROS, SHAPE, UNKNOWN_ZONE
-from fedwright.errors import InputError
+from fedwright.api.rules.cron import MACROS, SHAPE, UNKNOWN_ZONE
+from fedwright.common.errors import InputError
 
 _MINUTE = timedelta(minutes=1)
 _DAY = timedelta(days=1)

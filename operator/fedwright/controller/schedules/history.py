@@ -4,11 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from fedwright.api.schedule import ScheduleSpec
-from fedwright.api.schedule_status import FinishedRun, ScheduleStatus
-from fedwright.api.status import ExperimentStatus
-from fedwright.controller.events import Event
-from fedwright.controller.objects import Object, is_leaving
+from fedwright.api.resources.schedule import FinishedRun, ScheduleSpec, ScheduleStatus
+from fedwright.api.resources.status import ExperimentStatus
+from fedwright.controller.runtime.events import Event
+from fedwright.controller.runtime.objects import Object, is_leaving
 
 _FAREWELL = timedelta(seconds=30)
 """The least that a finished run is kept, so that its sites can tidy their state volumes."""

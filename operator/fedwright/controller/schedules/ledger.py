@@ -8,13 +8,12 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 from itertools import islice
 
-from fedwright.api.schedule import TRIGGER, ScheduleSpec
-from fedwright.api.schedule_status import ScheduleStatus, Trigger
-from fedwright.controller.events import Event
-from fedwright.controller.objects import Object, Owner, dig, timestamp
+from fedwright.api.resources.schedule import TRIGGER, ScheduleSpec, ScheduleStatus, Trigger
+from fedwright.common.errors import InputError
+from fedwright.controller.runtime.events import Event
+from fedwright.controller.runtime.objects import Object, Owner, dig, timestamp
 from fedwright.controller.schedules.clock import Clock
 from fedwright.controller.schedules.template import DUE, run_name
-from fedwright.errors import InputError
 
 _SECOND = timedelta(seconds=1)
 _MOST_COUNTED = 100

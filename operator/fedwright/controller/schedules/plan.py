@@ -6,15 +6,14 @@ from typing import cast
 
 from pydantic import ValidationError
 
-from fedwright.api.schedule import ScheduleSpec
-from fedwright.api.schedule_status import BLOCKED, ScheduleCondition, ScheduleStatus, State
-from fedwright.controller.config import Config
-from fedwright.controller.events import Event
-from fedwright.controller.objects import Object, Owner, timestamp
+from fedwright.api.resources.schedule import BLOCKED, ScheduleCondition, ScheduleSpec, ScheduleStatus, State
+from fedwright.common.errors import InputError
+from fedwright.controller.runtime.config import Config
+from fedwright.controller.runtime.events import Event
+from fedwright.controller.runtime.objects import Object, Owner, timestamp
 from fedwright.controller.schedules import history, template
 from fedwright.controller.schedules.clock import Clock
 from fedwright.controller.schedules.ledger import Ledger
-from fedwright.errors import InputError
 
 _RETRY = timedelta(seconds=30)
 

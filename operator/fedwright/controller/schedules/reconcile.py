@@ -3,11 +3,11 @@
 from datetime import UTC, datetime
 
 from fedwright.api.base import API_VERSION
-from fedwright.api.experiment import KIND
-from fedwright.controller.config import Config
-from fedwright.controller.events import emit
-from fedwright.controller.kube import ApiError, Kube
-from fedwright.controller.objects import SCHEDULE, Object, Owner, is_leaving, is_owned_by
+from fedwright.api.resources.experiment import KIND
+from fedwright.controller.runtime.config import Config
+from fedwright.controller.runtime.events import emit
+from fedwright.controller.runtime.kube import ApiError, Kube
+from fedwright.controller.runtime.objects import SCHEDULE, Object, Owner, is_leaving, is_owned_by
 from fedwright.controller.schedules.plan import Plan, plan, stored
 from fedwright.controller.schedules.template import label
 

@@ -5,13 +5,12 @@ from datetime import datetime
 from pydantic import ValidationError
 
 from fedwright.api.base import API_VERSION, GROUP
-from fedwright.api.experiment import KIND, ExperimentSpec
-from fedwright.api.rules import violations
-from fedwright.api.schedule import TRIGGER
-from fedwright.api.schedule_status import ScheduleStatus
-from fedwright.controller.config import Config
-from fedwright.controller.objects import SCHEDULE, Object, Owner, dig, digest, timestamp
-from fedwright.errors import InputError
+from fedwright.api.resources.experiment import KIND, ExperimentSpec
+from fedwright.api.resources.schedule import TRIGGER, ScheduleStatus
+from fedwright.api.rules.experiment import violations
+from fedwright.common.errors import InputError
+from fedwright.controller.runtime.config import Config
+from fedwright.controller.runtime.objects import SCHEDULE, Object, Owner, dig, digest, timestamp
 
 DUE = f"{GROUP}/scheduled-time"
 """An annotation of a run that the clock started."""

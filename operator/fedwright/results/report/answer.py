@@ -6,7 +6,7 @@ from typing import Literal
 
 from fedwright.results.assessment import Outcome, Tally, sentences
 from fedwright.results.metrics import Figures, Metrics
-from fedwright.results.report import words
+from fedwright.results.report import wording
 from fedwright.results.report.tables import Table
 from fedwright.results.report.view import View
 from fedwright.results.summary import OWN_MODELS, headline, is_often_wrong
@@ -77,19 +77,19 @@ def rivals(view: View) -> list[str]:
         asked = [each for each in view.result.comparisons if each.kind == kind and each.site == view.places[0]]
         asked = [each for each in asked if each.metric == asked[0].metric]
         clauses = [
-            f"{words.listed(names)} did {word}"
+            f"{wording.listed(names)} did {word}"
             for verdict, word in (("higher", "better"), ("lower", "worse"))
-            if (names := [words.recipe(each.subject) for each in asked if each.verdict == verdict])
+            if (names := [wording.recipe(each.subject) for each in asked if each.verdict == verdict])
         ]
         if asked:
             outcome = ", and ".join(clauses) or f"the other {others} are within noise"
-            measure = words.METRICS[asked[0].metric]
+            measure = wording.METRICS[asked[0].metric]
             notes.append(f"Set against {getattr(asked[0].baseline, kind)} by {measure} over all hospitals, {outcome}.")
     return notes
 
 
 def coarse(whose: str, folds: Sequence[Figures]) -> list[str]:
-    bound = words.mean([each.auc_bound for each in folds]) or 0.0
+    bound = wording.mean([each.auc_bound for each in folds]) or 0.0
     if bound < _COARSE_BOUND:
         return []
     return [f"The {whose} model’s scores lie so close together that its AUC may be off by {bound:.2f}."]
@@ -97,7 +97,7 @@ def coarse(whose: str, folds: Sequence[Figures]) -> list[str]:
 
 def omission(view: View, site: str) -> str:
     return (
-        f"This hospital withheld its counts of {words.quoted(view.withheld(site))}, so that no class of few patients "
+        f"This hospital withheld its counts of {wording.quoted(view.withheld(site))}, so that no class of few patients "
         "can be told from the rest."
     )
 
@@ -138,9 +138,9 @@ def _card(view: View, site: str) -> Card:
     if view.withheld(site):
         said += [omission(view, site), "These figures are of the other patients only."]
     elif absent := [f"“{name}”" for name, count in support.items() if not count]:
-        said.append(f"No test patient here has the class {words.listed(absent)}.")
+        said.append(f"No test patient here has the class {wording.listed(absent)}.")
     if (fewest := min(filter(None, support.values()))) < _FEW_PATIENTS:
-        said.append(f"One class has only {words.counted(fewest, 'test patient')}, so the figures are rough.")
+        said.append(f"One class has only {wording.counted(fewest, 'test patient')}, so the figures are rough.")
     said += coarse("stored", [metrics.patients])
 
     tallies = [each for each in view.assessment.tallies[site] if each.name not in view.withheld(site)]

@@ -1,7 +1,7 @@
 """How the stored model gets from its scores to a class, in words."""
 
 from fedwright.api.calibration import Calibration
-from fedwright.results.report import words
+from fedwright.results.report import wording
 from fedwright.results.report.view import View
 
 
@@ -19,7 +19,7 @@ def decision_rule(view: View) -> str:
         )
     if calibration is None or not calibration.curves:
         return "The model’s probabilities were not calibrated, and it predicts the most probable class."
-    patients = words.counted(calibration.patients, "validation patient")
+    patients = wording.counted(calibration.patients, "validation patient")
     return f"The model’s probabilities were calibrated on {patients}. {_rule(calibration, view.result.classes)}"
 
 

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from typing import Literal
 
 from fedwright.results.metrics import Figures, Metrics
-from fedwright.results.report import charts, words
+from fedwright.results.report import charts
+from fedwright.results.report import wording as words
 from fedwright.results.report.answer import Answer, Card, Tone, coarse, omission, rivals
 from fedwright.results.report.charts import Estimate
-from fedwright.results.report.sheet import Figure
+from fedwright.results.report.figure import Figure
 from fedwright.results.report.svg import GREY, PALETTE, Axis, Pen
 from fedwright.results.report.tables import Table
 from fedwright.results.report.view import View

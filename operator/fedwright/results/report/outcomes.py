@@ -9,9 +9,9 @@ from fedwright.results import reliability, roc
 from fedwright.results.counts import Counts
 from fedwright.results.intervals import wilson
 from fedwright.results.metrics import Metrics
-from fedwright.results.report import charts, words
+from fedwright.results.report import charts, wording
 from fedwright.results.report.charts import Cell, Estimate, Line, Point
-from fedwright.results.report.sheet import Figure
+from fedwright.results.report.figure import Figure
 from fedwright.results.report.svg import GREY, MUTED, PALETTE, Axis, Pen
 from fedwright.results.report.view import View
 from fedwright.results.runs import TEST_KINDS, TestKind
@@ -28,7 +28,7 @@ def overview(view: View) -> Figure:
     chance, rows = 1 / len(view.result.classes), []
     for site, metrics in view.details.items():
         value, interval = metrics.patients.balanced_accuracy, metrics.intervals.balanced_accuracy
-        rows.append(Estimate(words.place(site), value, interval, PALETTE[0], words.ranged(value, interval)))
+        rows.append(Estimate(wording.place(site), value, interval, PALETTE[0], wording.ranged(value, interval)))
     ends = [end for row in rows for end in row.interval or [row.value] if end is not None]
     return Figure(
         "sites",
@@ -46,7 +46,7 @@ def curves(view: View) -> Iterator[Figure]:
         {site: each.counts.patients for site, each in view.details.items()},
     )
     panels = [
-        _roc(words.place(site), [(pen, [each], judged)], _decision(view.details[site]))
+        _roc(wording.place(site), [(pen, [each], judged)], _decision(view.details[site]))
         for site, each in counts.items()
         if not view.withheld(site)
     ]
@@ -67,7 +67,7 @@ def method_curves(view: View) -> Iterator[Figure]:
         tested = [
             (view.pen(each), [fold.counts.images for fold in view.tested(each, site).values()]) for each in methods
         ]
-        panels.append(_roc(words.place(site), [(*each, roc.judged_classes(len(classes))) for each in tested]))
+        panels.append(_roc(wording.place(site), [(*each, roc.judged_classes(len(classes))) for each in tested]))
     caption = f"Of {view.featured.model}, per image{view.averaged}, {_of(classes)}."
     if panels:
         yield Figure("roc-methods", "ROC curves of each way of training", caption, panels, view.legend(methods))
@@ -82,7 +82,7 @@ def reliability_plot(view: View) -> Figure:
             ends = wilson(group.positives, group.count) or ()
             drawn.append(Line([(group.predicted, end) for end in ends], pen, 1.4, (group.predicted, group.observed)))
         x, y = Axis("Probability given", 0, 1, _TICKS), Axis("Share who had it", 0, 1, _TICKS)
-        panels.append(charts.lines(words.place(site), x, y, drawn))
+        panels.append(charts.lines(wording.place(site), x, y, drawn))
     of = f"“{classes[1]}”" if len(classes) == 2 else "each class"
     caption = (
         f"Patients are grouped by the probability of {of} that {view.subject} gave them. A dot on the diagonal means "
@@ -109,8 +109,8 @@ def _roc(title: str, series: list[tuple[Pen, list[Counts], Sequence[int]]], mark
         whole = [each for each in folds if all(each.positives[index] and each.negatives[index] for index in indices)]
         if pairs := [(each.positives[index], each.negatives[index]) for each in whole for index in indices]:
             drawn.append(Line(_averaged([roc.curve(*pair) for pair in pairs]), pen, mark=mark))
-            auc = words.mean([area.value for pair in pairs if (area := roc.area(*pair))])
-            notes.append((f"{'Mean AUC' if len(folds) > 1 else 'AUC'} {words.number(auc)}", pen.colour))
+            auc = wording.mean([area.value for pair in pairs if (area := roc.area(*pair))])
+            notes.append((f"{'Mean AUC' if len(folds) > 1 else 'AUC'} {wording.number(auc)}", pen.colour))
     return charts.lines(
         title,
         Axis("1 − specificity", 0, 1, _TICKS),
@@ -144,7 +144,7 @@ def confusions(view: View) -> Figure:
             for name, row in zip(classes, metrics.patients.confusion, strict=True)
             if name not in view.withheld(site)
         ]
-        panels.append(charts.heat(words.place(site), classes, rows, ("Predicted", "True")))
+        panels.append(charts.heat(wording.place(site), classes, rows, ("Predicted", "True")))
     return Figure("confusion", "Confusion matrices", caption, panels)
 
 
@@ -153,10 +153,10 @@ def cross_site(view: View) -> Figure:
 
     def cell(method: Method, site: str | None, kind: TestKind) -> Cell:
         folds = view.tested(method, site, kind)
-        value = words.mean([getattr(each, metric) for each in folds.values()])
+        value = wording.mean([getattr(each, metric) for each in folds.values()])
         withheld = any(site in scores.withheld for run in view.of(method) if (scores := getattr(run, kind)))
-        absent = words.WITHHELD if withheld else "n/a"
-        return words.number(value) if folds else absent, None if value is None else 2 * value - 1
+        absent = wording.WITHHELD if withheld else "n/a"
+        return wording.number(value) if folds else absent, None if value is None else 2 * value - 1
 
     panels, personal = [], False
     for model in view.models:
@@ -167,10 +167,10 @@ def cross_site(view: View) -> Figure:
                 if runs := [run for run in view.of(method) if getattr(run, kind)]:
                     marked = method.arm == "federated" and runs[0].personal
                     suffix = f", {'personal' if kind == 'test' else kind.removesuffix('_test')}" if marked else ""
-                    rows.append((words.training(method) + suffix, [cell(method, site, kind) for site in view.places]))
+                    rows.append((wording.training(method) + suffix, [cell(method, site, kind) for site in view.places]))
                     personal |= marked
-        panels.append(charts.heat(model, [words.place(site) for site in view.places], rows, ("Tested at", "Model")))
-    caption = f"Each model’s {words.METRICS[metric]} per image{view.averaged}, at each hospital."
+        panels.append(charts.heat(model, [wording.place(site) for site in view.places], rows, ("Tested at", "Model")))
+    caption = f"Each model’s {wording.METRICS[metric]} per image{view.averaged}, at each hospital."
     if any(method.arm == "local" for method in view.methods):
         caption += " n/a: not available, because a hospital’s own model travels only if the hospital shares it."
     if personal:

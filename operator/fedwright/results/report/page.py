@@ -3,7 +3,7 @@
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from fedwright.results.report import gains, outcomes, privacy, process, promotion, record, svg, tables, words
+from fedwright.results.report import gains, outcomes, privacy, process, promotion, record, svg, tables, wording
 from fedwright.results.report.answer import answer
 from fedwright.results.report.decision import decision_rule
 from fedwright.results.report.terms import Glossary
@@ -50,9 +50,9 @@ def report_files(result: Result) -> dict[str, bytes]:
         promotion=promotion.section(view),
         record=record,
         tables=tables,
-        words=words,
+        words=wording,
     )
     drawn = [figure for section in figures.values() for figure in section]
-    return {REPORT_FILE: words.printable(page).encode()} | {
+    return {REPORT_FILE: wording.printable(page).encode()} | {
         f"figures/{figure.name}.svg": figure.file(synthetic=result.synthetic) for figure in drawn
     }

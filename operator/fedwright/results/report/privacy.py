@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, Context
 
-from fedwright.api.privacy import Differential, Spent
+from fedwright.api.resources.privacy import Differential, Spent
 from fedwright.results.report.tables import Table
 from fedwright.results.report.view import View
 

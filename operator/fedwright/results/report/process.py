@@ -5,9 +5,9 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from fedwright.results.report import charts, words
+from fedwright.results.report import charts, wording
 from fedwright.results.report.charts import Line
-from fedwright.results.report.sheet import Figure
+from fedwright.results.report.figure import Figure
 from fedwright.results.report.svg import GREY, PALETTE, Axis, Pen
 from fedwright.results.report.view import View
 from fedwright.results.schema import RoundResult, RunResult
@@ -60,7 +60,7 @@ def cost(view: View) -> Figure:
     return Figure(
         "cost",
         "Time and traffic per round",
-        f"{words.recipe(view.featured)}{f', {view.unit} {view.example.fold + 1}' if view.folds > 1 else ''}.",
+        f"{wording.recipe(view.featured)}{f', {view.unit} {view.example.fold + 1}' if view.folds > 1 else ''}.",
         [*_panel("Time", "Seconds", drawn[:2], 0.0), *_panel("Traffic, all sites", "Megabytes", drawn[2:], 0.0)],
         {label: line.pen for label, line in zip(measures, drawn, strict=True) if line.points},
     )

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedwright.api.images import DataSummary
-from fedwright.api.promotion import METRIC_NAMES, GateMetric, Promotion
+from fedwright.api.resources.promotion import METRIC_NAMES, GateMetric, Promotion
 from fedwright.results.lineage import Judgement, SiteTest
-from fedwright.results.report import charts, words
+from fedwright.results.report import charts, wording
 from fedwright.results.report.charts import Line
-from fedwright.results.report.sheet import Figure
+from fedwright.results.report.figure import Figure
 from fedwright.results.report.svg import GREY, PALETTE, Axis, Pen
 from fedwright.results.report.tables import Table
 from fedwright.results.report.view import View
@@ -44,17 +44,17 @@ def _comparison(judgement: Judgement, rule: Promotion) -> Table:
     rows = []
     for site, test in version.sites.items():
         for name, new, old, floor in _measures(test, [*dict.fromkeys([*rule.metrics, *floors])], floors):
-            absent = words.WITHHELD if test.withheld else words.NONE
-            change = words.NONE if new is None or old is None else words.signed(new - old)
-            shown = [absent if value is None else words.number(value) for value in (old, new)]
+            absent = wording.WITHHELD if test.withheld else wording.NONE
+            change = wording.NONE if new is None or old is None else wording.signed(new - old)
+            shown = [absent if value is None else wording.number(value) for value in (old, new)]
             patients = f"{test.patients:,}" if test.patients else absent
-            least = [words.number(floor)] if floors else []
+            least = [wording.number(floor)] if floors else []
             rows.append([site, name, "passed" if test.passed else "failed", patients, *shown, change, *least])
     current = f"Version {version.judged_against}" if version.judged_against else "Current"
     head = ["Site", "Figure", "Site’s outcome", "Test patients", current, f"Version {version.number} (new)", "Change"]
     note = (
         f"Both models were tested today, on the same patients, and figures are per image. The margin is "
-        f"{rule.margin:g}, for {words.listed([METRIC_NAMES[metric] for metric in rule.metrics])}."
+        f"{rule.margin:g}, for {wording.listed([METRIC_NAMES[metric] for metric in rule.metrics])}."
         if any(test.current for test in version.sites.values())
         else "No other model was tested."
     )
@@ -100,7 +100,7 @@ def _drift(judgement: Judgement, classes: list[str]) -> Iterator[Table]:
         [site, *_counts(then[site], data)] if site in then else [site, "new site", *_counts(None, data)[1:]]
         for site, data in now.items()
     ]
-    rows += [[site, "not in this run", *[words.NONE] * 4] for site in then if site not in now]
+    rows += [[site, "not in this run", *[wording.NONE] * 4] for site in then if site not in now]
     head = ["Site", "Data", "Images", "Patients", "Mean grey level", "Histogram moved by"]
     note = "The last column is the earth mover’s distance between the mean histograms, in grey levels out of 255."
     yield Table(f"Drift since version {judgement.earlier}", head, rows, note, labels=2)
@@ -124,14 +124,15 @@ def _counts(then: DataSummary | None, now: DataSummary) -> list[str]:
         "unchanged" if then and then.fingerprint == now.fingerprint else "changed",
         " → ".join(f"{each.images:,}" for each in both),
         " → ".join(f"{each.patients:,}" for each in both),
-        " → ".join(words.number(float(np.dot(range(256), each.histogram)), 1) for each in both),
-        words.number(moved, 1),
+        " → ".join(wording.number(float(np.dot(range(256), each.histogram)), 1) for each in both),
+        wording.number(moved, 1),
     ]
 
 
 def _shares(data: DataSummary) -> list[str]:
     return [
-        words.WITHHELD if count is None else words.percent(count / (data.images or 1)) for count in data.class_images
+        wording.WITHHELD if count is None else wording.percent(count / (data.images or 1))
+        for count in data.class_images
     ]
 
 

@@ -7,9 +7,9 @@ from statistics import median
 import yaml
 
 from fedwright.api.base import API_VERSION
-from fedwright.api.experiment import KIND
 from fedwright.api.images import SPLITS
-from fedwright.results.report import words
+from fedwright.api.resources.experiment import KIND
+from fedwright.results.report import wording
 from fedwright.results.report.process import megabytes
 from fedwright.results.report.tables import Table, from_records
 from fedwright.results.report.view import View
@@ -23,7 +23,7 @@ def data(view: View) -> Table:
     for site, each in view.result.data.items():
         counts = [each.patients, each.images, *each.class_images, *map(each.size, splits)]
         counts += [each.unreadable, each.duplicates]
-        rows.append([site, *(words.WITHHELD if count is None else words.number(count, 0) for count in counts)])
+        rows.append([site, *(wording.WITHHELD if count is None else wording.number(count, 0) for count in counts)])
     head = ["Site", "Patients", "Images", *(f"“{name}”" for name in view.result.classes), *map(str.title, splits)]
     note = "All but patients are counts of images. Unreadable files and duplicates were left out."
     return Table("Each site’s data", [*head, "Unreadable", "Duplicates"], rows, note)
@@ -37,7 +37,7 @@ def cost(view: View) -> Iterator[Table]:
         records.append(
             {
                 "Model": method.model,
-                "Training": words.training(method),
+                "Training": wording.training(method),
                 "Rounds": _median((len(run.rounds) for run in runs), 0),
                 "Chosen round": _median((run.best_round for run in runs), 0),
                 "Seconds": _median((each.seconds for each in rounds), 2),
@@ -58,20 +58,20 @@ def cost(view: View) -> Iterator[Table]:
         records.append(
             {
                 "Site": site,
-                "Device": environment.device if environment else words.NONE,
-                "Number format": environment.precision if environment else words.NONE,
+                "Device": environment.device if environment else wording.NONE,
+                "Number format": environment.precision if environment else wording.NONE,
                 "Epoch, s": _median(epochs, 2),
                 "Training a round, s": _median((seconds for _, seconds in trained), 2),
                 "Evaluating, s": _median((each.evaluate_seconds.get(site) for _, each in featured), 2),
             }
         )
-    yield replace(from_records("Per site", records, f"Medians for {words.recipe(view.featured)}."), labels=3)
+    yield replace(from_records("Per site", records, f"Medians for {wording.recipe(view.featured)}."), labels=3)
 
 
 def searches(view: View) -> Iterator[Table]:
     records = [
-        {"Model": run.model, "Training": words.training(method_of(run)), view.unit.title(): str(run.fold + 1)}
-        | {"Trials": str(len(run.trials)), "Validation AUC": words.number(trial.validation.auc)}
+        {"Model": run.model, "Training": wording.training(method_of(run)), view.unit.title(): str(run.fold + 1)}
+        | {"Trials": str(len(run.trials)), "Validation AUC": wording.number(trial.validation.auc)}
         | {field.rpartition(".")[2]: f"{value:.4g}" for field, value in trial.values.items()}
         for run in view.result.runs
         for trial in run.trials
@@ -85,7 +85,9 @@ def searches(view: View) -> Iterator[Table]:
 def provenance(view: View) -> Table:
     def versions(site: str) -> str:
         environment = view.result.environments.get(site)
-        return ", ".join(f"{name} {each}" for name, each in environment.versions.items()) if environment else words.NONE
+        return (
+            ", ".join(f"{name} {each}" for name, each in environment.versions.items()) if environment else wording.NONE
+        )
 
     rows = [[site, each.fingerprint, versions(site)] for site, each in view.result.data.items()]
     note = "A fingerprint changes when any image, label or split does."
@@ -113,4 +115,4 @@ def _yaml(content: object) -> str:
 
 def _median(values: Iterable[float | None], digits: int) -> str:
     known = [value for value in values if value is not None]
-    return words.number(median(known) if known else None, digits)
+    return wording.number(median(known) if known else None, digits)

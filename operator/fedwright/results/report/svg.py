@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Self
 from xml.etree.ElementTree import Element, tostring
 
-from fedwright.results.report.words import printable
+from fedwright.results.report.wording import printable
 
 INK, MUTED, RULE, GREY = "#1c2530", "#5a6675", "#e2e7ed", "#8b96a3"
 # Okabe and Ito's colours, which stay apart for colour-blind readers, and then Tol's.

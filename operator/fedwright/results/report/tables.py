@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from fedwright.results.metrics import ClassFigures, ClassIntervals, any_disease
-from fedwright.results.report import words
+from fedwright.results.report import wording
 from fedwright.results.report.view import View
-from fedwright.results.report.words import number, ranged
+from fedwright.results.report.wording import number, ranged
 from fedwright.results.schema import LEVEL, PRIMARY, Comparison, Method, Significance
 
 _FAMILIES = {
@@ -38,20 +38,20 @@ class Table:
 
 def methods(view: View) -> Iterator[Table]:
     """Every method at every site."""
-    for metric, name in words.METRICS.items():
+    for metric, name in wording.METRICS.items():
         rows = [
             [
-                f"{words.training(method)}{f' ({method.model})' if len(view.models) > 1 else ''}",
+                f"{wording.training(method)}{f' ({method.model})' if len(view.models) > 1 else ''}",
                 *(
-                    words.spread([getattr(each, metric) for each in view.tested(method, site).values()])
+                    wording.spread([getattr(each, metric) for each in view.tested(method, site).values()])
                     if len(view.withheld(site)) < (1 if metric == "auc" else len(view.result.classes))
-                    else words.WITHHELD
+                    else wording.WITHHELD
                     for site in view.places
                 ),
             ]
             for method in view.methods
         ]
-        table = [["", *map(words.place, view.places)], *rows]
+        table = [["", *map(wording.place, view.places)], *rows]
         if len(view.places) > max(len(rows), 5):  # the longer side runs down the page
             table = [list(column) for column in zip(*table, strict=True)]
         note = f"± is the standard deviation between the {view.unit}s." if view.folds > 1 else ""
@@ -66,11 +66,11 @@ def statistics(view: View) -> Iterator[Table]:
         comparisons = list(members)
         rows = [_comparison(view, each) for each in comparisons]
         # A column of dashes says nothing, and neither does one that repeats what the note says.
-        head = [name for name in rows[0] if any(row[name] != words.NONE for row in rows)]
+        head = [name for name in rows[0] if any(row[name] != wording.NONE for row in rows)]
         notes = []
         if index == 0:
             head = [name for name in head if name not in ("Method", "Minus")]
-            notes.append(f"{words.recipe(view.featured)}, the first model and strategy in the spec.")
+            notes.append(f"{wording.recipe(view.featured)}, the first model and strategy in the spec.")
         if any(each.shapiro_wilk and each.shapiro_wilk.p < LEVEL for each in comparisons):
             notes.append("† The differences do not look normally distributed, so read the t-tests with caution.")
         yield Table(
@@ -86,27 +86,27 @@ def statistics(view: View) -> Iterator[Table]:
 
 def _comparison(view: View, each: Comparison) -> dict[str, str]:
     def name(method: Method) -> str:
-        return words.training(method) + (f" ({method.model})" if len(view.models) > 1 else "")
+        return wording.training(method) + (f" ({method.model})" if len(view.models) > 1 else "")
 
     def test(found: Significance | None) -> str:
-        return f"{words.p_value(found.p)} ({number(found.statistic, 2)})" if found else words.NONE
+        return f"{wording.p_value(found.p)} ({number(found.statistic, 2)})" if found else wording.NONE
 
     normality = each.shapiro_wilk
     dagger = "†" if normality and normality.p < LEVEL else ""
     folds = f", {len(each.folds)} {view.unit}s" if len(each.folds) < view.folds else ""
-    interval = f" ({words.signed_span(each.deciding.interval)})" if each.deciding else ""
+    interval = f" ({wording.signed_span(each.deciding.interval)})" if each.deciding else ""
     return {
-        "Tested at": words.place(each.site),
+        "Tested at": wording.place(each.site),
         "Method": name(each.subject),
         "Minus": name(each.baseline),
-        "Measure": f"{words.METRICS[each.metric]} per {each.unit}{folds}",
+        "Measure": f"{wording.METRICS[each.metric]} per {each.unit}{folds}",
         "Verdict": _VERDICTS[each.verdict],
-        "Difference (95% interval)": words.signed(each.difference) + interval,
-        "p, Holm": words.p_value(each.p_holm),
+        "Difference (95% interval)": wording.signed(each.difference) + interval,
+        "p, Holm": wording.p_value(each.p_holm),
         "Patient test p (t)": test(each.patient_test),
         "Nadeau–Bengio p (t)": test(each.nadeau_bengio),
         "Paired t-test p (t)": test(each.paired_t),
-        "Shapiro–Wilk p": words.p_value(normality.p) + dagger if normality else words.NONE,
+        "Shapiro–Wilk p": wording.p_value(normality.p) + dagger if normality else wording.NONE,
     }
 
 
@@ -114,7 +114,7 @@ def details(view: View) -> Iterator[Table]:
     """The stored model's figures."""
     decisions, ranking, diseased = [], [], 0 if view.normal == 1 else 1
     for site, each in view.details.items():
-        figures, intervals, place = each.patients, each.intervals, {"Tested at": words.place(site)}
+        figures, intervals, place = each.patients, each.intervals, {"Tested at": wording.place(site)}
         decisions.append(
             place
             | {
@@ -147,7 +147,7 @@ def _any_disease(view: View) -> Iterator[Table]:
     for site, each in view.details.items():
         if normal not in view.withheld(site):
             _, figures, intervals = any_disease(each.counts, view.normal)
-            records.append({"Tested at": words.place(site)} | _rates(figures, intervals))
+            records.append({"Tested at": wording.place(site)} | _rates(figures, intervals))
     note = f"Patients are those who are not “{normal}”. One counts as found even if the model names another disease."
     if records:
         yield from_records(f"Any disease against “{normal}”, per patient", records, note)
@@ -165,8 +165,8 @@ def _classes(view: View) -> Table:
         ):
             rates = _rates(figures, intervals)
             if name in view.withheld(site):
-                rates = dict.fromkeys(rates, words.WITHHELD)
-            records.append({"Tested at": words.place(site), "Class": name} | rates)
+                rates = dict.fromkeys(rates, wording.WITHHELD)
+            records.append({"Tested at": wording.place(site), "Class": name} | rates)
     return from_records("Each class, per patient", records, note, labels=2, folded=len(records) > 12)
 
 
@@ -175,7 +175,7 @@ def _rates(figures: ClassFigures, intervals: ClassIntervals) -> dict[str, str]:
         "Patients": f"{figures.support:,}",
         "Sensitivity": ranged(figures.sensitivity, intervals.sensitivity),
         "Specificity": ranged(figures.specificity, intervals.specificity),
-        "Precision": ranged(figures.precision, intervals.precision) if figures.support else words.NONE,
+        "Precision": ranged(figures.precision, intervals.precision) if figures.support else wording.NONE,
         "AUC": ranged(figures.auc, intervals.auc),
     } | _at_specificity(figures)
 
@@ -190,7 +190,7 @@ def _at_specificity(figures: ClassFigures) -> dict[str, str]:
 def _images(view: View) -> Table:
     records = [
         {
-            "Tested at": words.place(site),
+            "Tested at": wording.place(site),
             "Images": f"{each.count:,}",
             "AUC": number(each.auc),
             "AUC bound": number(each.auc_bound and math.ceil(each.auc_bound * 1e4) / 1e4, 4),
@@ -211,5 +211,5 @@ def from_records(
     title: str, records: Sequence[dict[str, str]], note: str = "", *, labels: int = 1, folded: bool = False
 ) -> Table:
     head = list(dict.fromkeys(name for record in records for name in record))
-    rows = [[record.get(name, words.NONE) for name in head] for record in records]
+    rows = [[record.get(name, wording.NONE) for name in head] for record in records]
     return Table(title, head, rows, note, labels, folded, names=labels)

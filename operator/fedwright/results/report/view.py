@@ -2,11 +2,11 @@
 
 from functools import cached_property
 
-from fedwright.api.task import normal_class
+from fedwright.api.resources.task import normal_class
 from fedwright.results.assessment import Assessment, assess, assess_stored
 from fedwright.results.counts import pool
 from fedwright.results.metrics import Metrics, Scores, score
-from fedwright.results.report import words
+from fedwright.results.report import wording
 from fedwright.results.report.svg import GREY, INK, Pen
 from fedwright.results.runs import Runs, method_of
 from fedwright.results.schema import PRIMARY, Method, Result, RunResult
@@ -94,4 +94,4 @@ class View(Runs):
         return [method for method in self.methods if method.model == model]
 
     def legend(self, methods: list[Method]) -> dict[str, Pen]:
-        return {words.training(method): self.pen(method) for method in methods}
+        return {wording.training(method): self.pen(method) for method in methods}

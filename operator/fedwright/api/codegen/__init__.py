@@ -1,0 +1,1 @@
+"""The CRDs and the reference pages, derived from the typed resources."""

@@ -1,0 +1,1 @@
+"""What fedwright's programs say to each other."""

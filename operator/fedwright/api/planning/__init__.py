@@ -1,0 +1,1 @@
+"""From a spec to the runs that it calls for."""

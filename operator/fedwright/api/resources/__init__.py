@@ -1,0 +1,1 @@
+"""The five Kubernetes resources, as typed documents."""

@@ -1,0 +1,6 @@
+"""Every kind of resource."""
+
+from fedwright.api.codegen.crd import EXPERIMENT
+from fedwright.api.resources import consortium, schedule
+
+KINDS = {kind.name: kind for kind in (EXPERIMENT, *schedule.KINDS, *consortium.KINDS)}

@@ -1,5 +1,0 @@
-"""A hospital's audit log: writing it, and verifying it."""
-
-from fedwright.audit.log import FILE_NAME, AuditLog, Head
-
-__all__ = ["FILE_NAME", "AuditLog", "Head"]

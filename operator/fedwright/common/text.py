@@ -1,0 +1,18 @@
+"""Keeping users' text text, and showing the names of files."""
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def spreadsheet_cell(text: str) -> str:
+    """A CSV cell that a spreadsheet shows instead of running it as a formula."""
+    return f"'{text}" if text.startswith(_FORMULA_STARTS) else text
+
+
+def inert(line: str) -> str:
+    """Text that can neither steer a terminal nor start a line of its own."""
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in line)
+
+
+def printable(text: str) -> str:
+    r"""Valid Unicode, also from a name that is not UTF-8: its odd bytes are spelt like `\xe9`."""
+    return text.encode(errors="surrogateescape").decode(errors="backslashreplace")

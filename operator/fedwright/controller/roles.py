@@ -1,0 +1,47 @@
+"""Which controllers an operator runs, in each of the chart's roles."""
+
+from functools import partial
+
+from fedwright.api.messages.membership import HubCard
+from fedwright.api.resources.experiment import KIND
+from fedwright.api.resources.hospital import HOSPITAL
+from fedwright.api.resources.member import MEMBER
+from fedwright.api.resources.request import REQUEST
+from fedwright.common.errors import InputError
+from fedwright.controller import schedules
+from fedwright.controller.experiments import ttl
+from fedwright.controller.experiments.reconcile import Reconciler
+from fedwright.controller.hospital.link import Link
+from fedwright.controller.hospital.membership import Membership
+from fedwright.controller.hospital.request import RequestReconciler
+from fedwright.controller.hospital.slots import Slots
+from fedwright.controller.hub.directory import Roster
+from fedwright.controller.hub.member import reconcile_member
+from fedwright.controller.hub.service import Desk
+from fedwright.controller.runtime.authority import load_authority
+from fedwright.controller.runtime.config import Hospital
+from fedwright.controller.runtime.controllers import Context, Controller, Duties
+
+
+def duties(context: Context) -> Duties:
+    kube, config = context.kube, context.config
+    if config.hospital:
+        return _at_a_hospital(context, config.hospital)
+    authority, roster = load_authority(kube, config), Roster(context.cache) if config.hub_address else None
+    children = ("Deployment", "Job", "Pod", "Secret", "Service")
+    experiments = Controller(KIND, partial(Reconciler, kube, config, authority, roster), children)
+    controllers = [ttl.expiring(experiments, context), *schedules.controllers(context)]
+    if not roster:
+        return Duties(controllers)
+    card = HubCard(address=config.hub_address, ca=authority.ca.decode()).encode()
+    members = Controller(MEMBER, lambda _: partial(reconcile_member, kube, roster, card))
+    return Duties([*controllers, members], (Desk(context, authority, roster).serve,))
+
+
+def _at_a_hospital(context: Context, hospital: Hospital) -> Duties:
+    try:
+        link = Link(context, Membership(context.kube, context.config, hospital))
+    except InputError as error:
+        raise SystemExit(str(error)) from None
+    requests = Controller(REQUEST, partial(RequestReconciler, context, link, Slots(link)), ("Job", "Pod", "Secret"))
+    return Duties([Controller(HOSPITAL, lambda _: link.reconcile), requests], (link.serve,))

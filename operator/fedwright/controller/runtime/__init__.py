@@ -1,0 +1,1 @@
+"""What every controller needs: the Kubernetes API, watches, a queue and settings."""

@@ -1,0 +1,1 @@
+"""Pods and Jobs, as the hub and a hospital both make and read them."""

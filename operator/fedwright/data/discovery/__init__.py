@@ -1,0 +1,1 @@
+"""Finding a site's images, without decoding any."""

@@ -1,0 +1,237 @@
+"""Listing a site's images and labels, without decoding any."""
+
+import os
+import re
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+from fedwright.api.resources.sites import Data
+from fedwright.api.resources.task import Task
+from fedwright.common.errors import SiteCode, SiteError
+from fedwright.data.discovery.folders import (
+    children,
+    composed,
+    is_candidate,
+    is_mask,
+    on_disk,
+    require_inside,
+    unreadable,
+    walk,
+)
+from fedwright.data.discovery.listing import Entry, Listing, patient_key, patients_unknown, some
+from fedwright.data.discovery.locate import Files
+from fedwright.data.labels import Labels
+from fedwright.data.opt_out.id_list import read_roster
+from fedwright.data.readers.formats import is_dicom, opened
+from fedwright.data.readers.frame import Unreadable
+from fedwright.data.splits.spellings import one_spelling
+from fedwright.data.tables.columns import Table, has_value, read_table
+from fedwright.data.tables.grouping import Grouping, groupings, patient_in
+from fedwright.data.tables.rows import table_entries
+
+__all__ = ["Listing", "find_images", "image_files"]
+
+_SAMPLED = 20
+
+
+def image_files(folder: Path) -> list[Path]:
+    """Every file below `folder` that may be an image, sorted."""
+    return [Path(path) for path in sorted(walk(folder))]
+
+
+def find_images(data: Data, task: Task, root: Path | None, *, field: str, confine: Path | None = None) -> Listing:
+    """List the data folder `root`. `field` names `data` in messages.
+
+    `confine` is the volume that `root` must lie in. No path or link may lead out of `root`.
+    """
+    if data.synthetic:
+        return Listing(data, task, field, None, [])
+    if root is None:
+        raise SiteError(SiteCode.DATA_MISSING, f"{field} names no images. Set {field}.path to the data folder.")
+    if data.slices and data.slices.last and data.slices.last < data.slices.first:
+        raise SiteError(
+            SiteCode.DATA_MISSING, f"{field}.slices selects no frame. Make last at least as large as first."
+        )
+    if not data.table and (data.image_folder or any(name for _, name in data.columns)):
+        raise SiteError(SiteCode.DATA_MISSING, f"{field}.columns and imageFolder need a table. Set {field}.table.")
+    root = on_disk(root)
+    if confine:
+        require_inside(root, Path(os.path.realpath(confine)), f"{field}.path ({root})")
+    boundary = Path(os.path.realpath(root))
+    _require_folder(root, field)
+    roster = None
+    if data.opt_out:
+        file = on_disk(root / data.opt_out.replace("\\", "/"))
+        roster = read_roster(file, boundary, f"{field}.optOut ({file})")
+    notes: list[str] = []
+    if data.table:
+        entries = _from_table(data.table, root, boundary, data, task, field, notes)
+    else:
+        entries = _with_patients(_from_folders(root, boundary, data, task, field, notes), data, field)
+    if not entries:
+        raise SiteError(
+            SiteCode.DATA_MISSING,
+            f"{field}.path: {root} gives no labelled image. Put the images in one folder per class "
+            f"({', '.join(task.classes)}), or name a label table in {field}.table, and check {field}.ignoreLabels.",
+        )
+    entries.sort(key=lambda entry: entry.name)
+    if not data.one_image_per_patient:
+        unknown = [entry.name for entry in entries if entry.patient is None]
+        if any(_cannot_name_patient(root / name) for name in unknown[:_SAMPLED]):
+            raise patients_unknown(unknown, data, field)
+    return Listing(data, task, field, root, entries, entries[0].landmarks is not None, tuple(notes), roster)
+
+
+def _require_folder(root: Path, field: str) -> None:
+    try:
+        os.stat(f"{root}/.")  # noqa: PTH116 - with the dot, the folder must be entered
+    except PermissionError as error:
+        raise unreadable(f"{field}.path: the folder {root}", error) from None
+    except (OSError, ValueError):
+        raise SiteError(
+            SiteCode.DATA_MISSING,
+            f"{field}.path: the folder {root} does not exist or cannot be reached. Set it to the folder of images.",
+        ) from None
+
+
+def _from_table(
+    name: str, root: Path, boundary: Path, data: Data, task: Task, field: str, notes: list[str]
+) -> list[Entry]:
+    path = on_disk(root / name.replace("\\", "/"))
+    where = f"{field}.table ({path})"
+    require_inside(path, boundary, where)
+    files = Files(root, data.image_folder)
+    if data.image_folder and not (files.names or files.denied):
+        problem = f"{field}.imageFolder: {root} has no folder {data.image_folder} that holds images. Correct it."
+        raise SiteError(SiteCode.DATA_MISSING, problem)
+    table = read_table(path, name, data.columns, files, where, field)
+    if files.denied and 2 * sum(map(bool, table.files)) < len(table.files):
+        raise unreadable(f"The folder {files.denied[0].filename}", files.denied[0])
+    rows = table_entries(table, root, data, task, field)
+    entries = _with_patients(list(rows.values()), data, field)
+    folders = {entry.name.rpartition("/")[0]: entry.name for entry in entries}
+    links = [entry.name for entry in entries if os.path.islink(f"{root}/{entry.name}")]  # noqa: PTH114
+    for image, below in [*((image, folder) for folder, image in folders.items()), *zip(links, links, strict=True)]:
+        require_inside(root / below, boundary, f"{where}: the image {image}")
+    _check_patients(table, dict(zip(rows, entries, strict=True)), root, data, field, notes)
+    if unlisted := [file for file in files.unlisted(table.files) if file not in (name, data.opt_out)]:
+        notes.append(f"Left out, because the table does not list them: {len(unlisted):,} files ({some(unlisted, 3)})")
+    if table.remarks:
+        notes.append(f"Rows of the table that name no image, and are taken for remarks: {some(table.remarks)}")
+    if column := table.unused_split:
+        notes.append(f"The table's column {column!r} is not used. To keep its splits, name it in columns.split.")
+    return entries
+
+
+def _check_patients(
+    table: Table, entries: dict[int, Entry], root: Path, data: Data, field: str, notes: list[str]
+) -> None:
+    """Refuse to go past a column that names the patients, or looks as if it did."""
+
+    def patient_of(row: int) -> str | None:
+        """Empty if nothing names the patient, and None for a row that is not used."""
+        if not (entry := entries.get(row)):
+            return None
+        patient = entry.patient or patient_in(root / entry.name)
+        return entry.name if patient == "" and data.one_image_per_patient else patient
+
+    unknown = [row for row, entry in entries.items() if entry.patient is None]
+    has_column = "patient" in table.places
+    likely = [] if has_column or data.columns.patient == "" else groupings(table)
+    if not (has_column or likely):
+        return
+    nameless = next((row for row in unknown[:_SAMPLED] if patient_of(row) == ""), None)
+    if has_column and nameless is not None:
+        problem = f"{table.name('patient')} is empty, as in {len(unknown):,} rows in all. Fill in their patients."
+        raise table.sheet.error(problem, nameless, SiteCode.PATIENTS_UNKNOWN)
+    if has_column and unknown:
+        _check_stand_ins(table, entries, unknown, root, data)
+    for grouping in likely:
+        problem = (
+            f"column {grouping.name!r} looks like patients, and is not used, so one patient could be in both training "
+            f"and test. Set {field}.columns.patient to {grouping.name!r}, or to '' if no column names patients."
+        )
+        divided = grouping.divided_by(patient_of)
+        if (nameless is not None and not data.patient_pattern) or (divided and grouping.by_name):
+            raise table.sheet.error(f"the {problem}", code=SiteCode.PATIENTS_UNKNOWN)
+        if divided:
+            notes.append(f"The table's {problem}")
+
+
+def _check_stand_ins(table: Table, entries: dict[int, Entry], unknown: list[int], root: Path, data: Data) -> None:
+    """A row without a patient goes by its DICOM id. The other rows show whether such ids tell the patients apart."""
+
+    def own_id(row: int) -> str | None:
+        name = entries[row].name
+        found = patient_in(root / name)
+        return name if found == "" and data.one_image_per_patient else found or None
+
+    cells = [cell if row in entries else "" for row, cell in enumerate(table.column("patient"))]
+    named = [row for row, cell in enumerate(cells) if has_value(cell)]
+    spelling, holders = one_spelling(cells[row] for row in named), defaultdict[str | None, set[str]](set)
+    for row in named[:: max(1, len(named) // _SAMPLED)]:
+        holders[own_id(row)].add(spelling[cells[row]])
+    shared = any(len(holders[each]) > 1 for each in map(own_id, unknown[:_SAMPLED]) if each)
+    if shared or Grouping(table.name("patient"), cells, True).divided_by(own_id):
+        problem = (
+            f"{table.name('patient')} is empty, as in {len(unknown):,} rows in all, and the files do not show whose "
+            "they are. Fill in their patients."
+        )
+        raise table.sheet.error(problem, unknown[0], SiteCode.PATIENTS_UNKNOWN)
+
+
+def _from_folders(root: Path, boundary: Path, data: Data, task: Task, field: str, notes: list[str]) -> list[Entry]:
+    found = children(root)
+    if loose := [child.name for child in found if is_candidate(child)]:
+        notes.append(f"Left out, because they are in no class folder: {some(loose)}")
+    folders = [child for child in found if os.path.isdir(child)]  # noqa: PTH112
+    labels = Labels(data, task, field).indices(folder.name for folder in folders)
+    entries, masks = [], []
+    for folder in folders:
+        if (label := labels[folder.name]) is None:
+            continue
+        require_inside(folder.path, boundary, f"The link {folder.path}")
+        names = [folder.name + path[len(folder.path) :] for path in walk(folder.path, boundary, {str(root.resolve())})]
+        if not names:
+            raise SiteError(
+                SiteCode.EMPTY_CLASS,
+                f"{field}.path: the class folder {folder.path} holds no image. Add images, or remove the folder.",
+            )
+        images = [name for name in names if not is_mask(name.partition("/")[2])] or names
+        masks += sorted(set(names) - set(images))
+        entries += [Entry(name, label) for name in images]
+    if masks:
+        notes.append(f"Left out, because they are named as masks: {len(masks):,} files ({some(masks, 3)})")
+    return entries
+
+
+def _cannot_name_patient(path: Path) -> bool:
+    """Whether a file is plainly an image without DICOM tags. All others are judged once they are decoded."""
+    try:
+        with opened(path) as file:
+            return path.suffix.casefold() in (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp") and not is_dicom(file)
+    except Unreadable:
+        return False
+
+
+def _with_patients(entries: list[Entry], data: Data, field: str) -> list[Entry]:
+    if not data.patient_pattern:
+        return entries
+    try:
+        pattern = re.compile(composed(data.patient_pattern))
+    except re.error as error:
+        problem = f"{field}.patientPattern is not a regular expression: {error}. Correct it."
+        raise SiteError(SiteCode.PATIENTS_UNKNOWN, problem) from None
+    if not pattern.groups:
+        problem = f"{field}.patientPattern has no group. Put parentheses around the patient, as in '-(\\d+)-'."
+        raise SiteError(SiteCode.PATIENTS_UNKNOWN, problem)
+    matches = (pattern.search(composed(entry.name)) for entry in entries)
+    pairs = [
+        (entry, patient_key(match[1] or "") if match else None) for entry, match in zip(entries, matches, strict=True)
+    ]
+    # Where a table's cell is empty, another row with the same id in its file's name shows the patient.
+    known = {own: entry.patient for entry, own in pairs if own and entry.patient}
+    return [
+        replace(entry, patient=known.get(own, own)) if own and entry.patient is None else entry for entry, own in pairs
+    ]

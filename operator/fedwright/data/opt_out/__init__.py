@@ -1,0 +1,1 @@
+"""Leaving out the patients who have opted out."""

@@ -1,0 +1,1 @@
+"""Dealing patients into training, validation and test, and keeping them there."""

@@ -1,0 +1,139 @@
+"""Finding the patients whose pictures are at several sites of a local run, and using each at only one.
+
+That keeps them on one side of every split and fold, and counts them once in pooled figures.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+
+from fedwright.api.images import SPLITS
+from fedwright.common.errors import SiteError
+from fedwright.data.duplicates import similar_pairs
+from fedwright.data.splits.assign import Sample, components
+from fedwright.data.splits.assignments import kept_assignments
+from fedwright.data.splits.dealing import TEST
+from fedwright.data.splits.elsewhere import read_elsewhere, write_elsewhere
+from fedwright.site.dataset import Holding
+
+_FEW_PATIENTS = 4
+
+
+class _Patient(NamedTuple):
+    site: int
+    id: str
+
+
+_Images = dict[_Patient, list[Sample]]
+
+
+def keep_apart(holdings: Sequence[Holding]) -> dict[str, int]:
+    """Tell each site whom to leave out, and return how many those are at the sites that have any."""
+    real = [holding for holding in holdings if not holding.is_synthetic]  # generated scans differ by site
+    images, persons = _persons(real) if len(real) > 1 else ({}, [])
+    homes = _homes(images, persons, [read_elsewhere(holding.state) for holding in real])
+    leaving = [dict[str, str]() for _ in real]
+    for person, home in homes:
+        for patient in person:
+            if patient.site != home:
+                leaving[patient.site][patient.id] = real[home].site
+    for holding, patients in zip(real, leaving, strict=True):
+        with at_site(holding.site):
+            write_elsewhere(holding.state, patients)
+    _share_splits(real, images, homes)
+    return {holding.site: len(patients) for holding, patients in zip(real, leaving, strict=True) if patients}
+
+
+@contextmanager
+def at_site(site: str) -> Iterator[None]:
+    """Name the site in its errors."""
+    try:
+        yield
+    except SiteError as error:
+        raise SiteError(error.code, f"site {site}: {error}") from error
+
+
+def _persons(holdings: Sequence[Holding]) -> tuple[_Images, list[list[_Patient]]]:
+    """All patients' images, and the groups of patients who are joined by pictures."""
+    images: _Images = defaultdict(list)
+    holders: defaultdict[str, set[_Patient]] = defaultdict(set)
+    signatures = []
+    for site, holding in enumerate(holdings):
+        with at_site(holding.site):
+            samples, textures = holding.survey()
+        first_rows = []
+        for sample in samples:
+            if sample.digest not in holders:
+                first_rows.append(sample.row)
+            holders[sample.digest].add(patient := _Patient(site, sample.patient))
+            images[patient].append(sample)
+        signatures.append(textures[first_rows])
+    # A picture that many patients of one site have, such as a blank frame or a form, makes nobody one person.
+    identical = [group if _most_at_one_site(group) <= _FEW_PATIENTS else set() for group in holders.values()]
+    alike: defaultdict[int, set[_Patient]] = defaultdict(set)
+    pictures = components(len(identical), similar_pairs(np.concatenate(signatures))).tolist()
+    for picture, group in zip(pictures, identical, strict=True):
+        alike[picture] |= group
+    crowd = max(_FEW_PATIENTS, _most_at_one_site(set(images)) // 10)
+    copies = [*identical, *(group for group in alike.values() if _most_at_one_site(group) <= crowd)]
+    number = {patient: index for index, patient in enumerate(sorted(images))}
+    links = ((number[min(group)], number[patient]) for group in copies if len(group) > 1 for patient in group)
+    persons = defaultdict(list)
+    for patient, person in zip(number, components(len(number), links).tolist(), strict=True):
+        persons[person].append(patient)
+    return images, list(persons.values())
+
+
+def _most_at_one_site(patients: set[_Patient]) -> int:
+    return len(patients) if len(patients) < 2 else max(Counter(patient.site for patient in patients).values())
+
+
+def _homes(
+    images: _Images, persons: list[list[_Patient]], left_before: list[dict[str, str]]
+) -> list[tuple[list[_Patient], int]]:
+    """Each person who is at several sites, with the one that uses them.
+
+    It is the site where their split is already nearest to training, since training cannot be undone. Failing that it
+    is the one with the fewest patients of their class, so that no site is emptied.
+    """
+    held = Counter[tuple[int, int]]()
+    homes = []
+
+    def claim(patient: _Patient) -> tuple[int, bool, int, int]:
+        first = images[patient][0]
+        split = next((each for each in (first.earlier, first.declared) if each is not None), TEST + 1)
+        return split, patient.id in left_before[patient.site], held[patient.site, first.label], patient.site
+
+    for person in sorted(persons, key=_is_shared):
+        home = min(person, key=claim)
+        held[home.site, images[home][0].label] += 1
+        if _is_shared(person):
+            homes.append((person, home.site))
+    return homes
+
+
+def _is_shared(person: list[_Patient]) -> bool:
+    return person[0].site != person[-1].site
+
+
+def _share_splits(holdings: Sequence[Holding], images: _Images, homes: list[tuple[list[_Patient], int]]) -> None:
+    """Keep a person's split at the sites that leave them out too, for the day when only those still have them."""
+    dealt = {}
+    for site in {home for _, home in homes}:
+        with at_site(holdings[site].site):
+            holdings[site].check()
+            with kept_assignments(holdings[site].state) as kept:
+                dealt[site] = kept.patients
+    for site in {patient.site for person, home in homes for patient in person if patient.site != home}:
+        with at_site(holdings[site].site), kept_assignments(holdings[site].state) as kept:
+            for person, home in homes:
+                splits = [dealt[home][each.id] for each in person if each.site == home and each.id in dealt[home]]
+                for patient in (each for each in person if splits and each.site == site != home):
+                    kept.patients[patient.id] = split = min(splits, key=SPLITS.index)
+                    for sample in images[patient]:
+                        kept.pictures[sample.digest] = min(
+                            split, kept.pictures.get(sample.digest, split), key=SPLITS.index
+                        )

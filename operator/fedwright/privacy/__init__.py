@@ -1,0 +1,1 @@
+"""What protects patients beyond keeping their images at the site."""

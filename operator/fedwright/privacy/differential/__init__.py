@@ -1,0 +1,1 @@
+"""DP-SGD, and the budget that it spends."""

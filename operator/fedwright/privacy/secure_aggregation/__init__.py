@@ -1,0 +1,1 @@
+"""Masks that hide each site's update, and cancel in the sum."""

@@ -1,0 +1,1 @@
+"""What lets a server go on after a crash."""

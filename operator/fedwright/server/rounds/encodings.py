@@ -1,0 +1,91 @@
+"""The forms in which models cross: as they are, as float16, or masked. Strategies see float32 in every case."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+
+import numpy as np
+import safetensors.numpy
+
+from fedwright.common.errors import FedwrightError
+from fedwright.common.tensors import Shapes
+from fedwright.privacy.secure_aggregation import masks
+from fedwright.strategies.fedavg import Array, Arrays, Upload
+from fedwright.transport.compression import halve, halved_shapes
+
+
+class Lazy(Mapping[str, Array]):
+    """Tensors that are made when they are asked for, and not kept."""
+
+    def __init__(self, names: Collection[str], make: Callable[[str], Array]) -> None:
+        self._names, self._make = names, make
+
+    def __getitem__(self, name: str) -> Array:
+        return self._make(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
+class Encoding:
+    """As they are."""
+
+    def shapes(self, model: Shapes, extras: Shapes) -> Shapes:
+        """What an upload must hold."""
+        return {**model, **extras}
+
+    def decode(self, uploads: list[Upload], current: Arrays) -> list[Upload]:
+        return uploads
+
+    def settle(self, merged: dict[str, Array]) -> dict[str, Array]:
+        """The global model with the values that the sites will get, so that the one stored is the one validated."""
+        return merged
+
+    def encode(self, weights: bytes) -> bytes:
+        return weights
+
+
+class Halved(Encoding):
+    def shapes(self, model: Shapes, extras: Shapes) -> Shapes:
+        return {**halved_shapes(model), **extras}
+
+    def decode(self, uploads: list[Upload], current: Arrays) -> list[Upload]:
+        return [Upload(upload.images, _widened(upload.tensors)) for upload in uploads]
+
+    def settle(self, merged: dict[str, Array]) -> dict[str, Array]:
+        return dict(_widened(halve(merged, merged)))
+
+    def encode(self, weights: bytes) -> bytes:
+        tensors = safetensors.numpy.load(weights)
+        return safetensors.numpy.save(halve(tensors, tensors))
+
+
+def _widened(tensors: Arrays) -> Arrays:
+    def widen(name: str) -> Array:
+        tensor = tensors[name]
+        return tensor.astype(np.float32) if tensor.dtype == np.float16 else tensor
+
+    return Lazy(tensors, widen)
+
+
+class Masked(Encoding):
+    """The strategy gets one upload: the sites' weighted mean, which is all that the server can know."""
+
+    def shapes(self, model: Shapes, extras: Shapes) -> Shapes:
+        self._model = model
+        return masks.masked_shapes(model, extras)
+
+    def decode(self, uploads: list[Upload], current: Arrays) -> list[Upload]:
+        files = [upload.tensors for upload in uploads]
+        if masks.total(masks.CHECK, files).any():
+            raise FedwrightError(
+                "the sites' masks do not cancel, so the round was not used; run the same release at every site",
+                reason="MasksDiffer",
+            )
+        images = sum(upload.images for upload in uploads)
+
+        def mean(name: str) -> Array:
+            return masks.mean(name, files, current[name] if name in self._model else None, images)
+
+        return [Upload(images, Lazy(files[0], mean))]

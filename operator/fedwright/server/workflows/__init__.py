@@ -1,0 +1,1 @@
+"""What the server does from an experiment's start to its result."""

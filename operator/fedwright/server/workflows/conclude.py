@@ -1,0 +1,77 @@
+"""From the finished cells to the stored model and result."""
+
+import safetensors.numpy
+
+from fedwright.api.calibration import Calibration
+from fedwright.api.model_card import ModelCard, with_hash
+from fedwright.api.planning.plan import POOLED, Cell
+from fedwright.api.resources.study import Study
+from fedwright.data.across_sites import shared_warnings
+from fedwright.results.schema import Environment, Result, RunResult
+from fedwright.server.checkpoints.state import CellResults
+from fedwright.server.rounds import selection
+from fedwright.server.session import Session
+from fedwright.server.workflows.start import lineage_of
+
+
+def conclude(session: Session, cells: list[Cell]) -> tuple[Result, bytes]:
+    launch, state, get = session.launch, session.state, session.checkpoints.get
+    spec, study = launch.spec, launch.spec.study or Study()
+    results = [CellResults.model_validate_json(get(finished.results)).runs for finished in state.finished]
+    chosen = selection.stored_cell(cells, results, [finished.complete for finished in state.finished])
+    finished = state.finished[chosen.index]
+    stored = results[chosen.index][0] = results[chosen.index][0].model_copy(update={"stored": True})
+    assert finished.weights is not None
+    synthetic = any(site.data.synthetic for site in spec.sites)
+    card = ModelCard.of(
+        next(run for run in chosen.trials if run.index == finished.run),
+        complete=finished.complete,
+        synthetic=synthetic,
+        anb_standard=spec.task.anb_standard,
+        calibration=stored.calibration or Calibration(angle_error=stored.best_validation.angle_error),
+    )
+    sites = {name: each for name, each in sorted(session.federation.descriptions.items()) if name != POOLED}
+    result = Result(
+        name=launch.name,
+        uid=launch.uid,
+        finished=state.saved,
+        classes=card.classes,
+        synthetic=synthetic,
+        spec=spec,
+        data={name: each.data for name, each in sites.items()},
+        environments={
+            name: Environment(device=each.device, precision=each.precision, versions=each.versions)
+            for name, each in sites.items()
+        },
+        privacy=dict(sorted(state.privacy.items())),
+        lineage=lineage_of(session, study.folds),
+        shared_patients=launch.shared_patients,
+        warnings=[*shared_warnings(launch.shared_patients), *state.warnings, *_absences(cells, results)],
+        resampling="folds" if study.folds else "repeats" if study.repeats else "split",
+        runs=[run for runs in results for run in runs],
+        comparisons=[],
+        files={},
+    )
+    return result, with_hash(safetensors.numpy.save(safetensors.numpy.load(get(finished.weights)), card.metadata()))
+
+
+def _absences(cells: list[Cell], results: list[list[RunResult]]) -> list[str]:
+    """Which rounds went without which site."""
+    missed: dict[str, dict[str, list[int]]] = {}
+    for cell, runs in zip(cells, results, strict=True):
+        for each in (each for run in runs for each in run.rounds):
+            for site in each.missed:
+                missed.setdefault(site, {}).setdefault(cell.title, []).append(each.round)
+    return [
+        f"Site {site} is not in "
+        + "; ".join(_spans(rounds) + f" of {title}" * (len(cells) > 1) for title, rounds in runs.items())
+        + "."
+        for site, runs in sorted(missed.items())
+    ]
+
+
+def _spans(rounds: list[int]) -> str:
+    among = set(rounds)
+    firsts, lasts = [n for n in rounds if n - 1 not in among], [n for n in rounds if n + 1 not in among]
+    spans = (str(first) + f"–{last}" * (last > first) for first, last in zip(firsts, lasts, strict=True))
+    return f"round{'s' * (len(rounds) > 1)} {', '.join(spans)}"

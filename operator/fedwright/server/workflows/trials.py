@@ -1,0 +1,215 @@
+"""One cell of the run list: train its trials, let validation choose one, and test that one once."""
+
+from flwr.app import Message
+
+from fedwright.api.calibration import Calibration
+from fedwright.api.messages.protocol import EVALUATE, SHARE, Answer, Evaluate, Instruction, Variant
+from fedwright.api.planning.plan import Cell, Run
+from fedwright.common.errors import FedwrightError, SiteCode
+from fedwright.results import calibration
+from fedwright.results.counts import Evaluation
+from fedwright.results.metrics import Scores, score
+from fedwright.results.schema import RunResult, Trial
+from fedwright.server.checkpoints.state import (
+    ALL_SITES,
+    CellResults,
+    CellState,
+    Finalist,
+    FinishedCell,
+    RunState,
+    shapes_of,
+)
+from fedwright.server.federation import Reply
+from fedwright.server.rounds import selection
+from fedwright.server.rounds.loop import Rounds, with_private_part
+from fedwright.server.rounds.uploads import TensorFile, size_limit
+from fedwright.server.session import Session
+from fedwright.transport import records
+
+
+class CellRunner:
+    def __init__(self, session: Session, cell: Cell) -> None:
+        self._session, self._cell, self._state = session, cell, session.state.cell
+        self._sites = sorted(site.name for site in session.launch.spec.sites)
+        self._runs = {run.index: run for run in cell.runs}
+
+    def play(self, runs_before: int) -> None:
+        session, cell, state = self._session, self._cell, self._state
+        while state.tried < len(cell.trials):
+            session.tracker.begin_run(runs_before + state.tried + 1, cell.title)
+            self._try(cell.trials[state.tried])
+        if not state.finalists:
+            raise FedwrightError(
+                f"no trial of {cell.title} gave a usable model; search lower learning rates",
+                reason=SiteCode.DIVERGED.value,
+            )
+        shared = state.finalists.get(ALL_SITES)
+        if shared and not shared.layout.complete:
+            self._test_newcomers(shared)
+        session.tracker.update(phase="Testing")
+        if shared and shared.layout.personal and shared.layout.complete and not state.global_validation:
+            self._validate_global(shared)
+        results = CellResults(runs=self._test_shared(shared) if shared else self._test_local())
+        candidate = shared if cell.first.arm == "federated" and cell.first.fold == 0 else None
+        finished = FinishedCell(
+            results=session.checkpoints.put(results.model_dump_json().encode(), "results.json"),
+            weights=candidate.best.weights if candidate else None,
+            run=candidate.run if candidate else None,
+            complete=bool(candidate and candidate.layout.complete),
+        )
+        session.state.finished.append(finished)
+        session.state.cell = CellState()
+        session.commit()
+
+    def _try(self, run: Run) -> None:
+        state, rounds = self._state, Rounds(self._session, run)
+        try:
+            rounds.play()
+        except FedwrightError as error:  # a search is expected to reach settings that diverge
+            if error.reason != SiteCode.DIVERGED or len(self._cell.trials) == 1:
+                raise
+            self._session.warn(f"A trial of {self._cell.title} diverged and was ended early: {run.searched}.")
+        for name, finalist in _finalists(rounds.state).items():
+            trial = Trial(values=run.searched, validation=finalist.best.validation, chosen=False)
+            state.trials.setdefault(name, {})[run.index] = trial
+            before = state.finalists[name].best.evaluations if name in state.finalists else {}
+            if selection.prefers_trial(finalist.best.evaluations, before, run.selection):
+                state.finalists[name] = finalist
+        state.tried, state.run = state.tried + 1, None
+        # Sites test one model only, so the checkpoint before the newest must hold the same choice.
+        self._session.commit()
+
+    def _validate_global(self, finalist: Finalist) -> None:
+        """The rounds validated the sites' own models, and the global one needs a calibration of its own."""
+        session, best = self._session, finalist.best
+        scaling = session.beginning.scaling
+        order = Evaluate(
+            run=finalist.run, round=best.round, state=None, scaling=scaling, split="validation", variant="global"
+        )
+        weights = session.checkpoints.get(best.weights)
+
+        def compose(site: str) -> list[Message]:
+            return [session.federation.message(site, EVALUATE, records.content(order, weights=weights), best.round)]
+
+        answers = session.evaluate(self._sites, compose, 1, "the global model's validation")
+        self._state.global_validation = {site: answer.evaluation for site, answer in answers.items()}
+        for _ in range(2):  # sites test one calibration only, so the checkpoint before the newest must hold it too
+            session.commit()
+
+    def _test_shared(self, finalist: Finalist) -> list[RunResult]:
+        layout, weights = finalist.layout, self._session.checkpoints.get(finalist.best.weights)
+        able = [site for site in self._sites if site in finalist.best.stamps or not layout.personal]
+        for site in sorted(set(self._sites) - set(able)):
+            self._session.warn(f"Site {site} is missing from a test, because it had not trained by the best round.")
+        quorum = self._session.federation.quorum
+        own = self._test({site: self._order(finalist, "own", site) for site in able}, weights, quorum)
+        alone = None
+        if layout.personal and layout.complete:
+            alone = self._test({site: self._order(finalist, "global") for site in self._sites}, weights, quorum)
+        if self._session.launch.spec.promotion:
+            self._session.state.candidate = alone or own
+        newcomers = {site: evaluation for site, evaluation in self._state.newcomers.items() if evaluation}
+        return [self._result(ALL_SITES, own, score(alone) if alone else None, score(newcomers) if newcomers else None)]
+
+    def _test_local(self) -> list[RunResult]:
+        finalists = self._state.finalists
+        nothing_shared = self._session.checkpoints.get(next(iter(finalists.values())).best.weights)
+        own = self._test({site: self._order(each, "own", site) for site, each in finalists.items()}, nothing_shared, 0)
+        return [self._result(site, {site: own[site]} | self._visit(site)) for site in own]
+
+    def _visit(self, source: str) -> dict[str, Evaluation]:
+        """Test a site's local baseline at the others, if it shares it."""
+        session, finalist = self._session, self._state.finalists[source]
+        if not session.launch.spec.site(source).share_local_model:
+            return {}
+        federation, best = session.federation, finalist.best
+        stamp, scaling = best.stamps[source], session.beginning.scaling
+        content = records.content(Instruction(run=finalist.run, round=best.round, state=stamp, scaling=scaling))
+        expected = shapes_of(session.initial.get(self._runs[finalist.run])[1])
+        federation.limit_uploads(size_limit(expected))
+
+        def check(reply: Reply[Answer]) -> None:  # or the sites that it is sent to would take the blame
+            TensorFile(reply.message, expected).require_finite()
+
+        replies = federation.ask(
+            [source], lambda site: [federation.message(site, SHARE, content, best.round)], Answer, check, least=0
+        )
+        weights = records.bytes_of(replies[source].message.content, "weights") if replies else None
+        order = self._order(finalist, "visitor").model_copy(update={"source": source})
+        return self._test({site: order for site in self._sites if site != source}, weights, 0) if weights else {}
+
+    def _test_newcomers(self, chosen: Finalist) -> None:
+        session, state = self._session, self._state
+        for (trial, site), run in self._cell.newcomers.items():
+            if trial == chosen.run and site not in state.newcomers:
+                session.tracker.begin_run(session.tracker.progress.run, f"{self._cell.title}, without {site}")
+                rounds = Rounds(session, run)
+                rounds.play()
+                finalist, get = _finalists(rounds.state)[ALL_SITES], session.checkpoints.get
+                assert rounds.state.initial is not None
+                weights = with_private_part(get(finalist.best.weights), get(rounds.state.initial))
+                state.newcomers[site] = self._test({site: self._order(finalist, "newcomer")}, weights, 0).get(site)
+                state.run = None
+                session.commit()
+
+    def _test(self, orders: dict[str, Evaluate], weights: bytes, least: int) -> dict[str, Evaluation]:
+        return {site: answer.evaluation for site, answer in self._session.test(orders, weights, least).items()}
+
+    def _calibration(self, finalist: Finalist, site: str = "") -> Calibration:
+        """Of the global model, or of a site's own. A site whose counts are too few takes all sites' instead."""
+        evaluations, run = finalist.best.evaluations, self._runs[finalist.run]
+        if not site:
+            evaluations = self._state.global_validation or evaluations
+        elif finalist.layout.personal and site in evaluations and calibration.can_fit(evaluations[site]):
+            evaluations = {site: evaluations[site]}
+        counts = [evaluations[name] for name in sorted(evaluations)]
+        point, healthy = self._session.launch.spec.task.operating_point, calibration.healthy_class(run.classes)
+        if point and run.arm == "federated" and (caveat := calibration.caveat(counts, point, healthy)):
+            whose = f"site {site}'s own model" if site and finalist.layout.personal else "the model"
+            self._session.warn(f"New patients may fall short of {point} with {whose}: {caveat}.")
+        return calibration.fit(counts, point, healthy=healthy, balanced=run.class_weights == "balanced")
+
+    def _order(self, finalist: Finalist, variant: Variant, site: str = "") -> Evaluate:
+        best = finalist.best
+        return Evaluate(
+            run=finalist.run,
+            round=best.round,
+            state=best.stamps.get(site),
+            split="test",
+            variant=variant,
+            calibration=self._calibration(finalist, site),
+        )
+
+    def _result(
+        self, track: str, test: dict[str, Evaluation], alone: Scores | None = None, newcomers: Scores | None = None
+    ) -> RunResult:
+        finalist = self._state.finalists[track]
+        run, trials = self._runs[finalist.run], self._state.trials[track]
+        personal = finalist.layout.personal and run.arm == "federated"
+        return RunResult(
+            arm=run.arm,
+            site=track or None,
+            model=self._cell.model,
+            strategy=self._cell.strategy,
+            head=run.head,
+            fold=run.fold,
+            settings=run.model_dump(mode="json", exclude={"index", "arm", "head", "classes", "fold", "newcomer"}),
+            rounds=finalist.rounds,
+            best_round=finalist.best.round,
+            selected_by=finalist.best.metric,
+            personal=personal,
+            calibration=self._calibration(finalist),
+            site_calibrations={site: self._calibration(finalist, site) for site in sorted(test) if personal},
+            test=score(dict(sorted(test.items()))),
+            global_test=alone,
+            newcomer_test=newcomers,
+            trials=[t.model_copy(update={"chosen": i == run.index}) for i, t in trials.items() if run.searched],
+        )
+
+
+def _finalists(state: RunState) -> dict[str, Finalist]:
+    return {
+        name: Finalist(run=state.run, layout=state.layout, rounds=track.rounds, best=track.best)
+        for name, track in state.tracks.items()
+        if track.best
+    }
