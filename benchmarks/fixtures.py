@@ -11,7 +11,7 @@ from fedwright.api.messages.launch import SiteLaunch
 from fedwright.api.planning.plan import plan
 from fedwright.api.resources.experiment import ExperimentSpec
 from fedwright.common.machine import usable_cpus
-from fedwright.site.dataset import Holding
+from fedwright.site.dataset import SiteDataset
 from fedwright.strategies import site_half
 from fedwright.strategies.assemble import assemble
 from fedwright.training.device import Device
@@ -51,7 +51,7 @@ def trainer_for(document: dict, state: Path, device: Device, *, graphs: bool = T
         state=state,
         device="auto",
     )
-    holding = Holding(launch)
+    holding = SiteDataset(launch)
     run = plan(spec, holding.head)[0].first
     images = Images([holding.data(run.preprocessing.canvas)], holding.standard, device.torch, share=0 if stream else 1)
     torch.manual_seed(run.seed)

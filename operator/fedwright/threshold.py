@@ -24,7 +24,7 @@ from fedwright.local.launcher import data_folder
 from fedwright.local.states import states_of
 from fedwright.results.calibration import caveat, healthy_class, own_threshold
 from fedwright.results.counts import Evaluation
-from fedwright.site.dataset import Holding
+from fedwright.site.dataset import SiteDataset
 from fedwright.storage.state_volume import Volume
 
 _SPLITS_FILE = "splits.json"
@@ -157,7 +157,7 @@ def _validation(
         state=state,
         device="cpu",
     )
-    data, folds = Holding(launch).data(card.preprocessing.canvas), spec.study.folds if spec.study else None
+    data, folds = SiteDataset(launch).data(card.preprocessing.canvas), spec.study.folds if spec.study else None
     if folds and not Volume(state, launch.uid).trained_file(training_set(data.summary.fingerprint, folds)).exists():
         raise InputError(
             f"site {site}'s data is not what the study ran on, so its folds cannot be dealt again; restore the data, "

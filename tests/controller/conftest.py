@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.desk import TheHospital, TheHub
+from tests.support.membership import TheHospital, TheHub
 
 
 @pytest.fixture

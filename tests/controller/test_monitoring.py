@@ -11,7 +11,7 @@ from prometheus_client import REGISTRY, CollectorRegistry, generate_latest
 from fedwright.api.messages.progress import Figure
 from fedwright.controller.runtime import metrics
 from fedwright.controller.runtime.objects import timestamp
-from fedwright.controller.runtime.resource_metrics import Census
+from fedwright.controller.runtime.resource_metrics import ResourceMetrics
 from fedwright.server.progress import ServerMetrics, Tracker
 from tests.support.cluster import CHART, ROOT, run
 from tests.support.prometheus import RULES, dashboard_queries, program
@@ -45,7 +45,7 @@ def registry():
     for number in (1, 2):
         tracker.update(round=number, latest=Figure(metric="auc", value=0.75, round=number))
         tracker.count_round()
-    made.register(Census(SimpleNamespace(is_ready=True, resources=resources)))
+    made.register(ResourceMetrics(SimpleNamespace(is_ready=True, resources=resources)))
     made.register(ServerMetrics(tracker, ["north", "south"], lambda: ["north"]))
     return made
 

@@ -8,7 +8,7 @@ from PIL import Image
 import fedwright
 from fedwright.api.images import SPLITS
 from fedwright.local.shared_patients import keep_apart
-from fedwright.site.dataset import Holding
+from fedwright.site.dataset import SiteDataset
 from tests.support.federation import Lab
 from tests.support.images import save, scan
 from tests.support.patients import noise, table_site
@@ -23,7 +23,7 @@ def site(folder, name, first, images=32):
 
 def holdings(folder, *sites):
     lab = Lab(tiny_spec(sites=list(sites)), folder)
-    return [Holding(lab.site_launch(each["name"])) for each in sites]
+    return [SiteDataset(lab.site_launch(each["name"])) for each in sites]
 
 
 def splits_by_picture(data):

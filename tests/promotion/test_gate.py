@@ -12,12 +12,12 @@ CURRENT = draft("current")[0]
 RIGHT, SWAPPED, HEALTHY = [[20, 0], [0, 20]], [[0, 20], [20, 0]], [[10, 0], [0, 0]]
 
 
-def decide(current=None, exposure="none", rule=None, **sites):
+def decide(current=None, leakage="none", rule=None, **sites):
     """Each site has the new model's test, or a pair of it and the current one's. A list is a confusion matrix."""
     pairs = {site: each if isinstance(each, tuple) else (each, None) for site, each in sites.items()}
     pairs = {site: [counted(each) if isinstance(each, list) else each for each in pair] for site, pair in pairs.items()}
     classes = next((new.classes for new, _ in pairs.values() if new), 2)
-    tested = {site: gate.Tested(*pair, exposure) for site, pair in pairs.items()}
+    tested = {site: gate.Tested(*pair, leakage) for site, pair in pairs.items()}
     return gate.decide(Promotion(**rule or {}), ["normal", "amd", "dme", "cnv"][:classes], tested, current)
 
 
@@ -40,10 +40,10 @@ good = st.tuples(st.integers(0, 4), st.integers(0, 4)).map(lambda n: [[20 - n[0]
     st.sampled_from([None, 0.85, 0.95]),
     st.sampled_from(["none", "leftOut", "all", "unknown"]),
 )
-def test_a_model_that_works_passes_exactly_if_it_is_shown_to_be_no_worse(pair, metrics, margin, floor, exposure):
+def test_a_model_that_works_passes_exactly_if_it_is_shown_to_be_no_worse(pair, metrics, margin, floor, leakage):
     rule = {"metrics": metrics, "margin": margin, "floors": {"auc": floor}}
-    decision = decide(CURRENT, exposure, rule, north=pair)
-    test, unseen = decision.sites["north"], exposure in ("none", "leftOut")
+    decision = decide(CURRENT, leakage, rule, north=pair)
+    test, unseen = decision.sites["north"], leakage in ("none", "leftOut")
     fall = max(round(test.current[metric] - test.candidate[metric], 6) for metric in metrics)
     passes = fall <= margin and round(test.candidate["auc"], 6) >= (floor or 0) and unseen
     assert (test.passed, not decision.reasons, decision.works) == (passes, passes, unseen)

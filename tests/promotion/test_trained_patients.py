@@ -8,7 +8,7 @@ import pytest
 
 from fedwright.api.messages.protocol import Evaluate
 from fedwright.common.errors import SiteCode
-from fedwright.promotion.trained_patients import Ledger
+from fedwright.promotion.trained_patients import TrainedPatients
 from fedwright.site.guard import Guard
 from fedwright.storage.state_volume import Volume
 from tests.support.images import load, refusal
@@ -29,14 +29,14 @@ class Site:
 
     def load(self, dataset="data"):
         self.data = load(self.folder, self.root / dataset, table="labels.csv")
-        self.ledger = Ledger(self.data, Volume(self.root / "volume", "uid"))
+        self.ledger = TrainedPatients(self.data, Volume(self.root / "volume", "uid"))
         self.ledger.record(None)
         self.rows = np.flatnonzero(self.data.splits == 2)
         return self.data
 
     def tested(self, **fields):
-        rows, exposure = self.ledger.unseen(self.rows, order(**fields or {"trained_on": [self.first]}))
-        return {self.data.identities[row][0] for row in rows}, exposure
+        rows, leakage = self.ledger.unseen(self.rows, order(**fields or {"trained_on": [self.first]}))
+        return {self.data.identities[row][0] for row in rows}, leakage
 
 
 @pytest.fixture
@@ -63,7 +63,7 @@ def test_a_test_patient_who_turns_out_to_be_a_training_patient_is_left_out(site)
 
 def test_a_training_patient_with_only_new_pictures_is_known_by_another_id(site):
     data = replace(site.data, aliases={"patient-north-9": frozenset({"patient-north-1"})})
-    site.ledger = Ledger(data, Volume(site.root / "volume", "uid"))
+    site.ledger = TrainedPatients(data, Volume(site.root / "volume", "uid"))
     assert site.tested() == (site.kept - {"patient-north-9"}, "leftOut")
 
 

@@ -40,4 +40,4 @@ def test_retraining_goes_on_and_knows_whom_the_old_model_trained_on(series, list
     sites = [series.site("north", optOut="opt-out.txt"), series.site("south")]
     version = series.next(sites=sites, task=SPEC["task"], training=SPEC["training"]).run().promotion.version
     assert (version.parent, version.judged_against, version.current) == (parent, 1, 3)
-    assert all(test.current["auc"] == 1 and test.exposure == "none" for test in version.sites.values())
+    assert all(test.current["auc"] == 1 and test.leakage == "none" for test in version.sites.values())

@@ -3,7 +3,7 @@
 import torch
 
 from fedwright.api.planning.plan import plan
-from fedwright.site.dataset import Holding
+from fedwright.site.dataset import SiteDataset
 from fedwright.strategies import site_half
 from fedwright.strategies.assemble import assemble
 from fedwright.training.device import open_device
@@ -17,7 +17,7 @@ def first_run(spec):
 
 
 def site_data(spec, folder, site="north"):
-    return Holding(Lab(spec, folder).site_launch(site)).data(first_run(spec).preprocessing.canvas)
+    return SiteDataset(Lab(spec, folder).site_launch(site)).data(first_run(spec).preprocessing.canvas)
 
 
 def site_trainer(spec, folder, site="north", *, run=None, data=None, strategy=None):

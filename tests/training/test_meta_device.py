@@ -17,7 +17,7 @@ from fedwright.api.resources.task import Head, Task
 from fedwright.api.resources.training import Optimizer, Training
 from fedwright.api.rules.experiment import violations
 from fedwright.privacy.differential.dp_sgd import PrivateTrainer
-from fedwright.site.dataset import Holding
+from fedwright.site.dataset import SiteDataset
 from fedwright.strategies import site_half
 from fedwright.strategies.assemble import assemble
 from fedwright.strategies.fedavg import Learner
@@ -84,7 +84,7 @@ def take_a_step(folder, data_of, monkeypatch):
             .site_launch("north")
             .model_copy(update={"data": site["data"].get("path") and folder / "north"})
         )
-        holding, run, watch = Holding(launch), plan(spec, head)[0].first, Watch()
+        holding, run, watch = SiteDataset(launch), plan(spec, head)[0].first, Watch()
         images = Images([holding.data(run.preprocessing.canvas)], holding.standard, META.torch)
         given = (run, "north", assemble(run), learner or site_half(run.strategy), images, META)
         if run.differential:

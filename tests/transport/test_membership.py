@@ -9,7 +9,7 @@ import pytest
 from fedwright.api.messages.membership import Signed
 from fedwright.common.errors import FedwrightError
 from fedwright.transport import membership as desk
-from fedwright.transport.certificates import DESK_NAME, Identity, create_authority, issue
+from fedwright.transport.certificates import MEMBERSHIP_NAME, Identity, create_authority, issue
 from tests.support.cluster_consortium import connect_proxy
 from tests.support.s3 import free_ports
 
@@ -28,9 +28,9 @@ def hub(authority=AUTHORITY):
         listener.stop(0).wait()
 
 
-def call(port, name=DESK_NAME, own=None, proxy=None):
+def call(port, name=MEMBERSHIP_NAME, own=None, proxy=None):
     """Whom the hub takes the caller for, or the reason of the failure."""
-    with closing(desk.DeskClient(f"127.0.0.1:{port}", name, own or issue(AUTHORITY, MEMBER), proxy)) as client:
+    with closing(desk.MembershipClient(f"127.0.0.1:{port}", name, own or issue(AUTHORITY, MEMBER), proxy)) as client:
         try:
             return client.call("Who", Signed(certificate=""), Signed).certificate
         except FedwrightError as error:

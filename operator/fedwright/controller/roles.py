@@ -15,33 +15,33 @@ from fedwright.controller.hospital.link import Link
 from fedwright.controller.hospital.membership import Membership
 from fedwright.controller.hospital.request import RequestReconciler
 from fedwright.controller.hospital.slots import Slots
-from fedwright.controller.hub.directory import Roster
+from fedwright.controller.hub.directory import MemberDirectory
 from fedwright.controller.hub.member import reconcile_member
-from fedwright.controller.hub.service import Desk
+from fedwright.controller.hub.service import MembershipService
 from fedwright.controller.runtime.authority import load_authority
 from fedwright.controller.runtime.config import Hospital
-from fedwright.controller.runtime.controllers import Context, Controller, Duties
+from fedwright.controller.runtime.controllers import Context, Controller, Role
 
 
-def duties(context: Context) -> Duties:
+def role_of(context: Context) -> Role:
     kube, config = context.kube, context.config
     if config.hospital:
         return _at_a_hospital(context, config.hospital)
-    authority, roster = load_authority(kube, config), Roster(context.cache) if config.hub_address else None
+    authority, directory = load_authority(kube, config), MemberDirectory(context.cache) if config.hub_address else None
     children = ("Deployment", "Job", "Pod", "Secret", "Service")
-    experiments = Controller(KIND, partial(Reconciler, kube, config, authority, roster), children)
+    experiments = Controller(KIND, partial(Reconciler, kube, config, authority, directory), children)
     controllers = [ttl.expiring(experiments, context), *schedules.controllers(context)]
-    if not roster:
-        return Duties(controllers)
+    if not directory:
+        return Role(controllers)
     card = HubCard(address=config.hub_address, ca=authority.ca.decode()).encode()
-    members = Controller(MEMBER, lambda _: partial(reconcile_member, kube, roster, card))
-    return Duties([*controllers, members], (Desk(context, authority, roster).serve,))
+    members = Controller(MEMBER, lambda _: partial(reconcile_member, kube, directory, card))
+    return Role([*controllers, members], (MembershipService(context, authority, directory).serve,))
 
 
-def _at_a_hospital(context: Context, hospital: Hospital) -> Duties:
+def _at_a_hospital(context: Context, hospital: Hospital) -> Role:
     try:
         link = Link(context, Membership(context.kube, context.config, hospital))
     except InputError as error:
         raise SystemExit(str(error)) from None
     requests = Controller(REQUEST, partial(RequestReconciler, context, link, Slots(link)), ("Job", "Pod", "Secret"))
-    return Duties([Controller(HOSPITAL, lambda _: link.reconcile), requests], (link.serve,))
+    return Role([Controller(HOSPITAL, lambda _: link.reconcile), requests], (link.serve,))

@@ -17,8 +17,8 @@ from fedwright.hospital.terms import Terms
 def run_count(spec: ExperimentSpec) -> int:
     """At most. A study's run list can be too long to work out for a stranger."""
     study = spec.study or Study()
-    cells = (study.folds or study.repeats or 1) * len(models(spec)) * (len({*study.baselines}) + len(strategies(spec)))
-    return cells * search.trial_count(study.search) * (1 + len(spec.sites) * study.newcomers)
+    groups = (study.folds or study.repeats or 1) * len(models(spec)) * (len({*study.baselines}) + len(strategies(spec)))
+    return groups * search.trial_count(study.search) * (1 + len(spec.sites) * study.newcomers)
 
 
 def most_rounds(spec: ExperimentSpec) -> int:

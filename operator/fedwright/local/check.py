@@ -27,7 +27,7 @@ from fedwright.local.launcher import data_folder
 from fedwright.local.memory import memory_warnings
 from fedwright.local.shared_patients import keep_apart
 from fedwright.promotion.stored_models import check_start, require_same_decoding
-from fedwright.site.dataset import Holding
+from fedwright.site.dataset import SiteDataset
 
 
 class Problem(Document):
@@ -88,15 +88,15 @@ def check(
         if only is None:
             warnings += memory_warnings(spec)
             with suppress(FedwrightError):  # it is met again below, with its site
-                holdings = [Holding(_launch(experiment, name, base, folder)) for name in names]
-                warnings += shared_warnings(keep_apart(holdings))
+                datasets = [SiteDataset(_launch(experiment, name, base, folder)) for name in names]
+                warnings += shared_warnings(keep_apart(datasets))
         for name in [only] if only else names:
             on_site(name)
             with noting(name):
-                holding = Holding(_launch(experiment, name, base, folder))
-                data = holding.check()
+                dataset = SiteDataset(_launch(experiment, name, base, folder))
+                data = dataset.check()
                 notes = [*map(printable, data.notes)]
-                sites[name] = SiteCheck(data=data.summary, head=holding.head, opted_out=data.opted_out, notes=notes)
+                sites[name] = SiteCheck(data=data.summary, head=dataset.head, opted_out=data.opted_out, notes=notes)
                 if sheet:
                     sheet.add(name, data, spec.task.classes)
                 folds = (spec.study and spec.study.folds) or 0
@@ -117,8 +117,8 @@ def check(
                     require_same_decoding(start, {name: site.data for name, site in sites.items()})
     with noting(None):
         head = agreed_head({name: site.head for name, site in sites.items()})
-        for cell in plan(spec, head) if sites else []:
-            require_buildable(cell.first, warm=bool(spec.start_from or spec.promotion))
+        for group in plan(spec, head) if sites else []:
+            require_buildable(group.first, warm=bool(spec.start_from or spec.promotion))
     with noting(None):
         warnings += review(spec, {name: site.data for name, site in sites.items()})
     classes = [name.strip() for name in spec.task.classes]

@@ -27,7 +27,7 @@ from fedwright.promotion.finished import reopen
 from fedwright.results.publish import read_result, read_skip
 from fedwright.results.schema import SKIPPED_FILE, Result
 from fedwright.server.refusals import DROPPED
-from fedwright.site.dataset import Holding
+from fedwright.site.dataset import SiteDataset
 from fedwright.storage import open_storage
 from fedwright.storage.state_volume import Volume
 from fedwright.transport.certificates import Credentials, Identity, Role, create_authority, issue
@@ -105,7 +105,7 @@ class _Launcher:
     def require_same_data(self, result: Result) -> None:
         for launch in self._sites:
             before = result.data.get(launch.site)
-            if before and before.fingerprint != _holding(launch).check().summary.fingerprint:
+            if before and before.fingerprint != _dataset(launch).check().summary.fingerprint:
                 raise InputError(
                     f"--out: {self._folder.path} holds a result, and site {launch.site}'s images or labels have "
                     "changed since; choose another folder"
@@ -113,10 +113,10 @@ class _Launcher:
 
     def run(self, on_progress: Callable[[Progress], None]) -> None:
         launches = list(self._sites)
-        holdings = [_holding(launch) for launch in launches]  # most mistakes show here, before anything slow
+        datasets = [_dataset(launch) for launch in launches]  # most mistakes show here, before anything slow
         self._warnings = memory_warnings(self._spec)
         on_progress(Progress(warnings=self._warnings))
-        shared = keep_apart(holdings)
+        shared = keep_apart(datasets)
         self._warnings = [*self._warnings, *shared_warnings(shared)]
         if needs_pooling(self._spec):  # it trains while the sites are idle
             launches.append(self._site_launch(POOLED, 0, usable_cpus()).model_copy(update={"pooled": self._sites}))
@@ -213,6 +213,6 @@ class _Launcher:
         return issue(self._authority, Identity(self._folder.uid, role, site))
 
 
-def _holding(launch: SiteLaunch) -> Holding:
+def _dataset(launch: SiteLaunch) -> SiteDataset:
     with at_site(launch.site):
-        return Holding(launch)
+        return SiteDataset(launch)

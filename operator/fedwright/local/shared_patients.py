@@ -17,7 +17,7 @@ from fedwright.data.splits.assign import Sample, components
 from fedwright.data.splits.assignments import kept_assignments
 from fedwright.data.splits.dealing import TEST
 from fedwright.data.splits.elsewhere import read_elsewhere, write_elsewhere
-from fedwright.site.dataset import Holding
+from fedwright.site.dataset import SiteDataset
 
 _FEW_PATIENTS = 4
 
@@ -30,21 +30,21 @@ class _Patient(NamedTuple):
 _Images = dict[_Patient, list[Sample]]
 
 
-def keep_apart(holdings: Sequence[Holding]) -> dict[str, int]:
+def keep_apart(datasets: Sequence[SiteDataset]) -> dict[str, int]:
     """Tell each site whom to leave out, and return how many those are at the sites that have any."""
-    real = [holding for holding in holdings if not holding.is_synthetic]  # generated scans differ by site
+    real = [dataset for dataset in datasets if not dataset.is_synthetic]  # generated scans differ by site
     images, persons = _persons(real) if len(real) > 1 else ({}, [])
-    homes = _homes(images, persons, [read_elsewhere(holding.state) for holding in real])
+    homes = _homes(images, persons, [read_elsewhere(dataset.state) for dataset in real])
     leaving = [dict[str, str]() for _ in real]
     for person, home in homes:
         for patient in person:
             if patient.site != home:
                 leaving[patient.site][patient.id] = real[home].site
-    for holding, patients in zip(real, leaving, strict=True):
-        with at_site(holding.site):
-            write_elsewhere(holding.state, patients)
+    for dataset, patients in zip(real, leaving, strict=True):
+        with at_site(dataset.site):
+            write_elsewhere(dataset.state, patients)
     _share_splits(real, images, homes)
-    return {holding.site: len(patients) for holding, patients in zip(real, leaving, strict=True) if patients}
+    return {dataset.site: len(patients) for dataset, patients in zip(real, leaving, strict=True) if patients}
 
 
 @contextmanager
@@ -56,14 +56,14 @@ def at_site(site: str) -> Iterator[None]:
         raise SiteError(error.code, f"site {site}: {error}") from error
 
 
-def _persons(holdings: Sequence[Holding]) -> tuple[_Images, list[list[_Patient]]]:
+def _persons(datasets: Sequence[SiteDataset]) -> tuple[_Images, list[list[_Patient]]]:
     """All patients' images, and the groups of patients who are joined by pictures."""
     images: _Images = defaultdict(list)
     holders: defaultdict[str, set[_Patient]] = defaultdict(set)
     signatures = []
-    for site, holding in enumerate(holdings):
-        with at_site(holding.site):
-            samples, textures = holding.survey()
+    for site, dataset in enumerate(datasets):
+        with at_site(dataset.site):
+            samples, textures = dataset.survey()
         first_rows = []
         for sample in samples:
             if sample.digest not in holders:
@@ -119,16 +119,16 @@ def _is_shared(person: list[_Patient]) -> bool:
     return person[0].site != person[-1].site
 
 
-def _share_splits(holdings: Sequence[Holding], images: _Images, homes: list[tuple[list[_Patient], int]]) -> None:
+def _share_splits(datasets: Sequence[SiteDataset], images: _Images, homes: list[tuple[list[_Patient], int]]) -> None:
     """Keep a person's split at the sites that leave them out too, for the day when only those still have them."""
     dealt = {}
     for site in {home for _, home in homes}:
-        with at_site(holdings[site].site):
-            holdings[site].check()
-            with kept_assignments(holdings[site].state) as kept:
+        with at_site(datasets[site].site):
+            datasets[site].check()
+            with kept_assignments(datasets[site].state) as kept:
                 dealt[site] = kept.patients
     for site in {patient.site for person, home in homes for patient in person if patient.site != home}:
-        with at_site(holdings[site].site), kept_assignments(holdings[site].state) as kept:
+        with at_site(datasets[site].site), kept_assignments(datasets[site].state) as kept:
             for person, home in homes:
                 splits = [dealt[home][each.id] for each in person if each.site == home and each.id in dealt[home]]
                 for patient in (each for each in person if splits and each.site == site != home):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from fedwright.api.messages.protocol import Exposure
+from fedwright.api.messages.protocol import Leakage
 from fedwright.api.resources.promotion import METRIC_NAMES, GateMetric, Promotion
 from fedwright.results.assessment import Assessment, assess
 from fedwright.results.counts import Evaluation
@@ -15,7 +15,7 @@ from fedwright.results.roc import judged_classes
 
 _ROUNDING = 1e-9
 _WAS_RIGHT, _NOW_WRONG = 0.75, 0.25
-_EXPOSED = {
+_LEAKS = {
     "all": "site {} has no test patient that earlier models did not train on; give it new ones",
     "unknown": "site {} has lost its record of the patients that earlier models trained on; restore its state "
     "volume, or train once with warmStart: false and no startFrom, and promote that model by hand",
@@ -28,7 +28,7 @@ class Tested:
 
     new: Evaluation | None = None
     old: Evaluation | None = None
-    exposure: Exposure = "none"
+    leakage: Leakage = "none"
 
 
 @dataclass(frozen=True)
@@ -60,9 +60,9 @@ def decide(rule: Promotion, classes: Sequence[str], tested: Mapping[str, Tested]
             doubts.append(f"site {site} did not test {'the current model' if each.new else 'it'}")
             conclusive = False
         else:
-            if each.exposure == "all" or (each.exposure == "unknown" and (current or rule.floors.stated)):
-                doubts.append(_EXPOSED[each.exposure].format(site))
-                conclusive &= each.exposure != "unknown"
+            if each.leakage == "all" or (each.leakage == "unknown" and (current or rule.floors.stated)):
+                doubts.append(_LEAKS[each.leakage].format(site))
+                conclusive &= each.leakage != "unknown"
             if fault := assessment.site_faults.get(site):
                 (notes if _accepted_before(each.new, then) else doubts).append(fault)
             elif current:
@@ -93,7 +93,7 @@ def _site_test(tested: Tested, new: Metrics | None, old: Metrics | None) -> Site
         candidate_loss=tested.new.loss,
         current_loss=tested.old.loss if tested.old else None,
         withheld=tested.new.withheld_images > 0,
-        exposure=tested.exposure,
+        leakage=tested.leakage,
     )
 
 

@@ -83,10 +83,10 @@ def load_start(spec: ExperimentSpec, head: Head | None, base: Path, credentials:
         model = _load(resolved(spec.start_from, base), credentials)
     except InputError as error:
         raise InputError(f"spec.startFrom: {error}", reason=error.reason) from error
-    for cell in plan(spec, head or spec.task.head or model.card.head):
+    for group in plan(spec, head or spec.task.head or model.card.head):
         # BatchNorm can be turned into GroupNorm, and not back.
-        card = model.card.model_copy(update={"group_norm": model.card.group_norm or cell.first.group_norm})
-        if why := misfit(card, cell.first):
+        card = model.card.model_copy(update={"group_norm": model.card.group_norm or group.first.group_norm})
+        if why := misfit(card, group.first):
             raise InputError(
                 f"spec.startFrom: {model.url} does not fit: {why}; make the spec match, or start from another model",
                 reason=START_UNUSABLE,

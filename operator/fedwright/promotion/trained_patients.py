@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 
 from fedwright.api.images import SPLITS
-from fedwright.api.messages.protocol import Ancestry, Evaluate, Exposure, OptedOut, training_set
+from fedwright.api.messages.protocol import Ancestry, Evaluate, Leakage, OptedOut, training_set
 from fedwright.data.dataset import SiteData
 from fedwright.storage.state_volume import Volume
 
@@ -33,7 +33,7 @@ def _known_otherwise(others: Mapping[str, Iterable[str]], marks: _Marks) -> _Mar
     return pairs[np.isin(pairs[:, 1], marks), 0]
 
 
-class Ledger:
+class TrainedPatients:
     def __init__(self, data: SiteData, volume: Volume) -> None:
         self._data, self._volume = data, volume
 
@@ -47,7 +47,7 @@ class Ledger:
         if len(marks) > len(known):
             self._volume.write(self._volume.trained_file(name), safetensors.numpy.save({"marks": marks}, _FORMAT))
 
-    def unseen(self, rows: NDArray[np.int64], order: Evaluate) -> tuple[NDArray[np.int64], Exposure]:
+    def unseen(self, rows: NDArray[np.int64], order: Evaluate) -> tuple[NDArray[np.int64], Leakage]:
         """The test images to use. One picture that was trained on rules out all of its patient's."""
         if not (order.trained_on or order.trained_elsewhere):
             return rows, "none"

@@ -2,7 +2,7 @@
 
 from pydantic import NonNegativeFloat
 
-from fedwright.api.messages.protocol import Answer, Exposure
+from fedwright.api.messages.protocol import Answer, Leakage
 from fedwright.api.resources.privacy import Spent
 from fedwright.results.counts import Evaluation
 
@@ -10,6 +10,6 @@ from fedwright.results.counts import Evaluation
 class Evaluated(Answer):
     evaluation: Evaluation
     seconds: NonNegativeFloat
-    exposure: Exposure = "none"
+    leakage: Leakage = "none"
     privacy: Spent | None = None
     """It includes an update that the server refused or gave up on, which has left the site all the same."""

@@ -2,9 +2,11 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from fedwright.api.base import Document
 from fedwright.api.images import DataSummary
-from fedwright.api.messages.protocol import Exposure, TrainingSet
+from fedwright.api.messages.protocol import Leakage, TrainingSet
 from fedwright.api.resources.promotion import GateMetric, Verdict
 
 TrainedOn = dict[str, list[TrainingSet]]
@@ -39,7 +41,7 @@ class SiteTest(Document):
     current_loss: float | None = None
     withheld: bool = False
     """Whether `data.minCount` kept classes out of the figures. The losses are of all classes."""
-    exposure: Exposure = "none"
+    leakage: Leakage = Field("none", alias="exposure")
     passed: bool = True
 
 

@@ -28,7 +28,7 @@ from fedwright.server.workflows.conclude import conclude
 from fedwright.server.workflows.delivery import deliver
 from fedwright.server.workflows.promotion import promote
 from fedwright.server.workflows.start import begin
-from fedwright.server.workflows.trials import CellRunner
+from fedwright.server.workflows.trials import GroupRunner
 from fedwright.storage import Reason, Storage, open_storage
 
 _OUTAGE_SECONDS, _WAKING_SECONDS = 300, 20
@@ -118,24 +118,24 @@ def _train(
         federation.while_missing = checkpoints.confirm  # its sites may have gone to a newer server
         federation.gather()
         described = federation.descriptions
-        cells = plan(launch.spec, agreed_head({site: each.head for site, each in described.items()}))
-        beginning = state.beginning or begin(session, cells, registry)
+        groups = plan(launch.spec, agreed_head({site: each.head for site, each in described.items()}))
+        beginning = state.beginning or begin(session, groups, registry)
         if isinstance(beginning, Verdict):
             checkpoints.confirm()
             return publish_skip(storage, beginning)
-        state.beginning, cells = beginning, [cell.scaled(beginning.scaling) for cell in cells]
+        state.beginning, groups = beginning, [group.scaled(beginning.scaling) for group in groups]
         if beginning.weights:
             initial.start_from(partial(checkpoints.get, beginning.weights), group_norm=beginning.group_norm)
         summaries = {site: each.data for site, each in described.items()}
         for warning in [*standard_warnings(launch.spec), *review(launch.spec, summaries)]:
             session.warn(warning)
-        initial.runs = [run for cell in cells[len(state.finished) :] for run in cell.trials]
-        tracker.update(runs=sum(len(cell.trials) for cell in cells), warnings=list(state.warnings))
-        for cell in cells[len(state.finished) :]:
-            CellRunner(session, cell).play(sum(len(earlier.trials) for earlier in cells[: cell.index]))
+        initial.runs = [run for group in groups[len(state.finished) :] for run in group.trials]
+        tracker.update(runs=sum(len(group.trials) for group in groups), warnings=list(state.warnings))
+        for group in groups[len(state.finished) :]:
+            GroupRunner(session, group).play(sum(len(earlier.trials) for earlier in groups[: group.index]))
     finally:
         initial.close()
-    result, model = conclude(session, cells)
+    result, model = conclude(session, groups)
     if registry:
         judgement = promote(session, registry, result, model)
         warnings = list(dict.fromkeys([*result.warnings, *state.warnings]))

@@ -19,7 +19,7 @@ from fedwright.server.refusals import Refusal
 from fedwright.transport import records
 
 _MAX_WARNINGS = 100
-_EXPOSED = {
+_LEAKS = {
     "leftOut": "Site {} left out of its test the patients that an earlier model trained on.",
     "all": "Earlier models trained on all of site {}'s test patients, so its test figures are too good.",
     "unknown": "Site {} has lost its record of whom earlier models trained on, so its test figures may be too good.",
@@ -75,9 +75,9 @@ class Session:
         }
         answers = self.evaluate(sorted(orders), partial(self._evaluation, orders, weights), least, "a test")
         for site, answer in answers.items():
-            if answer.exposure != "none":
-                self.state.exposure[site] = answer.exposure
-                self.warn(_EXPOSED[answer.exposure].format(site))
+            if answer.leakage != "none":
+                self.state.leakage[site] = answer.leakage
+                self.warn(_LEAKS[answer.leakage].format(site))
         return answers
 
     def _evaluation(self, orders: Mapping[str, Evaluate], weights: bytes, site: str) -> list[Message]:

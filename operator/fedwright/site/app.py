@@ -14,13 +14,13 @@ from flwr.app import Context, Error, Message, RecordDict
 from flwr.clientapp import ClientApp
 
 from fedwright.api.messages.launch import SiteLaunch
-from fedwright.api.messages.protocol import Advertised, Ancestry, Answer, Evaluate, Instruction, Offer, Roster, Train
+from fedwright.api.messages.protocol import Advertised, Ancestry, Answer, Evaluate, Instruction, Offer, PeerKeys, Train
 from fedwright.common.devices import is_out_of_memory
 from fedwright.common.errors import SiteCode, SiteError
 from fedwright.common.machine import importing
 from fedwright.privacy.audit.site_entries import Record
 from fedwright.privacy.secure_aggregation.masker import Masker
-from fedwright.site.dataset import Holding
+from fedwright.site.dataset import SiteDataset
 from fedwright.site.guard import refuse
 from fedwright.storage.state_volume import Volume
 from fedwright.strategies.batch_norm import with_statistics
@@ -30,7 +30,7 @@ from fedwright.transport.compression import halve
 if TYPE_CHECKING:
     from fedwright.site.worker import Worker
 
-_Order = TypeVar("_Order", bound=Instruction | Roster | Ancestry)
+_Order = TypeVar("_Order", bound=Instruction | PeerKeys | Ancestry)
 
 log = logging.getLogger(__name__)
 
@@ -63,13 +63,13 @@ class SiteApp:
     @cached_property
     def _started(self) -> "Worker | SiteError":
         try:
-            holdings = [Holding(launch) for launch in self._launch.pooled or [self._launch]]
+            datasets = [SiteDataset(launch) for launch in self._launch.pooled or [self._launch]]
             with ThreadPoolExecutor(1) as background:  # images decode while torch is imported
-                decoding = background.submit(holdings[0].check)
+                decoding = background.submit(datasets[0].check)
                 with nullcontext() if "torch" in sys.modules else importing():
                     from fedwright.site.worker import Worker
             decoding.result()
-            return Worker(self._launch, holdings)
+            return Worker(self._launch, datasets)
         except SiteError as error:
             return error
 
@@ -117,7 +117,7 @@ class SiteApp:
         return self._last_model[2]
 
     def _mask(self, content: RecordDict) -> RecordDict:
-        return records.content(self._answer(), weights=self._masker.mask(_order(content, Roster)))
+        return records.content(self._answer(), weights=self._masker.mask(_order(content, PeerKeys)))
 
     def _deliver(self, content: RecordDict) -> RecordDict:
         from fedwright.site.delivery import receive

@@ -16,7 +16,7 @@ from fedwright.data.splits.assign import Sample
 from fedwright.storage.state_volume import Volume
 
 
-class Holding:
+class SiteDataset:
     """One site's images, found at once and decoded when a run first needs them. It imports no torch."""
 
     def __init__(self, launch: SiteLaunch) -> None:

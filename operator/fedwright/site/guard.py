@@ -3,7 +3,7 @@
 import hashlib
 
 from fedwright.api.messages.protocol import PROTOCOL, Evaluate, Instruction, Train
-from fedwright.api.planning.plan import POOLED, Cell, Run, plan
+from fedwright.api.planning.plan import POOLED, Run, TrialGroup, plan
 from fedwright.api.resources.experiment import ExperimentSpec
 from fedwright.api.resources.task import Head
 from fedwright.common.errors import SiteCode, SiteError
@@ -22,14 +22,14 @@ class Guard:
         self._sharing = {other.name for other in spec.sites if other.share_local_model}
         self._gated = spec.promotion is not None
         self._asks_opt_outs = bool(spec.promotion or spec.start_from) and not spec.start_despite_opt_out
-        self.cells = plan(spec, head)
-        self._runs = {run.index: (cell, run) for cell in self.cells for run in cell.runs}
+        self.groups = plan(spec, head)
+        self._runs = {run.index: (group, run) for group in self.groups for run in group.runs}
 
     def run_of(self, order: Instruction) -> Run:
         """Of an order that has been checked."""
         return self._runs[order.run][1]
 
-    def cell_of(self, run: Run) -> Cell:
+    def group_of(self, run: Run) -> TrialGroup:
         return self._runs[run.index][0]
 
     def train(self, order: Train) -> Run:

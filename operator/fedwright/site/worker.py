@@ -28,9 +28,9 @@ from fedwright.data.withhold import summary_to_send
 from fedwright.models import weights
 from fedwright.privacy.differential.budget import Budget
 from fedwright.privacy.secure_aggregation.reseed import Seeds
-from fedwright.promotion.trained_patients import Ledger
+from fedwright.promotion.trained_patients import TrainedPatients
 from fedwright.results.answers import Evaluated
-from fedwright.site.dataset import Holding
+from fedwright.site.dataset import SiteDataset
 from fedwright.site.guard import Guard
 from fedwright.site.participant import Participant
 from fedwright.storage.state_volume import Volume
@@ -39,17 +39,17 @@ from fedwright.training.images import Images
 
 
 class Worker:
-    def __init__(self, launch: SiteLaunch, holdings: list[Holding]) -> None:
-        self._launch, self._holdings = launch, holdings
+    def __init__(self, launch: SiteLaunch, datasets: list[SiteDataset]) -> None:
+        self._launch, self._datasets = launch, datasets
         self._device = open_device(launch.device, launch.threads or usable_cpus(), launch.index)
-        self._least = launch.spec.site(holdings[0].site).data.min_count or 0
-        data, folds = holdings[0].check(), launch.spec.study.folds if launch.spec.study else None
+        self._least = launch.spec.site(datasets[0].site).data.min_count or 0
+        data, folds = datasets[0].check(), launch.spec.study.folds if launch.spec.study else None
         self._summary = summary_to_send(data, self._least, folds)
         self._volume = Volume(launch.state, launch.uid)
-        self._ledger = Ledger(data, self._volume)
+        self._trained = TrainedPatients(data, self._volume)
         if launch.site != POOLED:
-            self._ledger.record(folds)
-        self._guard = Guard(launch.spec, holdings[0].head, launch.site, self._volume)
+            self._trained.record(folds)
+        self._guard = Guard(launch.spec, datasets[0].head, launch.site, self._volume)
         pictures = {picture for _, picture in data.identities}.union(*data.former.values())
         self._budget = Budget(launch, pictures, data.summary.decoding)
         self._seeds = Seeds(launch, self._volume)
@@ -59,13 +59,15 @@ class Worker:
 
     def warm_up(self) -> None:
         """Build a first model before dialling, since that imports seconds' worth of modules."""
-        self._participant(next(cell.first for cell in self._guard.cells if self._launch.site in cell.first.trainers))
+        self._participant(
+            next(group.first for group in self._guard.groups if self._launch.site in group.first.trainers)
+        )
 
     def describe(self) -> Description:
         fast = self._device.bfloat16 and self._launch.spec.training.precision == "auto"
         return Description(
             fingerprint=self._fingerprint,
-            head=self._holdings[0].head,
+            head=self._datasets[0].head,
             data=self._summary,
             device=self._device.name,
             precision="bfloat16" if fast else "float32",
@@ -87,7 +89,7 @@ class Worker:
 
     def opt_outs(self, ancestry: Ancestry) -> OptOuts:
         self._guard.opt_outs()
-        return OptOuts(fingerprint=self._fingerprint, trained_on=self._ledger.opted_out(ancestry))
+        return OptOuts(fingerprint=self._fingerprint, trained_on=self._trained.opted_out(ancestry))
 
     def measure(self, order: Instruction, received: bytes) -> tuple[int, bytes]:
         """Returns the number of training images, and BatchNorm's moments under the weights received."""
@@ -112,9 +114,9 @@ class Worker:
         model = participant.model if order.variant == "own" else participant.trainer.network
         started = time.perf_counter()
         everyone = participant.trainer.images.indices(order.split, run.fold, run.folds)
-        rows, exposure = self._ledger.unseen(everyone, order)
+        rows, leakage = self._trained.unseen(everyone, order)
         withheld = self._summary.withheld
-        if exposure == "leftOut" and self._ledger.too_few(everyone, rows, self._least):
+        if leakage == "leftOut" and self._trained.too_few(everyone, rows, self._least):
             withheld = list(range(len(run.classes)))
         evaluation = participant.trainer.evaluate(order.split, model, order.calibration, rows, withheld=withheld)
         seconds = time.perf_counter() - started
@@ -124,7 +126,7 @@ class Worker:
             fingerprint=self._fingerprint,
             evaluation=evaluation,
             seconds=seconds,
-            exposure=exposure,
+            leakage=leakage,
             privacy=participant.spent,
         )
 
@@ -141,9 +143,9 @@ class Worker:
                 gc.collect()
             canvas = run.preprocessing.canvas
             if canvas not in self._images:
-                parts = [holding.data(canvas) for holding in self._holdings]
+                parts = [dataset.data(canvas) for dataset in self._datasets]
                 pooled = self._launch.site == POOLED
-                standard = self._launch.spec.task.anb_standard if pooled else self._holdings[0].standard
+                standard = self._launch.spec.task.anb_standard if pooled else self._datasets[0].standard
                 # A pod has a GPU to itself, but the sites of a local run may all be on one.
                 share = 1 if self._launch.parent is None else 1 / len(participants(self._launch.spec))
                 self._images[canvas] = Images(parts, standard, self._device.torch, share=share)
@@ -158,10 +160,10 @@ class Worker:
             complete=True,
             site=self._launch.site,
             synthetic=any(site.data.synthetic for site in self._launch.spec.sites),
-            anb_standard=self._holdings[0].standard,
+            anb_standard=self._datasets[0].standard,
             calibration=calibration,
         )
-        cell = self._guard.cell_of(participant.run)
-        label = f"{cell.model} {cell.strategy or participant.run.arm}" if self._launch.spec.study else None
+        group = self._guard.group_of(participant.run)
+        label = f"{group.model} {group.strategy or participant.run.arm}" if self._launch.spec.study else None
         data = with_hash(weights.to_bytes(participant.model.state_dict(), card.metadata()))
         self._volume.write(self._volume.model_file(label), data)

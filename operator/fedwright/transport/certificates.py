@@ -14,7 +14,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 Role = Literal["server", "site", "operator", "hub", "member"]
 
-DESK_NAME, ENROLMENT_NAME = "hub.fedwright.internal", "enrol.fedwright.internal"
+MEMBERSHIP_NAME, ENROLMENT_NAME = "hub.fedwright.internal", "enrol.fedwright.internal"
 """The TLS names of the hub's operator, for members and for those who are not yet."""
 
 AUTHORITY_LIFETIME = datetime.timedelta(days=3650)
@@ -45,7 +45,7 @@ class Identity:
         """Empty for an identity that only makes connections."""
         if self.role == "server":
             return sorted({server_name(self.uid), server_name(self.uid, self.namespace)})
-        return [DESK_NAME, ENROLMENT_NAME] if self.role == "hub" else []
+        return [MEMBERSHIP_NAME, ENROLMENT_NAME] if self.role == "hub" else []
 
     @property
     def uri(self) -> str:

@@ -1,4 +1,4 @@
-"""The hub's desk, where members enrol and poll: its two listeners, and a member's calls to them."""
+"""The hub's membership service, where members enrol and poll: its two listeners, and a member's calls to them."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -19,7 +19,7 @@ from fedwright.transport.faults import explain
 
 REFUSED, MISMATCH = "RefusedByHub", SiteCode.PROTOCOL_MISMATCH.value
 
-_SERVICE = "fedwright.Desk"
+_SERVICE = "fedwright.Desk"  # members of every release call it by this name
 _THREADS, _WAITING = 4, 200
 _MAX_REQUEST = 1 << 16
 _CODES = {REFUSED: grpc.StatusCode.PERMISSION_DENIED, MISMATCH: grpc.StatusCode.FAILED_PRECONDITION}
@@ -79,7 +79,7 @@ def _serving(handler: Handler) -> Callable[[bytes, grpc.ServicerContext], bytes]
     return serve
 
 
-class DeskClient:
+class MembershipClient:
     """Any thread may call. Every failure is a FedwrightError with a fixed reason."""
 
     def __init__(self, address: str, name: str, credentials: Credentials, proxy: str | None) -> None:

@@ -9,7 +9,7 @@ from tests.support.specs import tiny_spec
 
 
 def first_runs(**fields):
-    return [cell.first for cell in plan(tiny_spec(**fields), "class")]
+    return [group.first for group in plan(tiny_spec(**fields), "class")]
 
 
 def test_a_studys_models_keep_what_the_spec_says_of_their_start():
@@ -29,8 +29,8 @@ def test_a_studys_strategies_keep_the_specs_settings():
 def test_a_random_search_draws_the_same_trials_everywhere_and_within_its_range():
     over = [{"field": "training.optimizer.learningRate", "min": 1e-6, "max": 1e-3, "scale": "log"}]
     spec = tiny_spec(study={"search": {"method": "random", "trials": 3, "over": over}})
-    (cell,) = plan(spec, "class")
-    assert [run.steps["north"].learning_rate for run in cell.trials] == [0.0003414, 0.0001879, 1.827e-05]
+    (group,) = plan(spec, "class")
+    assert [run.steps["north"].learning_rate for run in group.trials] == [0.0003414, 0.0001879, 1.827e-05]
 
 
 @pytest.mark.parametrize(

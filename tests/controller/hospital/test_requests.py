@@ -17,7 +17,7 @@ from fedwright.controller.hospital.job import audit_head
 from fedwright.hospital.description import fewest_sites, most_epochs, most_rounds
 from fedwright.hospital.review import review
 from tests.support.cluster_specs import changed
-from tests.support.desk import EARLIER, LATER, OCT, SPEC, TheHospital
+from tests.support.membership import EARLIER, LATER, OCT, SPEC, TheHospital
 
 WAITS, RUNS = ("AwaitingApproval", None), ("Pending", None)
 STANDING = {"datasets": ["oct"], "namespaces": ["research"], "expires": LATER}

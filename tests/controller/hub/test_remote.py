@@ -7,16 +7,16 @@ import pytest
 
 from fedwright.api.resources.experiment import ExperimentSpec
 from fedwright.api.resources.status import ExperimentStatus, SiteStatus
-from fedwright.controller.hub.directory import Roster
+from fedwright.controller.hub.directory import MemberDirectory
 from fedwright.controller.hub.remote import has_enough, member_view
-from tests.support.desk import SPEC
+from tests.support.membership import SPEC
 
 PARSED = ExperimentSpec.model_validate(SPEC)
 
 
-def view(hub, experiment, seconds=0, roster=None, **status):
+def view(hub, experiment, seconds=0, directory=None, **status):
     now = datetime.now(UTC) + timedelta(seconds=seconds)
-    return member_view(PARSED.sites[0], experiment, ExperimentStatus(**status), roster or hub.roster, now)
+    return member_view(PARSED.sites[0], experiment, ExperimentStatus(**status), directory or hub.directory, now)
 
 
 def enough(seen, *, is_running=False, **changes):
@@ -44,15 +44,19 @@ def test_a_silent_member_starts_nothing_and_ends_nothing(hub, approved):
 
 def test_a_new_operator_goes_by_status_until_it_hears(hub, approved):
     seen = view(
-        hub, approved, roster=Roster(hub.api), approved=True, sites=[SiteStatus(name="east", state="Connected")]
+        hub,
+        approved,
+        directory=MemberDirectory(hub.api),
+        approved=True,
+        sites=[SiteStatus(name="east", state="Connected")],
     )
     assert (seen.state, seen.problem) == ("Starting", None) and enough(seen, is_running=True)
-    retried = view(hub, approved, roster=Roster(hub.api), sites=[SiteStatus(name="east", state="Pending")])
+    retried = view(hub, approved, directory=MemberDirectory(hub.api), sites=[SiteStatus(name="east", state="Pending")])
     assert not enough(retried)
 
 
 def test_a_member_that_goes_blocks_a_waiting_experiment_and_fails_in_a_running_one(hub, approved):
-    member = hub.roster.member("east-hospital")
+    member = hub.directory.member("east-hospital")
     hub.api.merge(member | {"spec": {"namespaces": []}})
     ungranted = view(hub, approved)
     hub.api.delete(member)
@@ -71,10 +75,10 @@ def test_a_member_that_goes_blocks_a_waiting_experiment_and_fails_in_a_running_o
     ],
 )
 def test_only_known_words_of_a_member_reach_status(hub, approved, phase, reason, state, shown):
-    member, uid = hub.roster.member("east-hospital"), approved["metadata"]["uid"]
-    contact = hub.roster.contact(member)
+    member, uid = hub.directory.member("east-hospital"), approved["metadata"]["uid"]
+    contact = hub.directory.contact(member)
     report = contact.reports[uid].model_copy(update={"phase": phase, "reason": reason})
-    hub.roster.record(member, replace(contact, reports={uid: report}))
+    hub.directory.record(member, replace(contact, reports={uid: report}))
     seen = view(hub, approved)
     assert (seen.state, seen.problem.reason, seen.problem.final) == (state, shown, state != "Blocked")
     assert "WordsOfItsOwn" not in seen.problem.message

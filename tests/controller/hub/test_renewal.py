@@ -7,9 +7,9 @@ from fedwright.api.resources.status import ExperimentStatus
 from fedwright.controller.experiments.children import Children
 from fedwright.controller.runtime.converge import Converger
 from fedwright.controller.runtime.objects import Owner, timestamp
-from fedwright.controller.workloads.child_objects import Family
+from fedwright.controller.workloads.child_objects import ChildObjects
 from fedwright.transport.certificates import LIFETIME, create_authority
-from tests.support.desk import CONFIG, SPEC, Api
+from tests.support.membership import CONFIG, SPEC, Api
 
 YOUNG, OLD = LIFETIME / 2 - timedelta(days=1), LIFETIME / 2 + timedelta(days=1)
 
@@ -26,8 +26,8 @@ def test_at_the_hub():
 
     def after(age):
         for _ in range(2):  # a Job is replaced in two passes
-            family = Family(api, converger, owner, [], start + age)
-            children = Children(family, authority, CONFIG.runtime, owner, spec, start, start + age)
+            objects = ChildObjects(api, converger, owner, [], start + age)
+            children = Children(objects, authority, CONFIG.runtime, owner, spec, start, start + age)
             children.server(ExperimentStatus(results="s3://models/amd"), {})
             children.site(spec.site("home"))
         return {*mounted(api)}

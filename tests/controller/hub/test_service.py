@@ -14,7 +14,7 @@ from fedwright.controller.hub.member import member_status
 from fedwright.transport import membership as desk
 from fedwright.transport.certificates import LIFETIME, Identity, certified_key, certify, is_due
 from tests.support.cluster_specs import changed
-from tests.support.desk import EARLIER, SPEC, TheHospital
+from tests.support.membership import EARLIER, SPEC, TheHospital
 
 
 def refusal(hospital):
@@ -24,7 +24,7 @@ def refusal(hospital):
 
 
 def member(hub):
-    return hub.roster.member("east-hospital")
+    return hub.directory.member("east-hospital")
 
 
 def test_a_token_enrols_one_key_and_the_hub_keeps_neither(hub):
@@ -116,7 +116,7 @@ def test_an_old_certificate_is_renewed_and_stored(hub, east):
 def test_another_protocol_is_named_at_both_ends(hub, east, monkeypatch):
     monkeypatch.setattr(desk, "peer_release", lambda call, who: Release(who, "9.9.9", 99))
     east.link.exchange()
-    status = member_status(member(hub), hub.roster, "card", datetime.now(UTC))
+    status = member_status(member(hub), hub.directory, "card", datetime.now(UTC))
     assert (east.link.fault.reason, status.phase) == ("ProtocolMismatch", "Incompatible")
     for message in (str(east.link.fault), status.message):
         assert f"9.9.9 (protocol 99) and the hub {__version__}" in message and "upgrade the hub to 9.9.9" in message
@@ -126,8 +126,8 @@ def test_last_contact_is_coarse_until_the_member_falls_silent(hub, east):
     def after(seconds, *, calls):
         now = start + timedelta(seconds=seconds)
         if calls:
-            hub.roster.record(member(hub), replace(hub.roster.contact(member(hub)), time=now))
-        status = member_status(member(hub), hub.roster, "card", now)
+            hub.directory.record(member(hub), replace(hub.directory.contact(member(hub)), time=now))
+        status = member_status(member(hub), hub.directory, "card", now)
         hub.api.write_status(member(hub), status.model_dump(mode="json", exclude_none=True))
         return status
 

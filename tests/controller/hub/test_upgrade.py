@@ -12,7 +12,7 @@ from fedwright.controller.hospital import link, request
 from fedwright.controller.hub.member import member_status
 from fedwright.controller.hub.remote import has_enough, member_view
 from fedwright.transport import membership as desk
-from tests.support.desk import SPEC
+from tests.support.membership import SPEC
 
 OLD = {"release": "0.1.0", "protocol": 1}
 
@@ -28,7 +28,7 @@ def hospital_of_the_first_release():
 
 def seen_at_the_hub(hub, experiment):
     spec, status = ExperimentSpec.model_validate(SPEC), ExperimentStatus.model_validate(experiment["status"])
-    view = member_view(spec.sites[0], experiment, status, hub.roster, datetime.now(UTC))
+    view = member_view(spec.sites[0], experiment, status, hub.directory, datetime.now(UTC))
     return view, has_enough(spec, {"east": view}, is_running=False)
 
 
@@ -37,7 +37,7 @@ def test_an_older_member_stays_enrolled_and_takes_part_after_its_upgrade(hub, ea
     with hospital_of_the_first_release():
         east.settle()
     [member] = hub.api.resources("FederatedMember")
-    status = member_status(member, hub.roster, "card", datetime.now(UTC))
+    status = member_status(member, hub.directory, "card", datetime.now(UTC))
     view, starts = seen_at_the_hub(hub, experiment)
     assert east.link.is_connected and not east.link.requests() and not starts and not view.problem.final
     assert status.phase == "Incompatible"
@@ -46,7 +46,7 @@ def test_an_older_member_stays_enrolled_and_takes_part_after_its_upgrade(hub, ea
     east.decide(experiment)
     east.settle()
     assert seen_at_the_hub(hub, experiment)[1]
-    assert member_status(member, hub.roster, "card", datetime.now(UTC)).phase == "Connected"
+    assert member_status(member, hub.directory, "card", datetime.now(UTC)).phase == "Connected"
 
 
 def test_a_running_experiment_goes_on_through_the_upgrade_of_either_end(hub, east):

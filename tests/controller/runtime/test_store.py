@@ -23,7 +23,7 @@ def filled(*objects):
 
 
 def children(store, uid):
-    return {child["metadata"]["uid"] for child in store.family(uid)[1]}
+    return {child["metadata"]["uid"] for child in store.with_children(uid)[1]}
 
 
 def test_only_a_cluster_wide_resource_has_children_in_other_namespaces():
@@ -37,7 +37,7 @@ def test_only_a_cluster_wide_resource_has_children_in_other_namespaces():
 def test_a_child_that_changes_hands_wakes_both_and_no_key_is_kept():
     store = filled(thing("a"), thing("b"), thing("s", kind="Secret", parent="a"))
     assert store.put(thing("s", 2, "Secret", parent="b", data={"tls.key": "private"})) == {"a", "b"}
-    assert not children(store, "a") and "private" not in str(store.family("b"))
+    assert not children(store, "a") and "private" not in str(store.with_children("b"))
 
 
 def test_it_is_ready_once_all_that_existed_is_seen_or_known_to_be_gone():
@@ -55,7 +55,7 @@ def test_a_missed_deletion_is_noticed_and_an_object_newer_than_the_list_is_kept(
     before = store.uids()
     store.put(thing("new", kind="Job", parent="e"))
     assert store.compare(before, {"e": 1}, 0) == {"e", "gone"}
-    assert children(store, "e") == {"new"} and store.family("gone") is None and len(store.resources(KIND)) == 1
+    assert children(store, "e") == {"new"} and store.with_children("gone") is None and len(store.resources(KIND)) == 1
 
 
 @settings(derandomize=True, deadline=None)

@@ -15,7 +15,7 @@ from fedwright.controller.workloads.site_manifests import site_job, site_launch
 from fedwright.promotion.recipe import spec_digest
 from fedwright.transport.certificates import create_authority
 from tests.support.cluster_specs import changed
-from tests.support.desk import SPEC
+from tests.support.membership import SPEC
 
 SLICE = "nvidia.com/mig-1g.10gb"
 OWNER = Owner("fedwright.io/v1alpha1", "FederatedExperiment", "lab", "amd", "0c1f")

@@ -12,8 +12,8 @@ import fedwright
 from fedwright.api.messages.protocol import Evaluate
 from fedwright.api.resources.privacy import Cap
 from fedwright.common.errors import SiteCode
-from fedwright.promotion.trained_patients import Ledger
-from fedwright.site.dataset import Holding
+from fedwright.promotion.trained_patients import TrainedPatients
+from fedwright.site.dataset import SiteDataset
 from fedwright.site.worker import Worker
 from fedwright.storage.state_volume import Volume
 from tests.support.images import load, refusal, save, save_dicom, scan
@@ -66,15 +66,15 @@ def test_trained_patients_stay_out_of_a_test_in_another_data_set(old, how):
     site = load(old / "scans", old / "state/datasets/moved", **rename(old, how))
     trained = [file.stem for file in old.glob("state/trained/*")]
     order = Evaluate(run=0, round=1, state=None, split="test", trained_on=trained)
-    rows, exposure = Ledger(site, Volume(old / "state", "uid")).unseen(np.arange(16), order)
+    rows, leakage = TrainedPatients(site, Volume(old / "state", "uid")).unseen(np.arange(16), order)
     fresh = {f"p{Path(site.names[row]).name.partition('.')[0]}" for row in rows}
-    assert (fresh, exposure) == ({name for name, split in KEPT["patients"].items() if split != "train"}, "leftOut")
+    assert (fresh, leakage) == ({name for name, split in KEPT["patients"].items() if split != "train"}, "leftOut")
 
 
 def test_a_budget_is_not_renewed_in_another_data_set(old):
     spec = private_spec(task=TASK, sites=[{"name": "north", "data": {"path": str(old / "scans")}}])
     launch = launch_of(spec, old / "lab", state=old / "state", dataset="moved", cap=Cap(epsilon=10, delta=1e-3))
-    assert "others have taken 8" in refusal(SiteCode.BUDGET_SPENT, Worker, launch, [Holding(launch)])
+    assert "others have taken 8" in refusal(SiteCode.BUDGET_SPENT, Worker, launch, [SiteDataset(launch)])
 
 
 def test_an_old_model_predicts_only_where_decoding_is_unchanged(old):

@@ -10,7 +10,7 @@ from fedwright.api.resources.hospital import HospitalSpec
 from fedwright.common.errors import SiteCode
 from fedwright.controller.hub.offers import ask_of
 from fedwright.hospital.terms import read_terms
-from fedwright.site.dataset import Holding
+from fedwright.site.dataset import SiteDataset
 from tests.support.commands import command, folder_site
 from tests.support.federation import Lab
 from tests.support.images import find, load, refusal, save, save_dicom, scan
@@ -154,7 +154,9 @@ def test_a_run_and_a_members_site_stop_at_a_list_with_other_ids(tmp_path):
     def start(**fields):
         offered = {"name": "scans", "data": sites[1]["data"] | {"claimName": "scans"} | fields}
         spec = read_terms(ask, HospitalSpec.model_validate({"datasets": [offered]}), "south").spec
-        return Holding(Lab(spec, tmp_path).site_launch("south").model_copy(update={"data": tmp_path / "south"})).check()
+        return SiteDataset(
+            Lab(spec, tmp_path).site_launch("south").model_copy(update={"data": tmp_path / "south"})
+        ).check()
 
     assert "another form" in refusal(SiteCode.OPT_OUT_INVALID, start)
     assert start(optOutIdsDiffer=True).summary.patients == 10

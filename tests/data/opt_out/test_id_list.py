@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedwright.common.errors import SiteCode
-from fedwright.data.opt_out.id_list import Roster, find_lists, read_roster
+from fedwright.data.opt_out.id_list import OptOutList, find_lists, read_opt_outs
 from tests.support.images import refusal
 
 SMALL, LONG = {*map(str, range(1, 25))}, {*map(str, range(4700, 4724))}
@@ -24,9 +24,9 @@ def workbook(*sheets):
     return content.getvalue()
 
 
-def roster(folder, content):
+def opt_outs(folder, content):
     (folder / "list").write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_roster(folder / "list", folder.resolve(), "optOut")
+    return read_opt_outs(folder / "list", folder.resolve(), "optOut")
 
 
 @pytest.mark.parametrize(
@@ -51,12 +51,12 @@ def roster(folder, content):
     ids=lambda content: ascii(content)[:30],
 )
 def test_a_list_is_read_as_people_save_it(tmp_path, content):
-    listed = roster(tmp_path, content).among({"0004711", "AB-12", "47110", "471", "AB-13", ""})
+    listed = opt_outs(tmp_path, content).among({"0004711", "AB-12", "47110", "471", "AB-13", ""})
     assert (listed.ids, listed.other_form) == ({"0004711", "AB-12"}, False)
 
 
 def test_prefixes_that_differ_are_other_patients_and_lost_digits_are_not(tmp_path):
-    assert roster(tmp_path, "A12\n123456789012345000").names({"B12", "123456789012345678"}) == {"123456789012345678"}
+    assert opt_outs(tmp_path, "A12\n123456789012345000").names({"B12", "123456789012345678"}) == {"123456789012345678"}
 
 
 @pytest.mark.parametrize(
@@ -74,7 +74,7 @@ def test_prefixes_that_differ_are_other_patients_and_lost_digits_are_not(tmp_pat
     ids=lambda content: ascii(content)[:30],
 )
 def test_a_list_that_might_be_misread_is_refused(tmp_path, content, advice):
-    assert advice in refusal(SiteCode.OPT_OUT_INVALID, roster, tmp_path, content)
+    assert advice in refusal(SiteCode.OPT_OUT_INVALID, opt_outs, tmp_path, content)
 
 
 @pytest.mark.parametrize(
@@ -106,7 +106,7 @@ def test_a_list_that_might_be_misread_is_refused(tmp_path, content, advice):
     ids=lambda each: ascii(sorted(each) if isinstance(each, set) else each)[:20],
 )
 def test_whoever_a_line_could_mean_is_named(tmp_path, content, ids, expected):
-    listed = roster(tmp_path, content).among(ids)
+    listed = opt_outs(tmp_path, content).among(ids)
     assert listed.ids == set(expected.split("|" if "|" in expected else None)) - {""}
     assert not listed.other_form
 
@@ -120,7 +120,7 @@ def test_whoever_a_line_could_mean_is_named(tmp_path, content, ids, expected):
 )
 def test_an_id_is_found_whatever_stands_around_it(ids, before, after, marks):
     line = f"{before}{marks[0]}{marks[1].join(ids)}{marks[2]}{after}"
-    assert Roster("list", [line], {}).names(LONG) >= set(ids)
+    assert OptOutList("list", [line], {}).names(LONG) >= set(ids)
 
 
 @pytest.mark.parametrize(
@@ -141,26 +141,26 @@ def test_an_id_is_found_whatever_stands_around_it(ids, before, after, marks):
     ids=lambda content: ascii(content)[:30],
 )
 def test_row_numbers_name_nobody(tmp_path, content):
-    assert roster(tmp_path, content).among(SMALL).ids == {"17", "19", "21"}
+    assert opt_outs(tmp_path, content).among(SMALL).ids == {"17", "19", "21"}
 
 
 @pytest.mark.parametrize(
     "content", ["1\n2\n3", "1,2,3", "patient,name\n1,Doe\n2,Roe\n3,Poe", "1,2026-01-05\n2,2026-01-06\n3,2026-01-06"]
 )
 def test_ids_that_count_up_are_ids(tmp_path, content):
-    assert roster(tmp_path, content).among(SMALL).ids == {"1", "2", "3"}
+    assert opt_outs(tmp_path, content).among(SMALL).ids == {"1", "2", "3"}
 
 
 @pytest.mark.parametrize("content", ["1,17\n2,19\n3,21", "1 17\n2 19\n3 21", "Nr;Name\n1;Doe\n2;Roe\n3;Poe"])
 def test_a_column_that_could_be_either_is_refused(tmp_path, content):
     assert "1, 2, 3, which could be row numbers" in refusal(
-        SiteCode.OPT_OUT_INVALID, roster(tmp_path, content).among, SMALL
+        SiteCode.OPT_OUT_INVALID, opt_outs(tmp_path, content).among, SMALL
     )
 
 
 @pytest.mark.parametrize(("ids", "listed"), [(LONG, ["4717", "4719"]), (PREFIXED, ["p017", "p019"])])
 def test_row_numbers_are_told_from_ids_of_another_form(tmp_path, ids, listed):
-    assert roster(tmp_path, f"1,{listed[0]}\n2,{listed[1]}").among(ids).ids == set(listed)
+    assert opt_outs(tmp_path, f"1,{listed[0]}\n2,{listed[1]}").among(ids).ids == set(listed)
 
 
 @pytest.mark.parametrize(
@@ -184,7 +184,7 @@ def test_row_numbers_are_told_from_ids_of_another_form(tmp_path, ids, listed):
     ids=lambda each: ascii(sorted(each) if isinstance(each, set) else each)[:20],
 )
 def test_a_list_may_name_nobody_but_must_have_the_form_of_the_ids(tmp_path, content, ids, other_form):
-    assert roster(tmp_path, content).among(ids).other_form == other_form
+    assert opt_outs(tmp_path, content).among(ids).other_form == other_form
 
 
 def test_lists_are_noticed_by_their_names(tmp_path):

@@ -15,8 +15,8 @@ from fedwright.api.resources.privacy import Cap
 from fedwright.common.errors import SiteCode
 from fedwright.privacy.audit import AuditLog
 from fedwright.privacy.differential.budget import Budget
-from fedwright.promotion.trained_patients import Ledger
-from fedwright.site.dataset import Holding
+from fedwright.promotion.trained_patients import TrainedPatients
+from fedwright.site.dataset import SiteDataset
 from fedwright.site.worker import Worker
 from fedwright.storage.state_volume import Volume
 from tests.support.commands import command
@@ -57,7 +57,7 @@ def test_nobody_crosses_between_training_and_test(launch, column):
     expected = {n: split for n, split in enumerate(nearest) if before[n] != "test" or split == "test"}
     assert len(expected) < 40, "the fixture has no patient on both sides"
     for _ in range(2):
-        data = Holding(launch).check()
+        data = SiteDataset(launch).check()
         assert dict(zip(numbers(data), (SPLITS[split] for split in data.splits), strict=True)) == expected
         assert (data.summary.patients, data.summary.duplicates, data.summary.decoding > 1) == (28, 0, True)
         assert any("were test images" in note for note in data.notes)
@@ -66,8 +66,11 @@ def test_nobody_crosses_between_training_and_test(launch, column):
 def test_the_old_model_is_tested_on_none_of_its_patients(launch, column):
     trained = {n for n, split in enumerate(old_splits(launch, column)) if split == "train"}
     (record,) = (launch.state / "trained").iterdir()
-    data, order = Holding(launch).check(), Evaluate(run=0, round=0, state=None, split="test", trained_on=[record.stem])
-    rows, _ = Ledger(data, Volume(launch.state, launch.uid)).unseen(np.arange(len(data.labels)), order)
+    data, order = (
+        SiteDataset(launch).check(),
+        Evaluate(run=0, round=0, state=None, split="test", trained_on=[record.stem]),
+    )
+    rows, _ = TrainedPatients(data, Volume(launch.state, launch.uid)).unseen(np.arange(len(data.labels)), order)
     theirs = trained | {n ^ 1 for n in trained if n < 24}
     assert {numbers(data)[row] for row in rows} == set(numbers(data)) - theirs
 
@@ -76,13 +79,13 @@ def test_the_old_model_is_tested_on_none_of_its_patients(launch, column):
 def test_no_budget_is_renewed(launch, dataset):
     assert Budget(launch).spent.epsilon > 7
     later = launch.model_copy(update={"uid": "later", "dataset": dataset, "cap": Cap(epsilon=10)})
-    assert "others have taken 8" in refusal(SiteCode.BUDGET_SPENT, Worker, later, [Holding(later)])
+    assert "others have taken 8" in refusal(SiteCode.BUDGET_SPENT, Worker, later, [SiteDataset(later)])
 
 
 def test_the_audit_log_goes_on(launch):
     log = launch.state / "datasets/data/audit.jsonl"
     before = log.read_bytes()
-    Holding(launch).check()
+    SiteDataset(launch).check()
     AuditLog(log).append("later", "sent", message="train", bytes=1, sha256="0" * 64)
     assert log.read_bytes().startswith(before)
     assert "research/amd" in command("audit", log).stdout

@@ -14,9 +14,9 @@ import pytest
 from fedwright.api.messages.membership import Enrol, Offers, Poll, Sign, Signed, Token
 from fedwright.api.messages.protocol import PROTOCOL
 from fedwright.common.errors import FedwrightError
-from fedwright.transport.certificates import DESK_NAME, ENROLMENT_NAME, Credentials, new_key, signing_request
+from fedwright.transport.certificates import ENROLMENT_NAME, MEMBERSHIP_NAME, Credentials, new_key, signing_request
 from fedwright.transport.channel import PROTOCOL_HEADER, SERVICE, open_channel
-from fedwright.transport.membership import DeskClient
+from fedwright.transport.membership import MembershipClient
 from tests.support.cluster import CommandError, eventually
 from tests.support.cluster_lab import NOWHERE, Experiment, Lab, light, manifest
 from tests.support.cluster_local import script
@@ -46,8 +46,8 @@ def credentials(hospital, prefix):
     return Credentials.from_files({name: base64.b64decode(text) for name, text in data.items()})
 
 
-def refusal(world, own, method, request, name=DESK_NAME):
-    with closing(DeskClient(world.address, name, own, None)) as desk, pytest.raises(FedwrightError) as caught:
+def refusal(world, own, method, request, name=MEMBERSHIP_NAME):
+    with closing(MembershipClient(world.address, name, own, None)) as desk, pytest.raises(FedwrightError) as caught:
         desk.call(method, request, Offers if method == "Poll" else Signed)
     assert caught.value.reason == "RefusedByHub", caught.value
     return str(caught.value)

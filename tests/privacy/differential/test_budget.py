@@ -11,7 +11,7 @@ from fedwright.api.resources.privacy import Cap
 from fedwright.common.errors import SiteCode, SiteError
 from fedwright.privacy.differential import accounts
 from fedwright.privacy.differential.budget import Budget
-from fedwright.site.dataset import Holding
+from fedwright.site.dataset import SiteDataset
 from fedwright.site.worker import Worker
 from tests.support.federation import Lab
 from tests.support.private import PrivateSite, launch_of, private_spec
@@ -107,7 +107,7 @@ def test_the_cap_follows_images_that_are_moved_or_offered_twice(tmp_path):
         spec = private_spec(sites=[{"name": site, "data": {"synthetic": {"images": 40}}}])
         changes = {"uid": uid, "dataset": dataset, "cap": Cap(epsilon=10), "state": tmp_path}
         launch = Lab(spec, tmp_path).site_launch(site).model_copy(update=changes)
-        return Worker(launch, [Holding(launch)])
+        return Worker(launch, [SiteDataset(launch)])
 
     running = [start("first", "old-claim")]
     assert "others have taken 8" in refused(lambda: start("second", "new-claim"))

@@ -14,7 +14,7 @@ def seeds(folder, uid, sites, masked=True, **fields):
     spec = tiny_spec(sites=sites, privacy={"secureAggregation": masked}, **fields)
     launch = Lab(spec, folder).site_launch("a").model_copy(update={"uid": uid})
     chosen = Seeds(launch, Volume(launch.state, uid))
-    return [chosen.of(run) for cell in plan(spec, "class") for run in cell.runs]
+    return [chosen.of(run) for group in plan(spec, "class") for run in group.runs]
 
 
 def test_a_hospital_that_joins_under_masking_is_not_summed_with_updates_that_the_hub_has_seen(tmp_path):

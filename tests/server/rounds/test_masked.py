@@ -5,14 +5,14 @@ import pytest
 from flwr.app import Message
 from safetensors.numpy import load, load_file, save
 
-from fedwright.api.messages.protocol import MASK, TRAIN, Roster, Train
+from fedwright.api.messages.protocol import MASK, TRAIN, PeerKeys, Train
 from fedwright.api.planning.plan import plan
 from fedwright.common.errors import FedwrightError
 from fedwright.privacy.secure_aggregation import masks as words
 from fedwright.server.builder import first_model
 from fedwright.server.rounds.loop import Rounds
 from fedwright.site.app import SiteApp
-from fedwright.site.dataset import Holding
+from fedwright.site.dataset import SiteDataset
 from fedwright.site.worker import Worker
 from fedwright.transport import records
 from tests.support.federation import Crash, outcome
@@ -121,8 +121,8 @@ def test_updates_that_are_all_past_the_range_of_masking_are_refused(make_lab, mo
 def test_a_site_masks_only_with_everyone(make_lab):
     def tap(site, message, answer):
         if (site, message.metadata.message_type) == ("a", MASK):
-            roster = records.body_of(message.content, Roster)
-            fewer = roster.model_copy(update={"adverts": {"a": roster.adverts["a"]}})
+            peer_keys = records.body_of(message.content, PeerKeys)
+            fewer = peer_keys.model_copy(update={"adverts": {"a": peer_keys.adverts["a"]}})
             return answer(Message(records.content(fewer), 2, MASK))
         return answer(message)
 
@@ -164,7 +164,7 @@ def test_a_second_experiment_on_the_same_data_sends_other_updates_and_a_restart_
     def update(uid):
         launch = lab.site_launch("a").model_copy(update={"uid": uid})
         order = Train(run=0, round=1, state=None, epoch=0, keep=[])
-        return Worker(launch, [Holding(launch)]).train(order, model, None)[1]
+        return Worker(launch, [SiteDataset(launch)]).train(order, model, None)[1]
 
     first, second, third = map(update, "123")
     assert len({first, second, third}) == 3

@@ -80,10 +80,10 @@ def test_a_trial_is_not_chosen_for_an_auc_that_leads_by_chance():
     ],
 )
 def test_a_study_stores_its_first_model_unless_another_beats_it(second, study, stored):
-    cells = plan(tiny_spec(study={"strategies": [{"name": "fedavg"}, {"name": "fedprox"}], **study}), "class")
+    groups = plan(tiny_spec(study={"strategies": [{"name": "fedavg"}, {"name": "fedprox"}], **study}), "class")
     figures = {"fedavg": summarize(judged(0.87, 0.4)), "fedprox": summarize(judged(*second))}
-    results = [[SimpleNamespace(best_validation=figures[cell.strategy], personal=False)] for cell in cells]
-    chosen = selection.stored_cell(cells, results, [True] * len(cells))
+    results = [[SimpleNamespace(best_validation=figures[group.strategy], personal=False)] for group in groups]
+    chosen = selection.stored_group(groups, results, [True] * len(groups))
     assert (chosen.strategy, chosen.first.fold) == (stored, 0)
 
 

@@ -211,7 +211,7 @@ def test_patients_that_any_ancestor_trained_on_are_left_out_of_both_tests(first,
     series.write("north", split=lambda patient: "test" if patient <= 2 else kept_split(patient))
     result = series.next(training=BRIEF).run()
     tests, before = result.promotion.version.sites, first[1].promotion.version.sites
-    assert {site: test.exposure for site, test in tests.items()} == {"north": "leftOut", "south": "none"}
+    assert {site: test.leakage for site, test in tests.items()} == {"north": "leftOut", "south": "none"}
     assert tests["north"].patients == before["north"].patients
     assert tests["north"].current == series.registry.version(2).sites["north"].candidate
     assert result.data["north"].size("test") > first[1].data["north"].size("test")
@@ -221,7 +221,7 @@ def test_a_lost_state_volume_holds_back_unless_the_data_are_the_same(series):
     shutil.rmtree(series.folder / "volumes")
     series.write("south", images=150)
     judgement = series.next(training=BRIEF).run().promotion
-    assert [test.exposure for test in judgement.version.sites.values()] == ["none", "unknown"]
+    assert [test.leakage for test in judgement.version.sites.values()] == ["none", "unknown"]
     assert judgement.verdict.outcome == "HeldBack" and "Site south has lost its record" in judgement.verdict.message
 
 
@@ -230,7 +230,7 @@ def test_a_new_site_joins_and_one_that_withholds_counts_is_judged_by_its_loss(se
     sites = [*map(series.site, SITES), series.site("east", minCount=50)]
     judgement = series.next(training=BRIEF, sites=sites).run().promotion
     east = judgement.version.sites["east"]
-    assert east.withheld and east.exposure == "none" and east.candidate["auc"] is None and east.current_loss > 0
+    assert east.withheld and east.leakage == "none" and east.candidate["auc"] is None and east.current_loss > 0
     assert "site east withholds counts, so its test loss was compared" in judgement.version.notes
 
 

@@ -28,7 +28,7 @@ with a private part that is fitted first, or the registry's current model."""
 ScalingSource = Literal["preset", "pretrained"]
 """Whose pixel scaling a model has: the task preset's, or that of its architecture's published weights."""
 
-Exposure = Literal["none", "leftOut", "all", "unknown"]
+Leakage = Literal["none", "leftOut", "all", "unknown"]
 """Which of a site's test patients an earlier model trained on: none, some that were left out of the test, all of
 them, or the site has lost the record. With the last two, all were tested."""
 
@@ -175,7 +175,7 @@ class Advertised(Trained, Offer):
     """The offer of an update."""
 
 
-class Roster(Document):
+class PeerKeys(Document):
     run: NonNegativeInt
     round: NonNegativeInt
     adverts: dict[DnsLabel, Advert] = Field(max_length=100)

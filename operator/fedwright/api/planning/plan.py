@@ -104,7 +104,7 @@ class Run(Document):
 
 
 @dataclass(frozen=True)
-class Cell:
+class TrialGroup:
     """One arm, model, strategy and fold: trials, of which validation chooses one to be tested."""
 
     index: int
@@ -133,7 +133,7 @@ class Cell:
         return replace(self, trials=[run.scaled(source) for run in self.trials], newcomers=newcomers)
 
 
-def plan(spec: ExperimentSpec, head: Head) -> list[Cell]:
+def plan(spec: ExperimentSpec, head: Head) -> list[TrialGroup]:
     study = spec.study or Study()
     arms: list[tuple[Arm, str | None, Strategy]] = [
         *((arm, None, Strategy()) for arm in dict.fromkeys(study.baselines)),
@@ -141,7 +141,7 @@ def plan(spec: ExperimentSpec, head: Head) -> list[Cell]:
     ]
     trials = search.trials(study.search, spec.training.seed)
     indices = itertools.count()
-    cells: list[Cell] = []
+    groups: list[TrialGroup] = []
     for fold in range(study.folds or study.repeats or 1):
         for (name, model), (arm, label, strategy) in itertools.product(_labelled(models(spec)), arms):
             runs = [
@@ -153,8 +153,8 @@ def plan(spec: ExperimentSpec, head: Head) -> list[Cell]:
                 for run in (runs if study.newcomers and arm == "federated" and len(spec.sites) > 1 else [])
                 for site in run.trainers
             }
-            cells.append(Cell(len(cells), name, label, runs, newcomers))
-    return cells
+            groups.append(TrialGroup(len(groups), name, label, runs, newcomers))
+    return groups
 
 
 def models(spec: ExperimentSpec) -> list[Model]:

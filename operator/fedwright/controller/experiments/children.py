@@ -19,7 +19,7 @@ from fedwright.controller.runtime.converge import NameTakenError
 from fedwright.controller.runtime.kube import ApiError
 from fedwright.controller.runtime.objects import Object, Owner, condition, endpoint, is_leaving
 from fedwright.controller.workloads import observe
-from fedwright.controller.workloads.child_objects import Family
+from fedwright.controller.workloads.child_objects import ChildObjects
 from fedwright.controller.workloads.diagnose import SERVER, Problem
 from fedwright.controller.workloads.observe import SiteView
 from fedwright.controller.workloads.pods import launch_data
@@ -35,7 +35,7 @@ def route(owner: Owner) -> Object:
 
 @dataclass
 class Children:
-    family: Family
+    objects: ChildObjects
     authority: Credentials
     runtime: Runtime
     owner: Owner
@@ -48,22 +48,22 @@ class Children:
     def server(self, status: ExperimentStatus, members: dict[str, str]) -> Problem | None:
         """`members` is part of the launch, so a server that restarts still refuses whoever has been removed."""
         assert status.results
-        family, owner, spec, storage = self.family, self.owner, self.spec, status.storage_secret
+        objects, owner, spec, storage = self.objects, self.owner, self.spec, status.storage_secret
         launch = server_launch(owner, spec, status.results, storage)
         launch = launch.model_copy(update={"members": members}) if members else launch
         identity = Identity(owner.training_uid, "server", namespace=owner.namespace if members else None)
         settings = bool(storage), spec.min_sites, spec.deadlines.model_dump(exclude_defaults=True), members
         try:
-            secret = family.secret(None, self._variant(*settings), lambda: self._files(launch, identity))
-            service = family.ensure(server_service(owner))
+            secret = objects.secret(None, self._variant(*settings), lambda: self._files(launch, identity))
+            service = objects.ensure(server_service(owner))
             if members:
-                family.ensure(route(owner))
-            deployment = family.ensure(server_deployment(owner, spec.server, self.runtime, secret, storage))
+                objects.ensure(route(owner))
+            deployment = objects.ensure(server_deployment(owner, spec.server, self.runtime, secret, storage))
         except (ApiError, NameTakenError) as error:
-            return family.refusal(SERVER, error)
-        if service and any(condition(pod, "Ready") and not is_leaving(pod) for pod in family.pods[None]):
+            return objects.refusal(SERVER, error)
+        if service and any(condition(pod, "Ready") and not is_leaving(pod) for pod in objects.pods[None]):
             self.address = endpoint(service["spec"]["clusterIP"], PORT)
-        return observe.server_problem(deployment, family.pods[None], family.events, self.now)
+        return observe.server_problem(deployment, objects.pods[None], objects.events, self.now)
 
     def site(self, site: Site) -> SiteView:
         owner = self.owner
@@ -72,7 +72,7 @@ class Children:
             launch = site_launch(owner.name, owner.training_uid, self.spec, site, server_address(owner))
             return self._files(launch, Identity(owner.training_uid, "site", site.name))
 
-        return self.family.run(site, self.runtime, owner.training_uid, self._variant(), files)
+        return self.objects.run(site, self.runtime, owner.training_uid, self._variant(), files)
 
     def _variant(self, *settings: object) -> str:
         """It changes twice in a certificate's lifetime, which gives each pod a new one."""

@@ -23,14 +23,14 @@ from fedwright.controller.experiments.status import (
     pin,
     with_progress,
 )
-from fedwright.controller.hub.directory import Roster
+from fedwright.controller.hub.directory import MemberDirectory
 from fedwright.controller.hub.remote import enrolment_of, has_enough, member_view
 from fedwright.controller.runtime.config import Config
 from fedwright.controller.runtime.converge import Converger
 from fedwright.controller.runtime.events import Event, emit
 from fedwright.controller.runtime.kube import Kube
 from fedwright.controller.runtime.objects import SITE, Object, Owner, dig, is_leaving, is_owned_by, version
-from fedwright.controller.workloads.child_objects import Family
+from fedwright.controller.workloads.child_objects import ChildObjects
 from fedwright.controller.workloads.diagnose import SERVER, container
 from fedwright.controller.workloads.observe import SiteView
 from fedwright.transport.certificates import Credentials, Identity, issue
@@ -51,9 +51,9 @@ class Reconciler:
     """All that it remembers is a cache: a new one picks up a running experiment without disturbing it."""
 
     def __init__(
-        self, kube: Kube, config: Config, authority: Credentials, roster: Roster | None, experiment: Object
+        self, kube: Kube, config: Config, authority: Credentials, directory: MemberDirectory | None, experiment: Object
     ) -> None:
-        self._kube, self._config, self._authority, self._roster = kube, config, authority, roster
+        self._kube, self._config, self._authority, self._directory = kube, config, authority, directory
         self._owner = Owner.of(experiment)
         self._converger = Converger(kube, self._owner)
         self._experiment = experiment
@@ -109,7 +109,7 @@ class Reconciler:
             assert status.completion_time
             if now - datetime.fromisoformat(status.completion_time) < _FAREWELL:
                 return _POLL_SECONDS
-        Family(self._kube, self._converger, self._owner, cached, now).remove_all()
+        ChildObjects(self._kube, self._converger, self._owner, cached, now).remove_all()
         return None
 
     def _advance(
@@ -133,7 +133,7 @@ class Reconciler:
         return old, *self._run(old, spec, cached, now)
 
     def _mistakes(self, status: ExperimentStatus, spec: ExperimentSpec) -> list[str]:
-        if not self._roster and any(site.member for site in spec.sites):
+        if not self._directory and any(site.member for site in spec.sites):
             return ["spec.sites: this cluster has no members; upgrade the chart with role=hub, as docs/hub.md shows"]
         if status.results is None:
             return ["spec.storage: this cluster has no default bucket; set storage.url and storage.secretName"]
@@ -144,32 +144,32 @@ class Reconciler:
     def _run(
         self, status: ExperimentStatus, spec: ExperimentSpec, cached: list[Object], now: datetime
     ) -> tuple[Observation, float | None]:
-        owner, roster, gone = self._owner, self._roster, dropped(status)
-        family = Family(self._kube, self._converger, owner, cached, now)
-        remote = [(site, roster) for site in spec.sites if site.member and roster]
+        owner, directory, gone = self._owner, self._directory, dropped(status)
+        objects = ChildObjects(self._kube, self._converger, owner, cached, now)
+        remote = [(site, directory) for site in spec.sites if site.member and directory]
         views = {site.name: member_view(site, self._experiment, status, each, now) for site, each in remote} | gone
         approved = has_enough(spec, views, is_running=bool(status.approved)) if remote else None
         if approved is False:  # no server either, so no deadline runs
-            family.remove_all()
+            objects.remove_all()
             self._silent_since = self._progress = None
             waiting = [views.get(site.name) or SiteView(site.name) for site in spec.sites]
             seen = Observation(sites=waiting, phase="AwaitingApproval", approved=False)
             return with_progress(seen, None, spec, owner.training_uid), _RECHECK_SECONDS
         runtime = self._config.runtime.model_copy(update={"image": status.image})
         created = datetime.fromisoformat(self._experiment["metadata"]["creationTimestamp"])
-        children = Children(family, self._authority, runtime, owner, spec, created, now)
+        children = Children(objects, self._authority, runtime, owner, spec, created, now)
         problem = children.server(
             status, {site.name: enrolment_of(site, owner.namespace, each) for site, each in remote}
         )
         for name in gone:
-            family.remove_job(name)
+            objects.remove_job(name)
         sites = [views.get(site.name) or children.site(site) for site in spec.sites]
         out = [name for name, view in views.items() if view.state in ("Dropped", "Failed", "Denied")]
         progress = self._ask(children.address, out) if children.address else None
         if progress and progress.phase in ("Waiting", "Training", "Testing"):
             for site in sites:
                 if site.state == "Finished":  # the server still needs it
-                    family.remove_job(site.name)
+                    objects.remove_job(site.name)
         self._silent_since = (self._silent_since or now) if children.address and not progress else None
         if self._silent_since and now - self._silent_since > _SILENCE:
             problem = problem or _UNREACHABLE
@@ -177,7 +177,7 @@ class Reconciler:
             progress = self._progress
         self._progress = progress
         seen = with_progress(Observation(problem, sites, approved=approved), progress, spec, owner.training_uid)
-        return seen, _POLL_SECONDS if children.address else _RECHECK_SECONDS if family.unsettled or remote else None
+        return seen, _POLL_SECONDS if children.address else _RECHECK_SECONDS if objects.unsettled or remote else None
 
     def _ask(self, address: str, gone: Iterable[str]) -> Progress | None:
         uid = self._owner.training_uid

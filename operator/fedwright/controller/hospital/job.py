@@ -9,7 +9,7 @@ from fedwright.common.errors import FedwrightError
 from fedwright.controller.hospital.membership import Membership
 from fedwright.controller.runtime.config import Runtime
 from fedwright.controller.runtime.objects import Object, dig, digest
-from fedwright.controller.workloads.child_objects import Family
+from fedwright.controller.workloads.child_objects import ChildObjects
 from fedwright.controller.workloads.diagnose import Problem, container
 from fedwright.controller.workloads.observe import SiteView
 from fedwright.controller.workloads.pods import launch_data
@@ -34,7 +34,7 @@ def launch_of(ask: Ask, terms: Terms, consent: Consent, membership: Membership) 
 
 
 def run_job(
-    family: Family,
+    objects: ChildObjects,
     offer: Offer,
     terms: Terms,
     consent: Consent,
@@ -50,7 +50,7 @@ def run_job(
         return launch_data(launch_of(ask, terms, consent, membership), membership.site_credentials(ask.uid))
 
     try:
-        return family.run(terms.job, runtime, ask.uid, variant, files)
+        return objects.run(terms.job, runtime, ask.uid, variant, files)
     except FedwrightError as error:
         problem = Problem(Ground.HUB_REFUSED.value, f"The Job has no certificate yet: {error}.")
         return SiteView(OWN_SITE, "Blocked", problem=problem)

@@ -10,8 +10,8 @@ from fedwright.controller.runtime.config import Config, Hospital
 from fedwright.controller.runtime.kube import Kube
 from fedwright.controller.runtime.objects import Object
 from fedwright.transport.certificates import (
-    DESK_NAME,
     ENROLMENT_NAME,
+    MEMBERSHIP_NAME,
     Credentials,
     certified_key,
     fingerprint,
@@ -19,7 +19,7 @@ from fedwright.transport.certificates import (
     requested_key,
     signing_request,
 )
-from fedwright.transport.membership import MISMATCH, DeskClient
+from fedwright.transport.membership import MISMATCH, MembershipClient
 
 
 def _with_certificate(credentials: Credentials, certificate: str) -> Credentials:
@@ -48,35 +48,35 @@ class Membership:
         stored = kube.get_or_create(self._holding(Credentials(self._token.hub.ca.encode(), b"", new_key())))
         self.credentials = Credentials.from_files({k: base64.b64decode(v or "") for k, v in stored["data"].items()})
         self.key = fingerprint(requested_key(signing_request(self.credentials.key)))
-        self._desk = self._dial(DESK_NAME) if self.credentials.certificate else None
+        self._hub = self._dial(MEMBERSHIP_NAME) if self.credentials.certificate else None
 
     def poll(self, poll: Poll) -> Offers:
         """Enrols first if need be, and takes in a renewed certificate."""
-        if self._desk is None:
+        if self._hub is None:
             csr = signing_request(self.credentials.key).decode()
-            with closing(self._dial(ENROLMENT_NAME)) as desk:
+            with closing(self._dial(ENROLMENT_NAME)) as hub:
                 enrol = Enrol(member=self.name, secret=self._token.secret, csr=csr)
-                self._keep(desk.call("Enrol", enrol, Signed).certificate)
-        assert self._desk
-        reply = self._desk.call("Poll", poll, Offers)
+                self._keep(hub.call("Enrol", enrol, Signed).certificate)
+        assert self._hub
+        reply = self._hub.call("Poll", poll, Offers)
         if reply.certificate:
             self._keep(reply.certificate)
         return reply
 
     def site_credentials(self, uid: str) -> Credentials:
         """A key of its own for one experiment's Job, which therefore cannot speak for the member."""
-        if self._desk is None:
+        if self._hub is None:
             raise FedwrightError("this cluster has not enrolled yet")
         own = Credentials(self.credentials.ca, b"", new_key())
         # A request's reconcile waits here, and a hub that stalls must not hold up a stop.
-        signed = self._desk.call("Sign", Sign(uid=uid, csr=signing_request(own.key).decode()), Signed, timeout=4.0)
+        signed = self._hub.call("Sign", Sign(uid=uid, csr=signing_request(own.key).decode()), Signed, timeout=4.0)
         return _with_certificate(own, signed.certificate)
 
     def _keep(self, certificate: str) -> None:
         credentials = _with_certificate(self.credentials, certificate)
         self._kube.merge(self._holding(credentials))
         self.credentials = credentials
-        old, self._desk = self._desk, self._dial(DESK_NAME)
+        old, self._hub = self._hub, self._dial(MEMBERSHIP_NAME)
         if old:
             old.close()
 
@@ -84,5 +84,5 @@ class Membership:
         files = credentials.files().items()
         return self._secret | {"data": {name: base64.b64encode(pem).decode() for name, pem in files}}
 
-    def _dial(self, name: str) -> DeskClient:
-        return DeskClient(self.address, name, self.credentials, self.proxy)
+    def _dial(self, name: str) -> MembershipClient:
+        return MembershipClient(self.address, name, self.credentials, self.proxy)

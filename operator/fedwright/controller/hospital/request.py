@@ -20,7 +20,7 @@ from fedwright.controller.runtime.controllers import Context
 from fedwright.controller.runtime.converge import Converger
 from fedwright.controller.runtime.events import Event, emit
 from fedwright.controller.runtime.objects import Object, Owner, dig, digest, is_leaving, timestamp, version
-from fedwright.controller.workloads.child_objects import Family
+from fedwright.controller.workloads.child_objects import ChildObjects
 from fedwright.controller.workloads.diagnose import Problem
 from fedwright.hospital.consent import consent
 from fedwright.hospital.review import Review, review
@@ -69,28 +69,28 @@ class RequestReconciler:
         if is_leaving(request):
             return None
         old, now = RequestStatus.model_validate(request.get("status", {})), datetime.now(UTC)
-        family, offers = Family(self._kube, self._converger, self._owner, cached, now), self._link.offers
+        objects, offers = ChildObjects(self._kube, self._converger, self._owner, cached, now), self._link.offers
         offer = offers.get(self._owner.name) if offers else None
         is_refused = dig(request, "spec", "decision") in _BY_HAND
         if is_refused:  # first, so that nothing that fails below can hold it up
-            self._end_job(family)
+            self._end_job(objects)
         if offers is None:  # the hub has not answered yet: a Job goes on, for as long as it is approved
             if not (old.ask and old.phase in WITH_JOB):
-                self._end_job(family)  # one that the last operator made, and did not get to record
+                self._end_job(objects)  # one that the last operator made, and did not get to record
                 return None
             offer = Offer(ask=old.ask, attempt=old.attempt, stage="Running")
         if offer and not offer.is_over and old.phase != "Succeeded":
-            new = self._advance(old.model_copy(update={"stopping_since": None}), offer, family, now)
+            new = self._advance(old.model_copy(update={"stopping_since": None}), offer, objects, now)
         else:
-            new = self._close(old, offer, family, now)
+            new = self._close(old, offer, objects, now)
         if new.phase not in WITH_JOB and not is_refused:
-            self._end_job(family)
-        head = job.audit_head(family.pods[OWN_SITE], old.audit_head)
+            self._end_job(objects)
+        head = job.audit_head(objects.pods[OWN_SITE], old.audit_head)
         self._write(old, new.model_copy(update={"audit_head": head}), now)
         # Approvals expire, slots come free and the FederatedSite changes, all without an event for this request.
         return _RECHECK_SECONDS if new.phase in WITH_JOB or (offer and not offer.is_over) else None
 
-    def _advance(self, old: RequestStatus, offer: Offer, family: Family, now: datetime) -> RequestStatus:
+    def _advance(self, old: RequestStatus, offer: Offer, objects: ChildObjects, now: datetime) -> RequestStatus:
         ask, own = offer.ask, RequestSpec.model_validate(self._request["spec"])
         hospital, seen = self._reviewed(ask)
         new = old.model_copy(update={"ask": ask, "digest": ask.digest, "requester": ask.requester})
@@ -123,22 +123,22 @@ class RequestReconciler:
         age = datetime.fromisoformat(self._request["metadata"]["creationTimestamp"]), now
         image = old.image or self._runtime.image
         runtime = self._runtime.model_copy(update={"image": hospital.image or image})
-        view = job.run_job(family, offer, seen.terms, given, self._link.membership, runtime, age)
+        view = job.run_job(objects, offer, seen.terms, given, self._link.membership, runtime, age)
         self._finished_since = (self._finished_since or now) if view.state == "Finished" else None
         if self._finished_since and now - self._finished_since > _LINGER and self._link.is_connected:
-            family.remove_job(OWN_SITE)  # the server still needs it
+            objects.remove_job(OWN_SITE)  # the server still needs it
         pinned = image if view.state == "Starting" else old.image  # until then, a wrong registry can be corrected
         new = new.model_copy(update={"started": _fixed(ask), "image": pinned, **job.whereabouts(ask, seen.terms)})
         return _at(new, _JOB_PHASES.get(view.state, "Pending"), view.problem)
 
-    def _close(self, old: RequestStatus, offer: Offer | None, family: Family, now: datetime) -> RequestStatus:
+    def _close(self, old: RequestStatus, offer: Offer | None, objects: ChildObjects, now: datetime) -> RequestStatus:
         """A site that the server has sent home gets a moment to tidy its volume, or to say why it failed."""
         if old.phase in ("Denied", "Stopped", "Failed", "Succeeded", "Ended"):
             return old
         if (decision := dig(self._request, "spec", "decision")) in _BY_HAND:
             return _at(old, *_BY_HAND[decision])
         site = Site(name=OWN_SITE, data=Data(), state=State(claim_name=old.state_claim))
-        view = family.view(site, old.ask.uid if old.ask else "", family.job(OWN_SITE))
+        view = objects.view(site, old.ask.uid if old.ask else "", objects.job(OWN_SITE))
         since = old.stopping_since or timestamp(now)
         if offer and view.state == "Starting" and since > timestamp(now - _FAREWELL):
             return old.model_copy(update={"stopping_since": since})
@@ -156,13 +156,13 @@ class RequestReconciler:
             self._review = (ask, settings), review(ask, hospital, membership.name, membership.address)
         return hospital, self._review[1]
 
-    def _end_job(self, family: Family) -> None:
+    def _end_job(self, objects: ChildObjects) -> None:
         """The pods are deleted here too, since a stop must not wait for the garbage collector."""
-        family.remove_all()
-        for pod in family.pods[OWN_SITE]:
+        objects.remove_all()
+        for pod in objects.pods[OWN_SITE]:
             if not is_leaving(pod):
                 self._kube.delete(pod)
-        if not family.pods[OWN_SITE]:
+        if not objects.pods[OWN_SITE]:
             self._slots.release(self._owner.name)
 
     def _write(self, old: RequestStatus, new: RequestStatus, now: datetime) -> None:

@@ -40,7 +40,7 @@ def is_granted(member: Object | None, namespace: str) -> bool:
     return namespace in (dig(member, "spec", "namespaces") or [])
 
 
-class Roster:
+class MemberDirectory:
     def __init__(self, cache: Cache) -> None:
         self._cache, self._started = cache, datetime.now(UTC)
         self._contacts: dict[str, Contact] = {}

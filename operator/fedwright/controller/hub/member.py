@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from fedwright import __version__
 from fedwright.api.messages.protocol import PROTOCOL
 from fedwright.api.resources.member import MemberStatus
-from fedwright.controller.hub.directory import Roster, too_old
+from fedwright.controller.hub.directory import MemberDirectory, too_old
 from fedwright.controller.runtime.conditions import next_condition
 from fedwright.controller.runtime.events import Event, emit
 from fedwright.controller.runtime.kube import Kube
@@ -15,15 +15,15 @@ _RECHECK_SECONDS = 15.0
 _COARSE = timedelta(minutes=10)
 
 
-def member_status(member: Object, roster: Roster, hub: str, now: datetime) -> MemberStatus:
+def member_status(member: Object, directory: MemberDirectory, hub: str, now: datetime) -> MemberStatus:
     old, name = MemberStatus.model_validate(member.get("status", {})), member["metadata"]["name"]
-    contact, expires = roster.contact(member), dig(member, "spec", "invitation", "expires") or ""
+    contact, expires = directory.contact(member), dig(member, "spec", "invitation", "expires") or ""
     update: dict[str, object] = {"hub": hub}
     if not old.enrolment and expires >= timestamp(now):
         update |= {"phase": "Invited", "message": f"Its invitation holds until {expires}."}
     elif not old.enrolment:
         update |= {"phase": "Uninvited", "message": f"It has no valid invitation; run `fedwright invite {name}`."}
-    elif roster.is_silent(member, now):
+    elif directory.is_silent(member, now):
         update |= {"phase": "Silent", "message": "It has stopped calling; its FederatedSite's status says why."}
         update["last_contact"] = timestamp(contact.time) if contact else old.last_contact
     elif contact:
@@ -38,9 +38,9 @@ def member_status(member: Object, roster: Roster, hub: str, now: datetime) -> Me
     return new.model_copy(update={"conditions": [connected]})
 
 
-def reconcile_member(kube: Kube, roster: Roster, hub: str, member: Object, _: list[Object]) -> float:
+def reconcile_member(kube: Kube, directory: MemberDirectory, hub: str, member: Object, _: list[Object]) -> float:
     old = MemberStatus.model_validate(member.get("status", {}))
-    if (new := member_status(member, roster, hub, datetime.now(UTC))) != old:
+    if (new := member_status(member, directory, hub, datetime.now(UTC))) != old:
         kube.write_status(member, new.model_dump(mode="json", exclude_none=True))
         if [each.reason for each in old.conditions] != [new.phase]:
             is_wrong = new.phase in ("Silent", "Incompatible")

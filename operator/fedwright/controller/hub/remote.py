@@ -9,7 +9,7 @@ from fedwright.api.resources.request import Ground, RequestPhase
 from fedwright.api.resources.sites import Site
 from fedwright.api.resources.status import ExperimentStatus, Reason, SiteState
 from fedwright.common.errors import SiteCode
-from fedwright.controller.hub.directory import Roster, is_granted, key_of, too_old
+from fedwright.controller.hub.directory import MemberDirectory, is_granted, key_of, too_old
 from fedwright.controller.hub.offers import ask_of
 from fedwright.controller.runtime.objects import Object, training_uid
 from fedwright.controller.workloads.diagnose import Problem, site_failure, site_subject
@@ -50,17 +50,19 @@ _WORDS: dict[str, str] = {
 _UNDECIDED = ("AwaitingApproval", "Queued", "Denied", "Failed", "Dropped")
 
 
-def enrolment_of(site: Site, namespace: str, roster: Roster) -> str:
+def enrolment_of(site: Site, namespace: str, directory: MemberDirectory) -> str:
     """Empty unless this namespace may use the site's member now."""
-    member = roster.member(site.member or "")
+    member = directory.member(site.member or "")
     return key_of(member) if is_granted(member, namespace) else ""
 
 
-def member_view(site: Site, experiment: Object, status: ExperimentStatus, roster: Roster, now: datetime) -> SiteView:
-    subject, member = site_subject(site.name), roster.member(site.member or "")
+def member_view(
+    site: Site, experiment: Object, status: ExperimentStatus, directory: MemberDirectory, now: datetime
+) -> SiteView:
+    subject, member = site_subject(site.name), directory.member(site.member or "")
     namespace, uid = experiment["metadata"]["namespace"], training_uid(experiment)
     old = next((each for each in status.sites if each.name == site.name), None)
-    if not member or not enrolment_of(site, namespace, roster):
+    if not member or not enrolment_of(site, namespace, directory):
         # One message for all causes, so that a namespace learns nothing of members that it has not been granted.
         fix = f"ask the hub's administrator to enrol {site.member} and grant it to the namespace {namespace}"
         if status.approved and not (old and old.reason == Reason.MEMBER_UNAVAILABLE):
@@ -68,7 +70,7 @@ def member_view(site: Site, experiment: Object, status: ExperimentStatus, roster
             return SiteView(site.name, "Failed", problem=subject.problem(Reason.MEMBER_REMOVED, text, final=True))
         text = f"its member cannot be asked; {fix}"
         return SiteView(site.name, "Blocked", problem=subject.problem(Reason.MEMBER_UNAVAILABLE, text))
-    contact, view = roster.contact(member), SiteView(site.name, "AwaitingApproval")
+    contact, view = directory.contact(member), SiteView(site.name, "AwaitingApproval")
     if contact and contact.reports is not None:
         report = contact.reports.get(uid)
         if report and (report.digest, report.attempt) == (ask_of(experiment, site.name).digest, status.attempt):
@@ -79,7 +81,7 @@ def member_view(site: Site, experiment: Object, status: ExperimentStatus, roster
         view = SiteView(site.name, "Starting" if old.state == "Connected" else old.state, problem=problem)
     if contact and (why := too_old(contact, status.release, status.protocol)):
         return SiteView(site.name, view.state, problem=subject.problem(SiteCode.PROTOCOL_MISMATCH, why))
-    if roster.is_silent(member, now) and not (view.problem and view.problem.final):
+    if directory.is_silent(member, now) and not (view.problem and view.problem.final):
         text = f"its member {site.member} has stopped calling the hub; ask its hospital"
         return SiteView(site.name, view.state, problem=subject.problem(Reason.MEMBER_SILENT, text))
     return view

@@ -11,7 +11,7 @@ from fedwright.api.messages.membership import Enrol, Offers, Poll, Sign, Signed,
 from fedwright.api.resources.experiment import KIND
 from fedwright.api.resources.member import Enrolment
 from fedwright.common.errors import FedwrightError
-from fedwright.controller.hub.directory import Contact, Roster, key_of
+from fedwright.controller.hub.directory import Contact, MemberDirectory, key_of
 from fedwright.controller.hub.offers import offer_to, offers_to
 from fedwright.controller.runtime.controllers import Context
 from fedwright.controller.runtime.kube import ApiError
@@ -41,9 +41,9 @@ def _identity(member: Object) -> Identity:
     return Identity(member["metadata"]["uid"], "member", member["metadata"]["name"])
 
 
-class Desk:
-    def __init__(self, context: Context, authority: Credentials, roster: Roster) -> None:
-        self._kube, self._cache, self._authority, self._roster = context.kube, context.cache, authority, roster
+class MembershipService:
+    def __init__(self, context: Context, authority: Credentials, directory: MemberDirectory) -> None:
+        self._kube, self._cache, self._authority, self._directory = context.kube, context.cache, authority, directory
 
     def listen(self, members: str, enrolment: str) -> list[grpc.Server]:
         return [
@@ -66,7 +66,7 @@ class Desk:
         if caller.mismatch:
             raise FedwrightError(caller.mismatch, reason=MISMATCH)
         request = Enrol.model_validate_json(body)
-        member, now = self._roster.member(request.member), timestamp(datetime.now(UTC))
+        member, now = self._directory.member(request.member), timestamp(datetime.now(UTC))
         invitation = dig(member, "spec", "invitation") or {}
         if not member or not hmac.compare_digest(invitation.get("hash", ""), hash_of(request.secret)):
             raise _refusal(f"this invitation is unknown, or a later one has replaced it; {_ASK_AGAIN}")
@@ -88,7 +88,7 @@ class Desk:
     def _poll(self, body: bytes, caller: Caller) -> Offers:
         member, now = self._member(caller), datetime.now(UTC)
         if caller.mismatch:
-            self._roster.record(member, Contact(now, caller.release, caller.mismatch))
+            self._directory.record(member, Contact(now, caller.release, caller.mismatch))
             raise FedwrightError(caller.mismatch, reason=MISMATCH)
         poll = Poll.model_validate_json(body)
         experiments = {training_uid(obj): obj for obj in self._cache.resources(KIND)}
@@ -97,7 +97,7 @@ class Desk:
         asked = {offer.ask.uid for offer in offers}
         reports = None if poll.reports is None else {each.uid: each for each in poll.reports if each.uid in asked}
         contact = Contact(now, caller.release, None, sorted({*poll.datasets}), reports, poll.protocol)
-        for uid in self._roster.record(member, contact):
+        for uid in self._directory.record(member, contact):
             if uid in experiments:
                 self._cache.wake(experiments[uid]["metadata"]["uid"])
         version = digest([offer.model_dump() for offer in offers], length=32)
@@ -120,7 +120,7 @@ class Desk:
         return self._signed(identity, requested_key(request.csr.encode()))
 
     def _member(self, caller: Caller) -> Object:
-        member = self._roster.member(caller.uri.rpartition("/")[2])
+        member = self._directory.member(caller.uri.rpartition("/")[2])
         key = fingerprint(certified_key(caller.certificate))
         if not member or caller.uri != _identity(member).uri or key != key_of(member):
             raise _refusal("this cluster is no longer a member; ask the hub's administrator for a new invitation")

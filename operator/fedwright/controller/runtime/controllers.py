@@ -47,7 +47,7 @@ class Controller:
 
 
 @dataclass(frozen=True)
-class Duties:
+class Role:
     controllers: list[Controller]
     services: tuple[Callable[[], Awaitable[None]], ...] = ()
     """They run beside the watches, and the operator ends if one does."""

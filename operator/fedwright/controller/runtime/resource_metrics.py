@@ -84,7 +84,7 @@ def consortium(members: list[Object], requests: list[Object]) -> Iterator[Metric
     yield _gauge("requests", "At a hospital, the requests in each phase.", ("namespace", "phase"), phases.items())
 
 
-class Census(Collector):
+class ResourceMetrics(Collector):
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
 

@@ -46,7 +46,7 @@ class Store:
         self._lock = threading.RLock()
         self._entries: dict[str, _Entry] = {}
         self._resources: dict[str, Object] = {}
-        self._families: dict[str, set[str]] = defaultdict(set)
+        self._related: dict[str, set[str]] = defaultdict(set)
         self._unseen: set[str] = set()
         self._behind: dict[str, tuple[int, float]] = {}  # a version that no watch has brought, and when it was listed
         self.is_stalled = False
@@ -64,12 +64,12 @@ class Store:
         with self._lock:
             return [obj for obj in self._resources.values() if obj["kind"] == kind]
 
-    def family(self, uid: str) -> tuple[Object, list[Object]] | None:
+    def with_children(self, uid: str) -> tuple[Object, list[Object]] | None:
         """A resource and its children. An object in another namespace cannot make itself a child."""
         with self._lock:
             if (resource := self._resources.get(uid)) is None:
                 return None
-            texts = [self._entries[each].text for each in self._families[uid] if each != uid]
+            texts = [self._entries[each].text for each in self._related[uid] if each != uid]
         namespace = resource["metadata"].get("namespace")
         children = map(json.loads, texts)
         return resource, [obj for obj in children if not namespace or obj["metadata"].get("namespace") == namespace]
@@ -84,7 +84,7 @@ class Store:
             concerned = self._forget(uid)
             self._entries[uid] = entry
             for each in entry.concerns:
-                self._families[each].add(uid)
+                self._related[each].add(uid)
             if obj["kind"] in KINDS:
                 self._resources[uid] = slim
             self._unseen.discard(uid)
@@ -122,7 +122,7 @@ class Store:
         entry = self._entries.pop(uid, None)
         concerned = set(entry.concerns if entry else ())
         for each in concerned:
-            self._families[each].discard(uid)
-            if not self._families[each]:
-                del self._families[each]
+            self._related[each].discard(uid)
+            if not self._related[each]:
+                del self._related[each]
         return concerned

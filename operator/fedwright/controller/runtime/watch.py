@@ -16,13 +16,13 @@ from prometheus_client import REGISTRY
 
 from fedwright.api.base import API_VERSION
 from fedwright.api.resources.definitions import KINDS
-from fedwright.controller.roles import duties
+from fedwright.controller.roles import role_of
 from fedwright.controller.runtime import health, metrics
 from fedwright.controller.runtime.config import Config
 from fedwright.controller.runtime.controllers import Context, Reconcile
 from fedwright.controller.runtime.kube import ApiError, Kube
 from fedwright.controller.runtime.objects import MANAGED_BY, MANAGER, Object
-from fedwright.controller.runtime.resource_metrics import Census
+from fedwright.controller.runtime.resource_metrics import ResourceMetrics
 from fedwright.controller.runtime.store import Store, Versions
 from fedwright.controller.runtime.workqueue import WorkQueue
 
@@ -67,9 +67,9 @@ class Operator:
         self._queue = WorkQueue(self._reconcile)
         self._ready = asyncio.Event()
         self._reconcilers: dict[str, Reconcile] = {}
-        self._duties = duties(Context(self._kube, config, self))
-        self._controllers = {controller.kind: controller for controller in self._duties.controllers}
-        self._kinds = {kind for each in self._duties.controllers for kind in (each.kind, *each.children)}
+        self._role = role_of(Context(self._kube, config, self))
+        self._controllers = {controller.kind: controller for controller in self._role.controllers}
+        self._kinds = {kind for each in self._role.controllers for kind in (each.kind, *each.children)}
 
     @property
     def is_ready(self) -> bool:
@@ -86,7 +86,7 @@ class Operator:
         # kopf would idle without a word if a CRD were missing; this fails instead, and the pod is restarted.
         self._store.expect(self._existing())
         self._enqueue(set())
-        REGISTRY.register(Census(self))
+        REGISTRY.register(ResourceMetrics(self))
         metrics.QUEUE_LENGTH.set_function(lambda: self._queue.waiting)
         metrics.WATCH_STALLED.set_function(lambda: self._store.is_stalled)
         await health.listen(lambda: self._store.is_stalled)
@@ -94,7 +94,7 @@ class Operator:
         stop = asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):  # instead of kopf's, which waits for tasks that are not its own
             self._loop.add_signal_handler(number, stop.set)
-        work = [stop.wait(), self._sweep(), *(service() for service in self._duties.services)]
+        work = [stop.wait(), self._sweep(), *(service() for service in self._role.services)]
         work += [self._queue.serve() for _ in range(_WORKERS)]
         done, _ = await asyncio.wait([*watches, *map(asyncio.ensure_future, work)], return_when=asyncio.FIRST_COMPLETED)
         if not stop.is_set():
@@ -159,16 +159,16 @@ class Operator:
 
     async def _reconcile(self, uid: str) -> float | None:
         await self._ready.wait()
-        family = self._store.family(uid)
-        if family is None or (kind := family[0]["kind"]) not in self._controllers:
+        found = self._store.with_children(uid)
+        if found is None or (kind := found[0]["kind"]) not in self._controllers:
             self._reconcilers.pop(uid, None)
             return None
         if uid not in self._reconcilers:
-            self._reconcilers[uid] = self._controllers[kind].reconciler(family[0])
+            self._reconcilers[uid] = self._controllers[kind].reconciler(found[0])
         outcome = "error"
         try:
             with metrics.RECONCILE_SECONDS.labels(kind).time():
-                delay = await self._loop.run_in_executor(self._threads, self._reconcilers[uid], *family)
+                delay = await self._loop.run_in_executor(self._threads, self._reconcilers[uid], *found)
             outcome = "done"
             return delay
         except ApiError as error:

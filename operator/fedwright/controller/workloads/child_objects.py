@@ -20,7 +20,7 @@ Files = Callable[[], dict[str, str]]
 """A pod's launch file and certificate. It is called only when their Secret must be made."""
 
 
-class Family:
+class ChildObjects:
     def __init__(self, kube: Kube, converger: Converger, owner: Owner, cached: list[Object], now: datetime) -> None:
         self._kube, self._converger, self._owner, self._now = kube, converger, owner, now
         self._cached = {(obj["kind"], obj["metadata"]["name"]): obj for obj in cached}

@@ -22,7 +22,7 @@ from fedwright.data.discovery.folders import (
 from fedwright.data.discovery.listing import Entry, Listing, patient_key, patients_unknown, some
 from fedwright.data.discovery.locate import Files
 from fedwright.data.labels import Labels
-from fedwright.data.opt_out.id_list import read_roster
+from fedwright.data.opt_out.id_list import read_opt_outs
 from fedwright.data.readers.formats import is_dicom, opened
 from fedwright.data.readers.frame import Unreadable
 from fedwright.data.splits.spellings import one_spelling
@@ -60,10 +60,10 @@ def find_images(data: Data, task: Task, root: Path | None, *, field: str, confin
         require_inside(root, Path(os.path.realpath(confine)), f"{field}.path ({root})")
     boundary = Path(os.path.realpath(root))
     _require_folder(root, field)
-    roster = None
+    opt_outs = None
     if data.opt_out:
         file = on_disk(root / data.opt_out.replace("\\", "/"))
-        roster = read_roster(file, boundary, f"{field}.optOut ({file})")
+        opt_outs = read_opt_outs(file, boundary, f"{field}.optOut ({file})")
     notes: list[str] = []
     if data.table:
         entries = _from_table(data.table, root, boundary, data, task, field, notes)
@@ -80,7 +80,7 @@ def find_images(data: Data, task: Task, root: Path | None, *, field: str, confin
         unknown = [entry.name for entry in entries if entry.patient is None]
         if any(_cannot_name_patient(root / name) for name in unknown[:_SAMPLED]):
             raise patients_unknown(unknown, data, field)
-    return Listing(data, task, field, root, entries, entries[0].landmarks is not None, tuple(notes), roster)
+    return Listing(data, task, field, root, entries, entries[0].landmarks is not None, tuple(notes), opt_outs)
 
 
 def _require_folder(root: Path, field: str) -> None:

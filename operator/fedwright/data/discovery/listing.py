@@ -14,7 +14,7 @@ from fedwright.api.resources.task import AnbStandard, Task
 from fedwright.common.errors import SiteCode, SiteError
 
 if TYPE_CHECKING:
-    from fedwright.data.opt_out.id_list import Roster
+    from fedwright.data.opt_out.id_list import OptOutList
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +42,7 @@ class Listing:
     entries: list[Entry]
     has_landmarks: bool = False
     notes: tuple[str, ...] = ()
-    opt_out: "Roster | None" = None
+    opt_out: "OptOutList | None" = None
     """Its patients are still among the entries, since some are known only once their files are read."""
 
     @property

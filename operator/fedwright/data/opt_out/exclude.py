@@ -19,7 +19,7 @@ from fedwright.data import duplicates
 from fedwright.data.cache.pictures import Pictures, decode_all, inspect_all
 from fedwright.data.discovery.listing import Entry, Listing, patient_key, some
 from fedwright.data.discovery.samples import patient_of
-from fedwright.data.opt_out.id_list import Roster
+from fedwright.data.opt_out.id_list import OptOutList
 from fedwright.data.splits.assign import Sample, components
 from fedwright.data.splits.assignments import Assignments, locked, patients_ever_dealt
 from fedwright.data.splits.history import by_dicom_id, file_id
@@ -48,7 +48,7 @@ class Remaining:
 
 
 def decode_remaining(
-    listing: Listing, roster: Roster, canvas: Canvas, state: Path, threads: int, notes: list[str]
+    listing: Listing, opt_outs: OptOutList, canvas: Canvas, state: Path, threads: int, notes: list[str]
 ) -> Remaining:
     """The listed patients' files are read, to find their copies under other ids, but are not kept in the cache."""
     slices, hints = listing.data.slices, state / "opt-out.json"
@@ -56,14 +56,14 @@ def decode_remaining(
     def paths(entries: list[Entry]) -> list[str]:
         return [f"{listing.root}/{entry.name}" for entry in entries]
 
-    known, named = _read_hints(hints), roster.names({entry.patient for entry in listing.entries if entry.patient})
+    known, named = _read_hints(hints), opt_outs.names({entry.patient for entry in listing.entries if entry.patient})
     aside, rest = list[Entry](), list[Entry]()
     for entry in listing.entries:
         (aside if _hint(entry) in known or entry.patient in named else rest).append(entry)
     pictures = decode_all(paths(rest), canvas, slices, state, threads, only=True)
     parts = [(rest, pictures), (aside, inspect_all(paths(aside), slices, threads))]
     patients, ids = _identify(parts, listing.data.one_image_per_patient)
-    named = _named(roster, set().union(*ids.values()), listing, notes)
+    named = _named(opt_outs, set().union(*ids.values()), listing, notes)
     listed = {patient for patient, names in ids.items() if not named.isdisjoint(names)}
     everyone, digests = _with_aliases(parts, patients, listed) if listed else (listed, set())
     entries = [entry for entry in listing.entries if patients[id(entry)] not in everyone]
@@ -78,7 +78,7 @@ def decode_remaining(
         )
     found = {"Opted out": listed, "Left out, because they share a picture with one who opted out": everyone - listed}
     notes += [f"{what}: {some(sorted(names))}" for what, names in found.items() if names]
-    absent = roster.names(patients_ever_dealt(state).difference(*ids.values()))
+    absent = opt_outs.names(patients_ever_dealt(state).difference(*ids.values()))
     earlier = (old for _, each in parts for digest in digests for old in each.former.get(digest, ()))
     withdrawn = frozenset(digests.union(absent, earlier, *(ids[patient] for patient in everyone)))
     counts = OptedOut(patients=len(listed), joined=len(everyone - listed), files=len(gone))
@@ -104,13 +104,13 @@ def _identify(parts: _Parts, by_file: bool) -> tuple[dict[int, str], dict[str, s
     return patients, ids
 
 
-def _named(roster: Roster, ids: set[str], listing: Listing, notes: list[str]) -> set[str]:
-    listed = roster.among(ids)
+def _named(opt_outs: OptOutList, ids: set[str], listing: Listing, notes: list[str]) -> set[str]:
+    listed = opt_outs.among(ids)
     lines = some((repr(line[:60]) for line in listed.strange), 3)
     if listed.other_form and not listing.data.opt_out_ids_differ:
         raise SiteError(
             SiteCode.OPT_OUT_INVALID,
-            f"{roster.where}: its ids have another form than the data's, so patients who opted out may not be found. "
+            f"{opt_outs.where}: its ids have another form than the data's, so patients who opted out may not be found. "
             f"It holds {lines}, and the data has {some(map(repr, sorted(ids)[:3]))}. List patients by the data's ids. "
             f"If these lines can name nobody in this data, set {listing.field}.optOutIdsDiffer: true.",
         )

@@ -35,7 +35,7 @@ class Listed:
 
 
 @dataclass(frozen=True)
-class Roster:
+class OptOutList:
     where: str
     lines: list[str]
     doubtful: dict[int, str]
@@ -70,7 +70,7 @@ class Roster:
         return Listed(listed, [line for line, _ in strange], other_form)
 
 
-def read_roster(path: Path, boundary: Path, where: str) -> Roster:
+def read_opt_outs(path: Path, boundary: Path, where: str) -> OptOutList:
     try:
         require_inside(path, boundary, where)
         pages = read_pages(path, where)
@@ -90,7 +90,7 @@ def read_roster(path: Path, boundary: Path, where: str) -> Roster:
     elif not any(character.isalnum() for line in lines for character in line):
         problem = "it is empty, as after a failed export. If nobody has opted out, give it the one line 'patient'."
     else:
-        return Roster(where, lines, doubtful)
+        return OptOutList(where, lines, doubtful)
     raise SiteError(SiteCode.OPT_OUT_INVALID, f"{where}: {problem}")
 
 

@@ -46,7 +46,7 @@ class Budget:
 
         assert self._wanted is not None
         if self._noise is None:
-            runs = [run for cell in plan(self._launch.spec, head) for run in cell.runs]
+            runs = [run for group in plan(self._launch.spec, head) for run in group.runs]
             rows = {fold: sampling.training_rows(run, images) for fold, run in {r.fold: r for r in runs}.items()}
             steps: Counter[float] = Counter()
             for run in runs:

@@ -7,7 +7,7 @@ import safetensors.numpy
 import xxhash
 
 from fedwright.api.messages.launch import SiteLaunch
-from fedwright.api.messages.protocol import LEAST_SITES, Advert, Change, Instruction, Roster
+from fedwright.api.messages.protocol import LEAST_SITES, Advert, Change, Instruction, PeerKeys
 from fedwright.api.planning.plan import Run
 from fedwright.common.errors import SiteCode, SiteError
 from fedwright.data.splits.assignments import locked
@@ -65,7 +65,7 @@ class _Attempt:
     store: Updates
     model: Arrays
     update: Arrays
-    roster: Roster | None = None
+    peer_keys: PeerKeys | None = None
 
 
 class Masker:
@@ -89,37 +89,37 @@ class Masker:
         self._attempt = _Attempt(self._key(occasion, images), run, self._moments, {}, first)
         return self._attempt.key.advert
 
-    def mask(self, roster: Roster) -> bytes | None:
-        """The masked update, or None if the round must begin again, as when the roster's key went with a process."""
+    def mask(self, peer_keys: PeerKeys) -> bytes | None:
+        """The masked update, or None if the round must begin again, as when its key went with a process."""
         attempt, self._attempt = self._attempt, None  # an error ends the attempt, since the update may not be stored
-        if attempt is None or roster.adverts.get(self._launch.site) != attempt.key.advert:
+        if attempt is None or peer_keys.adverts.get(self._launch.site) != attempt.key.advert:
             return None
-        if roster.adverts.keys() != {site.name for site in self._launch.spec.sites}:
+        if peer_keys.adverts.keys() != {site.name for site in self._launch.spec.sites}:
             raise refuse("its keys are not those of exactly the experiment's sites")
-        if len(roster.adverts) < LEAST_SITES:
+        if len(peer_keys.adverts) < LEAST_SITES:
             raise refuse(f"secure aggregation needs {LEAST_SITES} sites")
-        if attempt.roster not in (None, roster):
+        if attempt.peer_keys not in (None, peer_keys):
             raise refuse("it asks to use one key with two sets of other keys")
         try:
-            masks = attempt.key.masks(roster.adverts)
+            masks = attempt.key.masks(peer_keys.adverts)
         except ValueError as error:
             raise refuse(str(error)) from error
-        all_images = sum(advert.images for advert in roster.adverts.values())
+        all_images = sum(advert.images for advert in peer_keys.adverts.values())
         try:
             masked = words.mask(
-                self._bounded(attempt, roster), attempt.model, attempt.key.advert.images, all_images, masks
+                self._bounded(attempt, peer_keys), attempt.model, attempt.key.advert.images, all_images, masks
             )
         except words.OutOfRange as error:
             raise SiteError(SiteCode.DIVERGED, str(error)) from error
         if not attempt.store.settle():
             return None
-        attempt.roster, self._attempt = roster, attempt
+        attempt.peer_keys, self._attempt = peer_keys, attempt
         return safetensors.numpy.save(masked)
 
-    def _bounded(self, attempt: _Attempt, roster: Roster) -> Arrays:
+    def _bounded(self, attempt: _Attempt, peer_keys: PeerKeys) -> Arrays:
         """An update that is out of proportion is shortened. Without it, the sum would hide the others' less."""
-        changes = {site: advert.change for site, advert in roster.adverts.items() if advert.change}
-        images = {site: advert.images for site, advert in roster.adverts.items()}
+        changes = {site: advert.change for site, advert in peer_keys.adverts.items() if advert.change}
+        images = {site: advert.images for site, advert in peer_keys.adverts.items()}
         share = proportion.outliers(changes, images, attempt.run.steps).get(self._launch.site)
         return attempt.update if share is None else proportion.shortened(attempt.update, attempt.model, share)
 

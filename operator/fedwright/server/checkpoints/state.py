@@ -7,7 +7,7 @@ from typing import Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, Field
 
 from fedwright.api.base import Document
-from fedwright.api.messages.protocol import Description, Exposure, ScalingSource, Stamp
+from fedwright.api.messages.protocol import Description, Leakage, ScalingSource, Stamp
 from fedwright.api.resources.privacy import Spent
 from fedwright.api.resources.training import Selection
 from fedwright.results.counts import Evaluation
@@ -89,7 +89,7 @@ class Finalist(Document):
     best: Best
 
 
-class CellState(_Changing):
+class GroupState(_Changing):
     tried: int = 0
     trials: dict[str, dict[int, Trial]] = {}
     """By track and run."""
@@ -100,11 +100,11 @@ class CellState(_Changing):
     run: RunState | None = None
 
 
-class CellResults(Document):
+class GroupResults(Document):
     runs: list[RunResult]
 
 
-class FinishedCell(Document):
+class FinishedGroup(Document):
     results: Blob
     weights: Blob | None
     """Kept for the first fold of each federated model and strategy: one of these is stored in the end."""
@@ -155,12 +155,12 @@ class State(_Changing):
     warnings: list[str] = []
     privacy: dict[str, Spent] = {}
     beginning: Beginning | None = None
-    exposure: dict[str, Exposure] = {}
+    leakage: dict[str, Leakage] = Field({}, alias="exposure")
     """Of the sites where it is not `none`."""
     candidate: dict[str, Evaluation] = {}
     """The global model's test, for the gate."""
-    finished: list[FinishedCell] = []
-    cell: CellState = Field(default_factory=CellState)
+    finished: list[FinishedGroup] = []
+    group: GroupState = Field(default_factory=GroupState, alias="cell")
 
 
 _LEAVES = (Evaluation, RoundResult, Layout, Lineage, Rival)
@@ -177,7 +177,7 @@ def blobs(state: State) -> set[Blob]:
 
 
 def stamps(state: State) -> set[Stamp]:
-    return set(_find(state.cell, Stamp))
+    return set(_find(state.group, Stamp))
 
 
 def _find(value: object, kind: type[_T]) -> Iterator[_T]:

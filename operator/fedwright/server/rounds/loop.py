@@ -38,16 +38,16 @@ def with_private_part(weights: bytes, initial: bytes) -> bytes:
 class Rounds:
     def __init__(self, session: Session, run: Run) -> None:
         self._session, self._run, self._federation = session, run, session.federation
-        checkpoints, cell = session.checkpoints, session.state.cell
-        if cell.run is None:
+        checkpoints, group = session.checkpoints, session.state.group
+        if group.run is None:
             layout, self._weights = session.initial.get(run)
             first = checkpoints.put(self._weights, "initial.safetensors")
             tracks = {name: Track() for name in (run.trainers if run.arm == "local" else [ALL_SITES])}
             initial = None if layout.complete else first
-            cell.run = RunState(run=run.index, layout=layout, weights=first, initial=initial, tracks=tracks)
+            group.run = RunState(run=run.index, layout=layout, weights=first, initial=initial, tracks=tracks)
         else:
-            self._weights = checkpoints.get(cell.run.weights)
-        self.state = state = cell.run
+            self._weights = checkpoints.get(group.run.weights)
+        self.state = state = group.run
         aggregator = server_half(run.strategy)(run.settings, state.layout.trainable, sum(state.enrolled.values()))
         if state.aggregator:
             aggregator.state = safetensors.numpy.load(checkpoints.get(state.aggregator))

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from flwr.app import Message
 
-from fedwright.api.messages.protocol import MASK, Answer, Offer, Roster
+from fedwright.api.messages.protocol import MASK, Answer, Offer, PeerKeys
 from fedwright.server.federation import Federation, Reply
 from fedwright.transport import records
 
@@ -33,10 +33,12 @@ def collect_masked(
 
     while True:
         offers = federation.ask(sites, compose, kind, check_offer, len(sites))
-        roster = Roster(run=run, round=round, adverts={site: reply.answer.advert for site, reply in offers.items()})
+        peer_keys = PeerKeys(
+            run=run, round=round, adverts={site: reply.answer.advert for site, reply in offers.items()}
+        )
 
-        def ask_for_upload(site: str, roster: Roster = roster) -> list[Message]:
-            return [federation.message(site, MASK, records.content(roster), round)]
+        def ask_for_upload(site: str, peer_keys: PeerKeys = peer_keys) -> list[Message]:
+            return [federation.message(site, MASK, records.content(peer_keys), round)]
 
         masked = federation.ask(sites, ask_for_upload, Answer, check_upload, len(sites))
         if all(map(_has_upload, masked.values())):

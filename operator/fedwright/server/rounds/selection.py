@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from fedwright.api.planning.plan import Cell
+from fedwright.api.planning.plan import TrialGroup
 from fedwright.api.resources.training import Selection
 from fedwright.results.counts import Evaluation
 from fedwright.results.intervals import Z
@@ -73,19 +73,19 @@ def prefers_trial(new: dict[str, Evaluation], old: dict[str, Evaluation], wanted
     return beats(mine, theirs) or (mine.loss < theirs.loss and not beats(theirs, mine))
 
 
-def stored_cell(cells: list[Cell], results: list[list[RunResult]], complete: list[bool]) -> Cell:
+def stored_group(groups: list[TrialGroup], results: list[list[RunResult]], complete: list[bool]) -> TrialGroup:
     """The first fold of a study's first federated model and strategy, unless a later one beats it over all folds.
 
     A personalised strategy's validation figure is of the sites' own models, not of the global one that is stored, so
     it contends only when there is no other kind. One whose global model cannot predict comes last.
     """
-    everyone: dict[tuple[str, str | None], tuple[Cell, list[Validation]]] = {}
-    for cell, runs in zip(cells, results, strict=True):
-        if cell.first.arm == "federated":
-            everyone.setdefault((cell.model, cell.strategy), (cell, []))[1].append(runs[0].best_validation)
-    kinds = {key: (complete[cell.index], not results[cell.index][0].personal) for key, (cell, _) in everyone.items()}
+    everyone: dict[tuple[str, str | None], tuple[TrialGroup, list[Validation]]] = {}
+    for group, runs in zip(groups, results, strict=True):
+        if group.first.arm == "federated":
+            everyone.setdefault((group.model, group.strategy), (group, []))[1].append(runs[0].best_validation)
+    kinds = {key: (complete[group.index], not results[group.index][0].personal) for key, (group, _) in everyone.items()}
     contenders = [contender for key, contender in everyone.items() if kinds[key] == max(kinds.values())]
-    first = cells[0].first
+    first = groups[0].first
     metric = usable_metric(first.selection, *(each for _, validations in contenders for each in validations))
     standings = [_over_folds(validations, metric, same_patients=not first.folds) for _, validations in contenders]
     chosen = 0

@@ -1,24 +1,24 @@
-"""From the finished cells to the stored model and result."""
+"""From the finished runs to the stored model and result."""
 
 import safetensors.numpy
 
 from fedwright.api.calibration import Calibration
 from fedwright.api.model_card import ModelCard, with_hash
-from fedwright.api.planning.plan import POOLED, Cell
+from fedwright.api.planning.plan import POOLED, TrialGroup
 from fedwright.api.resources.study import Study
 from fedwright.data.across_sites import shared_warnings
 from fedwright.results.schema import Environment, Result, RunResult
-from fedwright.server.checkpoints.state import CellResults
+from fedwright.server.checkpoints.state import GroupResults
 from fedwright.server.rounds import selection
 from fedwright.server.session import Session
 from fedwright.server.workflows.start import lineage_of
 
 
-def conclude(session: Session, cells: list[Cell]) -> tuple[Result, bytes]:
+def conclude(session: Session, groups: list[TrialGroup]) -> tuple[Result, bytes]:
     launch, state, get = session.launch, session.state, session.checkpoints.get
     spec, study = launch.spec, launch.spec.study or Study()
-    results = [CellResults.model_validate_json(get(finished.results)).runs for finished in state.finished]
-    chosen = selection.stored_cell(cells, results, [finished.complete for finished in state.finished])
+    results = [GroupResults.model_validate_json(get(finished.results)).runs for finished in state.finished]
+    chosen = selection.stored_group(groups, results, [finished.complete for finished in state.finished])
     finished = state.finished[chosen.index]
     stored = results[chosen.index][0] = results[chosen.index][0].model_copy(update={"stored": True})
     assert finished.weights is not None
@@ -46,7 +46,7 @@ def conclude(session: Session, cells: list[Cell]) -> tuple[Result, bytes]:
         privacy=dict(sorted(state.privacy.items())),
         lineage=lineage_of(session, study.folds),
         shared_patients=launch.shared_patients,
-        warnings=[*shared_warnings(launch.shared_patients), *state.warnings, *_absences(cells, results)],
+        warnings=[*shared_warnings(launch.shared_patients), *state.warnings, *_absences(groups, results)],
         resampling="folds" if study.folds else "repeats" if study.repeats else "split",
         runs=[run for runs in results for run in runs],
         comparisons=[],
@@ -55,16 +55,16 @@ def conclude(session: Session, cells: list[Cell]) -> tuple[Result, bytes]:
     return result, with_hash(safetensors.numpy.save(safetensors.numpy.load(get(finished.weights)), card.metadata()))
 
 
-def _absences(cells: list[Cell], results: list[list[RunResult]]) -> list[str]:
+def _absences(groups: list[TrialGroup], results: list[list[RunResult]]) -> list[str]:
     """Which rounds went without which site."""
     missed: dict[str, dict[str, list[int]]] = {}
-    for cell, runs in zip(cells, results, strict=True):
+    for group, runs in zip(groups, results, strict=True):
         for each in (each for run in runs for each in run.rounds):
             for site in each.missed:
-                missed.setdefault(site, {}).setdefault(cell.title, []).append(each.round)
+                missed.setdefault(site, {}).setdefault(group.title, []).append(each.round)
     return [
         f"Site {site} is not in "
-        + "; ".join(_spans(rounds) + f" of {title}" * (len(cells) > 1) for title, rounds in runs.items())
+        + "; ".join(_spans(rounds) + f" of {title}" * (len(groups) > 1) for title, rounds in runs.items())
         + "."
         for site, runs in sorted(missed.items())
     ]

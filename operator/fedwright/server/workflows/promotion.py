@@ -43,7 +43,7 @@ def promote(session: Session, registry: Registry, result: Result, model: bytes) 
 def _judged(session: Session, registry: Registry, result: Result, model: bytes) -> Version:
     spec, rival, (run,) = session.launch.spec, session.beginning.rival, result.runs
     assert spec.promotion is not None and result.lineage is not None
-    new, exposure = session.state.candidate, session.state.exposure
+    new, leakage = session.state.candidate, session.state.leakage
     current, misfit, old = None, rival and rival.misfit, dict[str, Evaluation]()
     if rival and not misfit:
         current = registry.version(rival.number)
@@ -53,7 +53,7 @@ def _judged(session: Session, registry: Registry, result: Result, model: bytes) 
         else:
             current, misfit = None, "its tensors are not those of the spec's model"
     sites = [site.name for site in spec.sites]
-    tested = {site: Tested(new.get(site), old.get(site), exposure.get(site, "none")) for site in sites}
+    tested = {site: Tested(new.get(site), old.get(site), leakage.get(site, "none")) for site in sites}
     decision = decide(spec.promotion, result.classes, tested, current)
     unfit = [f"it cannot be compared with version {rival.number}, because {misfit}"] if rival and misfit else []
     reasons = [*unfit, *decision.reasons]

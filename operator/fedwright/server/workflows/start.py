@@ -2,7 +2,7 @@
 
 from fedwright.api.images import DataSummary
 from fedwright.api.messages.protocol import training_set
-from fedwright.api.planning.plan import Cell, Run
+from fedwright.api.planning.plan import Run, TrialGroup
 from fedwright.api.resources.promotion import Verdict
 from fedwright.common.errors import InputError
 from fedwright.promotion.recipe import spec_digest
@@ -17,9 +17,9 @@ from fedwright.server.workflows.opt_outs import objection
 _LOOK_BACK = 30
 
 
-def begin(session: Session, cells: list[Cell], registry: Registry | None) -> Beginning | Verdict:
+def begin(session: Session, groups: list[TrialGroup], registry: Registry | None) -> Beginning | Verdict:
     """Returns the verdict instead, if there is nothing new to train on."""
-    launch, rule, run = session.launch, session.launch.spec.promotion, cells[0].first
+    launch, rule, run = session.launch, session.launch.spec.promotion, groups[0].first
     start = rival = parent = barred = None
     data = _data(session)
     if registry and rule:

@@ -1,10 +1,10 @@
-"""One cell of the run list: train its trials, let validation choose one, and test that one once."""
+"""One arm, model, strategy and fold: train its trials, let validation choose one, and test that one once."""
 
 from flwr.app import Message
 
 from fedwright.api.calibration import Calibration
 from fedwright.api.messages.protocol import EVALUATE, SHARE, Answer, Evaluate, Instruction, Variant
-from fedwright.api.planning.plan import Cell, Run
+from fedwright.api.planning.plan import Run, TrialGroup
 from fedwright.common.errors import FedwrightError, SiteCode
 from fedwright.results import calibration
 from fedwright.results.counts import Evaluation
@@ -12,10 +12,10 @@ from fedwright.results.metrics import Scores, score
 from fedwright.results.schema import RunResult, Trial
 from fedwright.server.checkpoints.state import (
     ALL_SITES,
-    CellResults,
-    CellState,
     Finalist,
-    FinishedCell,
+    FinishedGroup,
+    GroupResults,
+    GroupState,
     RunState,
     shapes_of,
 )
@@ -27,20 +27,20 @@ from fedwright.server.session import Session
 from fedwright.transport import records
 
 
-class CellRunner:
-    def __init__(self, session: Session, cell: Cell) -> None:
-        self._session, self._cell, self._state = session, cell, session.state.cell
+class GroupRunner:
+    def __init__(self, session: Session, group: TrialGroup) -> None:
+        self._session, self._group, self._state = session, group, session.state.group
         self._sites = sorted(site.name for site in session.launch.spec.sites)
-        self._runs = {run.index: run for run in cell.runs}
+        self._runs = {run.index: run for run in group.runs}
 
     def play(self, runs_before: int) -> None:
-        session, cell, state = self._session, self._cell, self._state
-        while state.tried < len(cell.trials):
-            session.tracker.begin_run(runs_before + state.tried + 1, cell.title)
-            self._try(cell.trials[state.tried])
+        session, group, state = self._session, self._group, self._state
+        while state.tried < len(group.trials):
+            session.tracker.begin_run(runs_before + state.tried + 1, group.title)
+            self._try(group.trials[state.tried])
         if not state.finalists:
             raise FedwrightError(
-                f"no trial of {cell.title} gave a usable model; search lower learning rates",
+                f"no trial of {group.title} gave a usable model; search lower learning rates",
                 reason=SiteCode.DIVERGED.value,
             )
         shared = state.finalists.get(ALL_SITES)
@@ -49,16 +49,16 @@ class CellRunner:
         session.tracker.update(phase="Testing")
         if shared and shared.layout.personal and shared.layout.complete and not state.global_validation:
             self._validate_global(shared)
-        results = CellResults(runs=self._test_shared(shared) if shared else self._test_local())
-        candidate = shared if cell.first.arm == "federated" and cell.first.fold == 0 else None
-        finished = FinishedCell(
+        results = GroupResults(runs=self._test_shared(shared) if shared else self._test_local())
+        candidate = shared if group.first.arm == "federated" and group.first.fold == 0 else None
+        finished = FinishedGroup(
             results=session.checkpoints.put(results.model_dump_json().encode(), "results.json"),
             weights=candidate.best.weights if candidate else None,
             run=candidate.run if candidate else None,
             complete=bool(candidate and candidate.layout.complete),
         )
         session.state.finished.append(finished)
-        session.state.cell = CellState()
+        session.state.group = GroupState()
         session.commit()
 
     def _try(self, run: Run) -> None:
@@ -66,9 +66,9 @@ class CellRunner:
         try:
             rounds.play()
         except FedwrightError as error:  # a search is expected to reach settings that diverge
-            if error.reason != SiteCode.DIVERGED or len(self._cell.trials) == 1:
+            if error.reason != SiteCode.DIVERGED or len(self._group.trials) == 1:
                 raise
-            self._session.warn(f"A trial of {self._cell.title} diverged and was ended early: {run.searched}.")
+            self._session.warn(f"A trial of {self._group.title} diverged and was ended early: {run.searched}.")
         for name, finalist in _finalists(rounds.state).items():
             trial = Trial(values=run.searched, validation=finalist.best.validation, chosen=False)
             state.trials.setdefault(name, {})[run.index] = trial
@@ -140,9 +140,9 @@ class CellRunner:
 
     def _test_newcomers(self, chosen: Finalist) -> None:
         session, state = self._session, self._state
-        for (trial, site), run in self._cell.newcomers.items():
+        for (trial, site), run in self._group.newcomers.items():
             if trial == chosen.run and site not in state.newcomers:
-                session.tracker.begin_run(session.tracker.progress.run, f"{self._cell.title}, without {site}")
+                session.tracker.begin_run(session.tracker.progress.run, f"{self._group.title}, without {site}")
                 rounds = Rounds(session, run)
                 rounds.play()
                 finalist, get = _finalists(rounds.state)[ALL_SITES], session.checkpoints.get
@@ -189,8 +189,8 @@ class CellRunner:
         return RunResult(
             arm=run.arm,
             site=track or None,
-            model=self._cell.model,
-            strategy=self._cell.strategy,
+            model=self._group.model,
+            strategy=self._group.strategy,
             head=run.head,
             fold=run.fold,
             settings=run.model_dump(mode="json", exclude={"index", "arm", "head", "classes", "fold", "newcomer"}),

@@ -21,14 +21,14 @@ from fedwright.controller.hospital.link import Link
 from fedwright.controller.hospital.membership import Membership
 from fedwright.controller.hospital.request import RequestReconciler
 from fedwright.controller.hospital.slots import Slots
-from fedwright.controller.hub.directory import Roster
-from fedwright.controller.hub.service import Desk
+from fedwright.controller.hub.directory import MemberDirectory
+from fedwright.controller.hub.service import MembershipService
 from fedwright.controller.runtime.config import Config, Hospital, Runtime
 from fedwright.controller.runtime.controllers import Context
 from fedwright.controller.runtime.kube import ApiError
 from fedwright.controller.runtime.objects import is_owned_by, timestamp
 from fedwright.transport.certificates import ENROLMENT_NAME, create_authority
-from fedwright.transport.membership import DeskClient
+from fedwright.transport.membership import MembershipClient
 from tests.support.s3 import free_ports
 
 RELEASE = {"release": __version__, "protocol": PROTOCOL}
@@ -95,12 +95,12 @@ class Api:
 class TheHub:
     def __init__(self):
         self.api, self.authority = Api(), create_authority()
-        self.roster = Roster(self.api)
+        self.directory = MemberDirectory(self.api)
         self.address, self.enrolment = (f"127.0.0.1:{port}" for port in free_ports("127.0.0.1", 2))
 
     @contextmanager
     def listening(self):
-        desk = Desk(Context(self.api, CONFIG, self.api), self.authority, self.roster)
+        desk = MembershipService(Context(self.api, CONFIG, self.api), self.authority, self.directory)
         listeners = desk.listen(self.address, self.enrolment)
         try:
             yield self
@@ -129,7 +129,7 @@ class TheHospital:
             """Stands in for the hub's proxy, which puts both listeners behind one port."""
 
             def _dial(self, name):
-                return DeskClient(
+                return MembershipClient(
                     hub.enrolment if name == ENROLMENT_NAME else hub.address, name, self.credentials, None
                 )
 
