@@ -11,8 +11,8 @@ from statistics import fmean
 import yaml
 
 import fedwright
-from fedwright.results.roc import curve
 from fedwright.results.schema import RunResult
+from fedwright.tasks.classification.roc import curve
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "amd.yaml"
 SETTINGS = {"short": {"task": {"imageSize": 64}, "training": {"rounds": 4}}, "default": {}}

@@ -25,13 +25,13 @@ with atheris.instrument_imports(include=["fedwright"]):
     from fedwright.api.planning.plan import plan
     from fedwright.common.errors import FedwrightError, InputError
     from fedwright.results.answers import Evaluated
-    from fedwright.results.counts import count
     from fedwright.results.validation import summarize
     from fedwright.server.checkpoints import state
     from fedwright.server.checkpoints.store import Checkpoints
     from fedwright.server.refusals import Refusal
     from fedwright.server.rounds.uploads import TensorFile
     from fedwright.storage import open_storage
+    from fedwright.tasks.classification.counts import count
     from fedwright.transport import flower, records
     from fedwright.transport.wire import Head, Receiver, Sender, WireError
 

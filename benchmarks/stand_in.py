@@ -17,8 +17,8 @@ from fedwright.api.messages.launch import SiteLaunch
 from fedwright.api.messages.protocol import Answer, Description, Trained
 from fedwright.common.machine import reuse_freed_memory
 from fedwright.results.answers import Evaluated
-from fedwright.results.counts import Evaluation, count
 from fedwright.strategies import batch_norm
+from fedwright.tasks.classification.counts import Evaluation, count
 from fedwright.transport import node, records
 from fedwright.transport.certificates import Credentials
 

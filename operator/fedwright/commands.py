@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from fedwright.inference.predict import Prediction, Predictor
     from fedwright.local.check import Checked
     from fedwright.local.launcher import Finished
-    from fedwright.threshold import Thresholded
+    from fedwright.tasks.classification.threshold import Thresholded
 
 StrPath = str | PathLike[str]
 Preset = Literal["oct", "cephalogram", "generic"]
@@ -82,7 +82,7 @@ def fit_threshold(
     device: "DeviceChoice" = "auto",
 ) -> "Thresholded":
     """Copy a model to `out` with a threshold fitted on one site's validation patients. `file` is the spec."""
-    from fedwright.threshold import fit_threshold, operating_point
+    from fedwright.tasks.classification.threshold import fit_threshold, operating_point
 
     point = operating_point(sensitivity, specificity)
     return fit_threshold(Path(model), Path(file), site, Path(out), _optional(state), point, device)

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 import fedwright
 from fedwright.api.load import load_experiment
 from fedwright.data import synthetic
-from fedwright.draft.classes import reconcile
 from fedwright.draft.patients import suggest
 from fedwright.draft.writer import mapping, sequence
+from fedwright.tasks.classification.draft import reconcile
 from tests.support.commands import command, folder_site, landmark_site
 from tests.support.images import save_dicom
 from tests.support.images import scan as picture

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from fedwright.results import confusion
 from fedwright.results.comparisons import compare
-from fedwright.results.counts import count
-from fedwright.results.metrics import score
+from fedwright.tasks.classification import confusion
+from fedwright.tasks.classification.counts import count
+from fedwright.tasks.classification.metrics import score
 from tests.support.results import make_result
 
 BOTH = ("local", "centralized")

@@ -6,10 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fedwright.api.calibration import Calibration, Curve
 from fedwright.api.resources.task import OperatingPoint
 from fedwright.results.comparisons import compare
-from fedwright.results.metrics import score
 from fedwright.results.publish import rendered
 from fedwright.results.report import gains, tables
 from fedwright.results.report import wording as words
@@ -18,6 +16,8 @@ from fedwright.results.report.decision import decision_rule
 from fedwright.results.report.svg import Axis, width_of, wrapped
 from fedwright.results.report.view import View
 from fedwright.results.schema import Trial
+from fedwright.tasks.classification.calibration import Calibration, Curve
+from fedwright.tasks.classification.metrics import score
 from tests.support.reports import decided, with_tests
 from tests.support.results import evaluation, make_result
 from tests.support.retraining import counted

@@ -9,7 +9,7 @@ from pytest import approx
 from scipy import stats
 
 from fedwright.results import statistics
-from fedwright.results.counts import count
+from fedwright.tasks.classification.counts import count
 
 quick = settings(derandomize=True, deadline=None, max_examples=60)
 shares = st.integers(0, 1000).map(lambda each: each / 1000)

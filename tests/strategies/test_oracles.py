@@ -13,7 +13,7 @@ from fedwright.models.network import Network
 from fedwright.strategies import fedsr, server_half, site_half
 from fedwright.strategies.fedavg import Upload
 from fedwright.strategies.newcomer import newcomer_to
-from fedwright.tasks.task import Batch, Task
+from fedwright.tasks.classification.objective import Batch, Task
 from tests.support.specs import tiny_spec
 from tests.support.training import copy_of, site_trainer
 

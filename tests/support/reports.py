@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fedwright.results.counts import count
-from fedwright.results.metrics import score
+from fedwright.tasks.classification.counts import count
+from fedwright.tasks.classification.metrics import score
 
 
 def decided(healthy, ill, *, flagged, found, seed=0):

@@ -7,9 +7,9 @@ import numpy as np
 
 from fedwright.api.images import DataSummary
 from fedwright.api.resources.experiment import ExperimentSpec
-from fedwright.results.counts import count
-from fedwright.results.metrics import score
 from fedwright.results.schema import Environment, Result, RoundResult, RunResult, Validation
+from fedwright.tasks.classification.counts import count
+from fedwright.tasks.classification.metrics import score
 
 IMAGES_PER_PATIENT = 3
 

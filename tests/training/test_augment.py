@@ -8,7 +8,7 @@ from scipy.stats import ks_2samp
 from torchvision.transforms import v2
 
 from fedwright.api.planning.presets import Augmentation
-from fedwright.tasks.task import Batch
+from fedwright.tasks.classification.objective import Batch
 from fedwright.training.augment import Augmenter, gaussian_blur_matrix
 from fedwright.training.view import View
 from tests.support.specs import tiny_spec

@@ -13,8 +13,8 @@ from safetensors.torch import load, load_file
 from fedwright.api.messages.protocol import EVALUATE, Evaluate
 from fedwright.common.errors import SiteCode, SiteError
 from fedwright.results.answers import Evaluated
-from fedwright.results.counts import count
-from fedwright.results.metrics import score
+from fedwright.tasks.classification.counts import count
+from fedwright.tasks.classification.metrics import score
 from fedwright.transport import records
 from tests.support.federation import UID, Lab
 from tests.support.networks import installed

@@ -13,12 +13,12 @@ from pydantic import Field, ValidationError, model_validator
 from pydantic_core import PydanticCustomError
 
 from fedwright.api.base import Document
-from fedwright.api.calibration import Calibration
 from fedwright.api.catalog import MODEL_PATTERN, STRATEGIES
 from fedwright.api.images import DECODING, DataSummary, Preprocessing
 from fedwright.api.planning.plan import LOCAL, Run
 from fedwright.api.resources.task import SKELETAL_CLASSES, AnbStandard, Head
 from fedwright.common.errors import InputError
+from fedwright.tasks.classification.calibration import Calibration
 
 METADATA_KEY = "fedwright"
 UNHASHED = "0" * 64

@@ -13,9 +13,9 @@ from fedwright.common.devices import DeviceChoice
 from fedwright.common.errors import InputError
 from fedwright.common.machine import importing, reuse_freed_memory
 from fedwright.common.text import spreadsheet_cell
-from fedwright.inference.draw import draw
 from fedwright.inference.files import decoding, expand
 from fedwright.inference.model_file import read_card
+from fedwright.tasks.cephalometry.draw import draw
 
 if TYPE_CHECKING:
     from fedwright.inference.predict import Prediction, Predictor

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fedwright.api.images import SPLITS, Canvas, DataSummary
 from fedwright.common.errors import SiteCode, SiteError
-from fedwright.data import duplicates, landmarks, synthetic
+from fedwright.data import duplicates, synthetic
 from fedwright.data.cache.notes import nearly_blank, picture_notes
 from fedwright.data.cache.old_digests import carry_splits
 from fedwright.data.cache.pictures import Pictures, decode_all
@@ -23,6 +23,7 @@ from fedwright.data.splits.assign import Sample, assign_splits, require_all_spli
 from fedwright.data.splits.assignments import kept_assignments
 from fedwright.data.splits.elsewhere import used_here
 from fedwright.data.splits.history import Recalled, recall
+from fedwright.tasks.cephalometry import landmarks
 
 
 @dataclass(frozen=True)

@@ -17,10 +17,10 @@ from fedwright.data.discovery.listing import some
 from fedwright.data.tables.columns import has_value
 from fedwright.data.tables.grouping import Grouping, groupings
 from fedwright.data.tables.rows import table_entries
-from fedwright.draft.classes import Classes, reconcile
 from fedwright.draft.patients import suggest
 from fedwright.draft.survey import Survey, survey
 from fedwright.draft.writer import Writer, mapping, scalar, sequence
+from fedwright.tasks.classification.draft import Classes, reconcile
 
 _MOST_CLASSES = 100
 _OCT_LABELS = {"cnv", "dme", "drusen"}

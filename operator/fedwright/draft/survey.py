@@ -15,7 +15,7 @@ from fedwright.data.opt_out.id_list import find_lists
 from fedwright.data.tables.columns import POINTS, Table, read_table
 from fedwright.data.tables.files import SUFFIXES
 from fedwright.data.tables.grouping import groupings, patient_in
-from fedwright.draft.labels import UNLABELLED, TableLabels, storage_folders, table_labels, why_not_classes
+from fedwright.tasks.classification.draft import UNLABELLED, TableLabels, storage_folders, table_labels, why_not_classes
 
 _TRAINING_FOLDERS = {"train", "training"}
 _SPLIT_FOLDERS = {*_TRAINING_FOLDERS, "val", "valid", "validation", "test", "testing"}

@@ -17,8 +17,9 @@ from fedwright.models import group_norm, weights
 from fedwright.models.build import build
 from fedwright.models.network import channels_last
 from fedwright.strategies import site_half
-from fedwright.tasks import create_task, landmarks
-from fedwright.tasks.calibration import decide
+from fedwright.tasks.cephalometry import objective
+from fedwright.tasks.classification.decisions import decide
+from fedwright.tasks.interface.objective import create_task
 from fedwright.training.view import View
 
 _DRAWS = {Tensor.normal_, Tensor.uniform_, nn.init.normal_, nn.init.uniform_, nn.init.kaiming_uniform_}
@@ -42,7 +43,7 @@ class Classifier(nn.Module):
         logits = self.task.logits(output, self.card.calibration)
         answer = {"probabilities": logits.softmax(1)}
         if self.card.head == "landmarks":
-            answer |= {"points": landmarks.predicted_points(output), "anb": landmarks.predicted_angle(output)}
+            answer |= {"points": objective.predicted_points(output), "anb": objective.predicted_angle(output)}
         return answer | {"prediction": decide(logits, self.card.calibration)}
 
 

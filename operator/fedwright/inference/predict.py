@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 
-from fedwright.api.calibration import Calibration
 from fedwright.common.devices import DeviceChoice, choose_device
 from fedwright.common.machine import usable_cpus
 from fedwright.common.text import printable
@@ -20,8 +19,9 @@ from fedwright.inference.files import Picture, decoding
 from fedwright.inference.model import load_model
 from fedwright.inference.threads import in_order
 from fedwright.inference.tuning import tune
-from fedwright.results.counts import Evaluation
-from fedwright.tasks.task import Batch
+from fedwright.tasks.classification.calibration import Calibration
+from fedwright.tasks.classification.counts import Evaluation
+from fedwright.tasks.classification.objective import Batch
 
 if TYPE_CHECKING:
     from fedwright.data.dataset import SiteData

@@ -8,8 +8,9 @@ from torch import Tensor, nn
 from fedwright.api.catalog import MODELS, PLUGIN_PREFIX, TIMM_PREFIX, require_fit
 from fedwright.api.resources.task import Head
 from fedwright.common.errors import InputError
-from fedwright.models import landmarks, plugin
+from fedwright.models import plugin
 from fedwright.models.network import Network, cut_head, head_names
+from fedwright.tasks.cephalometry import network as landmarks
 
 Weights = dict[str, Tensor]
 

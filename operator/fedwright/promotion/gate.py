@@ -7,11 +7,11 @@ from statistics import fmean
 
 from fedwright.api.messages.protocol import Leakage
 from fedwright.api.resources.promotion import METRIC_NAMES, GateMetric, Promotion
-from fedwright.results.assessment import Assessment, assess
-from fedwright.results.counts import Evaluation
 from fedwright.results.lineage import GateFigures, SiteTest, Version
-from fedwright.results.metrics import Metrics, Scores, score
-from fedwright.results.roc import judged_classes
+from fedwright.tasks.classification.assessment import Assessment, assess
+from fedwright.tasks.classification.counts import Evaluation
+from fedwright.tasks.classification.metrics import Metrics, Scores, score
+from fedwright.tasks.classification.roc import judged_classes
 
 _ROUNDING = 1e-9
 _WAS_RIGHT, _NOW_WRONG = 0.75, 0.25

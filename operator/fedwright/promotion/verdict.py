@@ -5,9 +5,9 @@ import shlex
 from fedwright.api.resources.promotion import Verdict
 from fedwright.common.errors import FedwrightError
 from fedwright.promotion.registry import Registry
-from fedwright.results.assessment import sentences
 from fedwright.results.lineage import Judgement, Version
 from fedwright.storage import open_storage
+from fedwright.tasks.classification.assessment import sentences
 
 _MOST_REASONS = 6
 

@@ -4,7 +4,7 @@ from pydantic import NonNegativeFloat
 
 from fedwright.api.messages.protocol import Answer, Leakage
 from fedwright.api.resources.privacy import Spent
-from fedwright.results.counts import Evaluation
+from fedwright.tasks.classification.counts import Evaluation
 
 
 class Evaluated(Answer):

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from fedwright.results import statistics
-from fedwright.results.metrics import Metrics
 from fedwright.results.runs import Runs
 from fedwright.results.schema import LEVEL, PRIMARY, Comparison, Method, Metric, Question, Result, Verdict
+from fedwright.tasks.classification.metrics import Metrics
 
 _FEWEST_FOLDS = 3
 

@@ -6,8 +6,8 @@ from statistics import fmean
 
 import numpy as np
 
-from fedwright.results.counts import Floats
-from fedwright.results.roc import Area
+from fedwright.tasks.classification.counts import Floats
+from fedwright.tasks.classification.roc import Area
 
 Z = 1.96
 Interval = tuple[float, float]

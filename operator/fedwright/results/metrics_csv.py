@@ -5,9 +5,9 @@ import io
 from collections.abc import Iterator
 
 from fedwright.api.resources.task import normal_class
-from fedwright.results.metrics import ClassIntervals, Figures, Intervals, Metrics, Scores, any_disease
 from fedwright.results.runs import TEST_KINDS
 from fedwright.results.schema import Result
+from fedwright.tasks.classification.metrics import ClassIntervals, Figures, Intervals, Metrics, Scores, any_disease
 
 POOLED, ANY_DISEASE = "(all)", "(any disease)"
 _KEYS = ["arm", "trained_at", "model", "strategy", "fold", "test", "site", "unit", "class"]

@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from fedwright.results.metrics import Metrics, Scores
 from fedwright.results.schema import Method, Result, RunResult
+from fedwright.tasks.classification.metrics import Metrics, Scores
 
 TestKind = Literal["test", "global_test", "newcomer_test"]
 TEST_KINDS: tuple[TestKind, ...] = ("test", "global_test", "newcomer_test")

@@ -5,14 +5,14 @@ from typing import Literal, Self
 from pydantic import model_validator
 
 from fedwright.api.base import Document
-from fedwright.api.calibration import Calibration
 from fedwright.api.images import DataSummary
 from fedwright.api.resources.experiment import ExperimentSpec
 from fedwright.api.resources.privacy import Spent
 from fedwright.api.resources.task import Head
 from fedwright.results.intervals import Interval
 from fedwright.results.lineage import Judgement, Lineage
-from fedwright.results.metrics import Scores
+from fedwright.tasks.classification.calibration import Calibration
+from fedwright.tasks.classification.metrics import Scores
 
 Arm = Literal["federated", "local", "centralized"]
 Question = Literal["gain", "sacrifice", "strategy", "model"]

@@ -7,9 +7,9 @@ from statistics import fmean
 import numpy as np
 from scipy import special, stats
 
-from fedwright.results import roc
-from fedwright.results.counts import Counts
 from fedwright.results.schema import LEVEL, Metric, Normality, Significance
+from fedwright.tasks.classification import roc
+from fedwright.tasks.classification.counts import Counts
 
 _ROUNDING = 1e-12
 

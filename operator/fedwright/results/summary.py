@@ -1,9 +1,9 @@
 """The stored model's assessment, as status, the commands and the report word it."""
 
 from fedwright.api.resources.model_summary import ModelOutcome, ModelSummary, SiteSummary
-from fedwright.results.assessment import Assessment, Outcome, assess_stored
-from fedwright.results.metrics import Metrics, Scores
 from fedwright.results.schema import Result
+from fedwright.tasks.classification.assessment import Assessment, Outcome, assess_stored
+from fedwright.tasks.classification.metrics import Metrics, Scores
 
 _OUTCOMES: dict[Outcome, ModelOutcome] = {
     "works": "Works",

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-from fedwright.results.confusion import Margins
-from fedwright.results.counts import Evaluation, pool
-from fedwright.results.roc import auc
 from fedwright.results.schema import Validation
+from fedwright.tasks.classification.confusion import Margins
+from fedwright.tasks.classification.counts import Evaluation, pool
+from fedwright.tasks.classification.roc import auc
 
 
 def summarize(evaluations: Mapping[str, Evaluation]) -> Validation:

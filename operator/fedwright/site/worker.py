@@ -8,7 +8,6 @@ import time
 import torch
 
 from fedwright import __version__
-from fedwright.api.calibration import Calibration
 from fedwright.api.images import Canvas
 from fedwright.api.messages.launch import SiteLaunch
 from fedwright.api.messages.protocol import (
@@ -34,6 +33,7 @@ from fedwright.site.dataset import SiteDataset
 from fedwright.site.guard import Guard
 from fedwright.site.participant import Participant
 from fedwright.storage.state_volume import Volume
+from fedwright.tasks.classification.calibration import Calibration
 from fedwright.training.device import open_device
 from fedwright.training.images import Images
 

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from fedwright.models import weights
 from fedwright.models.network import Network
 from fedwright.strategies.fedavg import Learner, Settings
-from fedwright.tasks.task import Batch, Task
+from fedwright.tasks.classification.objective import Batch, Task
 
 
 class Mixture(nn.Module):

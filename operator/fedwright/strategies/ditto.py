@@ -9,7 +9,7 @@ from fedwright.models import weights
 from fedwright.models.network import Network
 from fedwright.strategies import tensors
 from fedwright.strategies.fedavg import Learner, Settings
-from fedwright.tasks.task import Batch, Task
+from fedwright.tasks.classification.objective import Batch, Task
 
 
 class Site(Learner):

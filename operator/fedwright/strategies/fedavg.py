@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from torch import Tensor, nn
 
     from fedwright.models.network import Network
-    from fedwright.tasks.task import Batch, Task
+    from fedwright.tasks.classification.objective import Batch, Task
 
 Array = NDArray[Any]
 Arrays = Mapping[str, Array]

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from fedwright.models.network import Network
-    from fedwright.tasks.task import Task
+    from fedwright.tasks.classification.objective import Task
 
 LEAST_DISTANCE = 1e-12
 

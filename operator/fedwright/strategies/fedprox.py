@@ -7,7 +7,7 @@ from torch import Tensor
 from fedwright.models.network import Network
 from fedwright.strategies import tensors
 from fedwright.strategies.fedavg import Learner, Settings
-from fedwright.tasks.task import Task
+from fedwright.tasks.classification.objective import Task
 
 
 class Site(Learner):

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from fedwright.models.network import Network, full_precision
 from fedwright.strategies.fedavg import Learner, Settings
-from fedwright.tasks.task import Batch, Task
+from fedwright.tasks.classification.objective import Batch, Task
 
 MAX_WIDTH = 512
 SAMPLES = 20

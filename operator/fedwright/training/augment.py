@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from fedwright.api.planning.presets import Augmentation
-from fedwright.tasks.task import Batch
+from fedwright.tasks.classification.objective import Batch
 from fedwright.training.view import View
 
 ELASTIC_ALPHA, ELASTIC_SIGMA = (28.0, 30.0), (3.5, 4.0)

@@ -10,7 +10,7 @@ from torch import Tensor
 from fedwright.api.images import SPLITS, Split
 from fedwright.api.resources.task import AnbStandard
 from fedwright.data.dataset import SiteData
-from fedwright.tasks.task import Batch
+from fedwright.tasks.classification.objective import Batch
 
 _GPU_SHARE = 0.4  # of the free memory; the rest is left for the model
 _UPLOAD_BYTES = 64 << 20

@@ -13,16 +13,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from fedwright.api.calibration import Calibration
 from fedwright.api.images import Split
 from fedwright.api.planning.plan import Run
 from fedwright.common.devices import within_memory
 from fedwright.models.network import Network, channels_last
-from fedwright.results.counts import Evaluation
 from fedwright.strategies import tensors
 from fedwright.strategies.fedavg import Learner
-from fedwright.tasks import create_task
-from fedwright.tasks.task import Batch
+from fedwright.tasks.classification.calibration import Calibration
+from fedwright.tasks.classification.counts import Evaluation
+from fedwright.tasks.classification.objective import Batch
+from fedwright.tasks.interface.objective import create_task
 from fedwright.training import graph, optimizers, sampling
 from fedwright.training import graph as compiler
 from fedwright.training.augment import Augmenter

@@ -5,10 +5,10 @@ from typing import Annotated, Literal, NamedTuple
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
 from fedwright.api.base import DnsLabel, Document
-from fedwright.api.calibration import Calibration
 from fedwright.api.images import DataSummary
 from fedwright.api.resources.privacy import Spent
 from fedwright.api.resources.task import Head
+from fedwright.tasks.classification.calibration import Calibration
 
 PROTOCOL = 2
 """Raised whenever a message, or the run list that a spec gives, changes. Releases that share it train together."""

@@ -21,7 +21,6 @@ from fedwright.data.discovery.folders import (
 )
 from fedwright.data.discovery.listing import Entry, Listing, patient_key, patients_unknown, some
 from fedwright.data.discovery.locate import Files
-from fedwright.data.labels import Labels
 from fedwright.data.opt_out.id_list import read_opt_outs
 from fedwright.data.readers.formats import is_dicom, opened
 from fedwright.data.readers.frame import Unreadable
@@ -29,6 +28,7 @@ from fedwright.data.splits.spellings import one_spelling
 from fedwright.data.tables.columns import Table, has_value, read_table
 from fedwright.data.tables.grouping import Grouping, groupings, patient_in
 from fedwright.data.tables.rows import table_entries
+from fedwright.tasks.classification.labels import Labels
 
 __all__ = ["Listing", "find_images", "image_files"]
 

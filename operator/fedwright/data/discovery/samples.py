@@ -4,12 +4,12 @@ import numpy as np
 
 from fedwright.api.images import Canvas
 from fedwright.common.errors import SiteCode, SiteError
-from fedwright.data import landmarks
 from fedwright.data.cache.pictures import Pictures, Source
 from fedwright.data.discovery.folders import require_permission
 from fedwright.data.discovery.listing import Entry, Listing, patient_key, patients_unknown, some
 from fedwright.data.splits.assign import Sample
 from fedwright.data.splits.history import file_id
+from fedwright.tasks.cephalometry import landmarks
 
 MAX_UNREADABLE_SHARE = 0.05
 

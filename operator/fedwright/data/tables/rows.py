@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from fedwright.api.resources.sites import Data
 from fedwright.api.resources.task import Task
 from fedwright.common.errors import SiteCode, SiteError
-from fedwright.data import landmarks
 from fedwright.data.discovery.listing import Entry, patient_key, some
 from fedwright.data.discovery.locate import leaves_folder
-from fedwright.data.labels import Labels
 from fedwright.data.tables.columns import POINTS, SPLIT_WORDS, Table, has_value
 from fedwright.data.tables.files import ROUNDED
+from fedwright.tasks.cephalometry import landmarks
+from fedwright.tasks.classification.labels import Labels
 
 _AMBIGUOUS = re.compile(r"[1-9][.,]\d{3}")
 _GROUPED = re.compile(r"(?P<thousands>[1-9])(?P<mark>[.,' ])(?P<units>\d{3})((?!(?P=mark))[.,](?P<decimals>\d+))?")

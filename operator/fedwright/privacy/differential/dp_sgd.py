@@ -14,7 +14,7 @@ from fedwright.common.errors import SiteCode, SiteError
 from fedwright.models.network import Network
 from fedwright.privacy.differential import entropy
 from fedwright.strategies.fedavg import Learner
-from fedwright.tasks.task import Batch
+from fedwright.tasks.classification.objective import Batch
 from fedwright.training.device import Device, untuned
 from fedwright.training.images import Images, Indices
 from fedwright.training.trainer import Trainer

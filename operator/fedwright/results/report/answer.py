@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from fedwright.results.assessment import Outcome, Tally, sentences
-from fedwright.results.metrics import Figures, Metrics
 from fedwright.results.report import wording
 from fedwright.results.report.tables import Table
 from fedwright.results.report.view import View
 from fedwright.results.summary import OWN_MODELS, headline, is_often_wrong
+from fedwright.tasks.classification.assessment import Outcome, Tally, sentences
+from fedwright.tasks.classification.metrics import Figures, Metrics
 
 Tone = Literal["good", "bad", "plain"]
 

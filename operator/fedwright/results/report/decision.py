@@ -1,8 +1,8 @@
 """How the stored model gets from its scores to a class, in words."""
 
-from fedwright.api.calibration import Calibration
 from fedwright.results.report import wording
 from fedwright.results.report.view import View
+from fedwright.tasks.classification.calibration import Calibration
 
 
 def decision_rule(view: View) -> str:

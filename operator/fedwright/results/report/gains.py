@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from fedwright.results.metrics import Figures, Metrics
 from fedwright.results.report import charts
 from fedwright.results.report import wording as words
 from fedwright.results.report.answer import Answer, Card, Tone, coarse, omission, rivals
@@ -13,6 +12,7 @@ from fedwright.results.report.svg import GREY, PALETTE, Axis, Pen
 from fedwright.results.report.tables import Table
 from fedwright.results.report.view import View
 from fedwright.results.schema import LEVEL, PRIMARY, Comparison, Method, Verdict
+from fedwright.tasks.classification.metrics import Figures, Metrics
 
 Kind = Literal["helped", "worse", "unusable", "mixed", "noise"]
 

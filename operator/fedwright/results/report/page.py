@@ -3,12 +3,13 @@
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from fedwright.results.report import gains, outcomes, privacy, process, promotion, record, svg, tables, wording
+from fedwright.results.report import gains, privacy, process, promotion, record, svg, tables, wording
 from fedwright.results.report.answer import answer
 from fedwright.results.report.decision import decision_rule
 from fedwright.results.report.terms import Glossary
 from fedwright.results.report.view import View
 from fedwright.results.schema import MODEL_FILE, REPORT_FILE, Result
+from fedwright.tasks.classification import charts
 
 
 def report_files(result: Result) -> dict[str, bytes]:
@@ -17,14 +18,12 @@ def report_files(result: Result) -> dict[str, bytes]:
     counted, study = view.scores.pooled is not None, len(view.methods) > 1 or view.folds > 1
     findings = gains.findings(view)
     figures = {
-        "answer": [outcomes.overview(view)] if counted else [],
+        "answer": [charts.overview(view)] if counted else [],
         "promotion": promotion.figures(view),
-        "curves": [outcomes.confusions(view), *outcomes.curves(view), outcomes.reliability_plot(view)]
-        if counted
-        else [],
+        "curves": [charts.confusions(view), *charts.curves(view), charts.reliability_plot(view)] if counted else [],
         "gain": [gains.figure(findings)] if findings else [],
-        "methods": [*outcomes.method_curves(view)] if counted and study else [],
-        "cross_site": [outcomes.cross_site(view)] if counted and (study or view.stored.personal) else [],
+        "methods": [*charts.method_curves(view)] if counted and study else [],
+        "cross_site": [charts.cross_site(view)] if counted and (study or view.stored.personal) else [],
         "training": [process.convergence(view)],
         "data": [process.class_counts(view), process.intensities(view)],
         "cost": [process.cost(view)],

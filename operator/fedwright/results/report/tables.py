@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from fedwright.results.metrics import ClassFigures, ClassIntervals, any_disease
 from fedwright.results.report import wording
 from fedwright.results.report.view import View
 from fedwright.results.report.wording import number, ranged
 from fedwright.results.schema import LEVEL, PRIMARY, Comparison, Method, Significance
+from fedwright.tasks.classification.metrics import ClassFigures, ClassIntervals, any_disease
 
 _FAMILIES = {
     PRIMARY: "Each hospital’s gain: federated minus alone",

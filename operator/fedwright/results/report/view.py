@@ -3,13 +3,13 @@
 from functools import cached_property
 
 from fedwright.api.resources.task import normal_class
-from fedwright.results.assessment import Assessment, assess, assess_stored
-from fedwright.results.counts import pool
-from fedwright.results.metrics import Metrics, Scores, score
 from fedwright.results.report import wording
 from fedwright.results.report.svg import GREY, INK, Pen
 from fedwright.results.runs import Runs, method_of
 from fedwright.results.schema import PRIMARY, Method, Result, RunResult
+from fedwright.tasks.classification.assessment import Assessment, assess, assess_stored
+from fedwright.tasks.classification.counts import pool
+from fedwright.tasks.classification.metrics import Metrics, Scores, score
 
 
 class View(Runs):

@@ -10,9 +10,9 @@ from fedwright.api.base import Document
 from fedwright.api.messages.protocol import Description, Leakage, ScalingSource, Stamp
 from fedwright.api.resources.privacy import Spent
 from fedwright.api.resources.training import Selection
-from fedwright.results.counts import Evaluation
 from fedwright.results.lineage import Lineage, TrainedOn, joined
 from fedwright.results.schema import RoundResult, RunResult, Trial, Validation
+from fedwright.tasks.classification.counts import Evaluation
 
 ALL_SITES = ""
 """The one track of a run whose sites share a model. In the local arm each site has a track under its own name."""

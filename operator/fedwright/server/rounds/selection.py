@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 from fedwright.api.planning.plan import TrialGroup
 from fedwright.api.resources.training import Selection
-from fedwright.results.counts import Evaluation
 from fedwright.results.intervals import Z
-from fedwright.results.roc import judged_classes
 from fedwright.results.schema import RunResult, Validation
 from fedwright.results.validation import summarize
 from fedwright.server.checkpoints.state import Best, Track
+from fedwright.tasks.classification.counts import Evaluation
+from fedwright.tasks.classification.roc import judged_classes
 
 _FAR_WORSE_TIMES, _FAR_WORSE_BY = 2, 0.1
 _FEWEST_PATIENTS = 16

@@ -2,7 +2,6 @@
 
 import safetensors.numpy
 
-from fedwright.api.calibration import Calibration
 from fedwright.api.model_card import ModelCard, with_hash
 from fedwright.api.planning.plan import POOLED, TrialGroup
 from fedwright.api.resources.study import Study
@@ -12,6 +11,7 @@ from fedwright.server.checkpoints.state import GroupResults
 from fedwright.server.rounds import selection
 from fedwright.server.session import Session
 from fedwright.server.workflows.start import lineage_of
+from fedwright.tasks.classification.calibration import Calibration
 
 
 def conclude(session: Session, groups: list[TrialGroup]) -> tuple[Result, bytes]:

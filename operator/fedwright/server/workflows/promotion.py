@@ -8,12 +8,12 @@ from fedwright.promotion.recipe import spec_digest
 from fedwright.promotion.registry import Registry
 from fedwright.promotion.stored_models import StoredModel
 from fedwright.promotion.verdict import verdict
-from fedwright.results.counts import Evaluation
 from fedwright.results.lineage import Judgement, Milestone, Version
 from fedwright.results.schema import Result, RunResult
 from fedwright.server.checkpoints.state import shapes_of
 from fedwright.server.refusals import TooFewSites
 from fedwright.server.session import Session
+from fedwright.tasks.classification.counts import Evaluation
 
 _TREND = 30
 _UNTRACED = "it descends from a model whose training patients are unknown"

@@ -8,11 +8,11 @@ from fedwright.common.errors import InputError
 from fedwright.promotion.recipe import spec_digest
 from fedwright.promotion.registry import Index, Registry
 from fedwright.promotion.stored_models import START_UNUSABLE, StoredModel, load_start, misfit, require_same_decoding
-from fedwright.results.assessment import sentences
 from fedwright.results.lineage import Lineage, joined
 from fedwright.server.checkpoints.state import Beginning, Rival
 from fedwright.server.session import Session
 from fedwright.server.workflows.opt_outs import objection
+from fedwright.tasks.classification.assessment import sentences
 
 _LOOK_BACK = 30
 

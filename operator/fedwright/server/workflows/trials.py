@@ -2,13 +2,9 @@
 
 from flwr.app import Message
 
-from fedwright.api.calibration import Calibration
 from fedwright.api.messages.protocol import EVALUATE, SHARE, Answer, Evaluate, Instruction, Variant
 from fedwright.api.planning.plan import Run, TrialGroup
 from fedwright.common.errors import FedwrightError, SiteCode
-from fedwright.results import calibration
-from fedwright.results.counts import Evaluation
-from fedwright.results.metrics import Scores, score
 from fedwright.results.schema import RunResult, Trial
 from fedwright.server.checkpoints.state import (
     ALL_SITES,
@@ -24,6 +20,10 @@ from fedwright.server.rounds import selection
 from fedwright.server.rounds.loop import Rounds, with_private_part
 from fedwright.server.rounds.uploads import TensorFile, size_limit
 from fedwright.server.session import Session
+from fedwright.tasks.classification import calibration
+from fedwright.tasks.classification.calibration import Calibration
+from fedwright.tasks.classification.counts import Evaluation
+from fedwright.tasks.classification.metrics import Scores, score
 from fedwright.transport import records
 
 

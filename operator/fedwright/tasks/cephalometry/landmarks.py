@@ -1,21 +1,45 @@
-"""A table's landmarks: the class that they give, and where they lie on the canvas."""
+"""A table's landmarks: the angle ANB, the skeletal class that it means, and where they lie on the canvas."""
 
 import os
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from fedwright.api.images import Canvas
 from fedwright.api.resources.sites import Data
-from fedwright.api.resources.task import SKELETAL_CLASSES, Task, class_key
+from fedwright.api.resources.task import CLASS_I_DEGREES, SKELETAL_CLASSES, AnbStandard, Task, class_key
 from fedwright.common.errors import SiteCode, SiteError
-from fedwright.data import anb
 from fedwright.data.discovery.listing import Entry, Listing
 from fedwright.data.readers.formats import pixel_layout
 from fedwright.data.readers.frame import Unreadable
 from fedwright.data.readers.geometry import Geometry
+
+FACINGS = {"right": 1.0, "left": -1.0}
+
+
+def facing_of(sella: ArrayLike, points: ArrayLike) -> NDArray[np.float64]:
+    """+1 where the face looks right, -1 where it looks left, and 0 where S, N and A lie on one line."""
+    points = np.asarray(points, np.float64)
+    to_s, to_a = np.asarray(sella, np.float64) - points[..., 0, :], points[..., 1, :] - points[..., 0, :]
+    return np.asarray(np.sign(to_s[..., 1] * to_a[..., 0] - to_s[..., 0] * to_a[..., 1]))
+
+
+def signed_anb(points: ArrayLike, facing: ArrayLike) -> NDArray[np.float64]:
+    """SNA − SNB in degrees: positive where A lies in front of the line from N to B. NaN where A or B lies on N."""
+    points = np.asarray(points, np.float64)
+    a, b = points[..., 1, :] - points[..., 0, :], points[..., 2, :] - points[..., 0, :]
+    angle = np.degrees(np.arctan2(a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0], (a * b).sum(-1)))
+    return np.where(a.any(-1) & b.any(-1), np.asarray(facing, np.float64) * angle, np.nan)
+
+
+def skeletal_class(degrees: ArrayLike, standard: AnbStandard) -> NDArray[np.int64]:
+    """The index in `SKELETAL_CLASSES` (I, II, III) of each angle, rounded to 0.1°."""
+    low, high = (round(limit * 10) for limit in CLASS_I_DEGREES[standard])
+    tenths = np.rint(np.asarray(degrees, np.float64) * 10)
+    return np.where(tenths > high, 1, np.where(tenths < low, 2, 0)).astype(np.int64)
+
 
 _MIN_FACE = 0.1
 """From N to B is about two fifths of a cephalogram's height."""
@@ -63,8 +87,8 @@ def fault(given: NDArray[np.float64], seen: NDArray[np.float64]) -> str | None:
 
 def facings(points: NDArray[np.float64], data: Data) -> NDArray[np.float64]:
     """Which way each face looks, by its sella where `points` [n, 4, 2] has one and otherwise as declared."""
-    declared = anb.FACINGS[data.facing] if data.facing else 0.0
-    return np.where(np.isnan(points[:, 0, 0]), declared, anb.facing_of(points[:, 0], points[:, 1:]))
+    declared = FACINGS[data.facing] if data.facing else 0.0
+    return np.where(np.isnan(points[:, 0, 0]), declared, facing_of(points[:, 0], points[:, 1:]))
 
 
 def classify(
@@ -79,9 +103,9 @@ def classify(
             f"{field}: landmarks give the skeletal classes. Set task.classes to [I, II, III], with task.anbStandard.",
         )
     facing = facings(points, data)
-    degrees = np.where(facing == 0, np.nan, anb.signed_anb(points[:, 1:], facing))
+    degrees = np.where(facing == 0, np.nan, signed_anb(points[:, 1:], facing))
     order = np.array([classes.index(class_key(name)) for name in SKELETAL_CLASSES], np.int64)
-    return degrees, order[anb.skeletal_class(degrees, standard)]
+    return degrees, order[skeletal_class(degrees, standard)]
 
 
 def upright(entry: Entry, geometry: Geometry, listing: Listing) -> NDArray[np.float64]:

@@ -6,12 +6,11 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fedwright.api.calibration import Calibration, Curve
 from fedwright.api.resources.task import OperatingPoint
-from fedwright.results.calibration import caveat, fit, healthy_class, own_threshold
-from fedwright.results.counts import count
-from fedwright.tasks.calibration import calibrated, decide
-from fedwright.tasks.task import Batch, Task
+from fedwright.tasks.classification.calibration import Calibration, Curve, caveat, fit, healthy_class, own_threshold
+from fedwright.tasks.classification.counts import count
+from fedwright.tasks.classification.decisions import calibrated, decide
+from fedwright.tasks.classification.objective import Batch, Task
 
 
 def sample(size, shares, seed=0, skill=2.0):

@@ -12,11 +12,11 @@ from statistics import fmean
 from typing import Literal
 
 from fedwright.api.resources.task import normal_class
-from fedwright.results.counts import Counts, Evaluation
 from fedwright.results.intervals import corrected_wilson, newcombe
-from fedwright.results.metrics import Scores
-from fedwright.results.roc import areas, judged_classes
 from fedwright.results.schema import Result
+from fedwright.tasks.classification.counts import Counts, Evaluation
+from fedwright.tasks.classification.metrics import Scores
+from fedwright.tasks.classification.roc import areas, judged_classes
 
 Outcome = Literal["works", "fails", "unproven", "unknown"]
 """`unproven` is not shown to beat chance. `unknown` has no counts of two classes to go by."""

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedwright.results import roc
-from fedwright.results.counts import BINS, Counts, Floats, dense, log_odds_at
+from fedwright.tasks.classification import roc
+from fedwright.tasks.classification.counts import BINS, Counts, Floats, dense, log_odds_at
 
 # The probability in the middle of each of the histograms' bins. It is within 0.005 of every other in the bin.
 _PROBABILITIES = (1 + np.tanh(log_odds_at(np.arange(BINS) + 0.5) / 2)) / 2

@@ -6,9 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fedwright.api.calibration import Calibration
 from fedwright.api.resources.task import CLASS_I_DEGREES, AnbStandard
-from fedwright.tasks.task import Batch, Task
+from fedwright.tasks.classification.calibration import Calibration
+from fedwright.tasks.classification.objective import Batch, Task
 
 _ROUNDING = 0.05  # angles are rounded to 0.1° before they meet the thresholds
 _LOGISTIC_PER_NORMAL = 1.702  # the logistic curve closest to the normal distribution's

@@ -9,14 +9,14 @@ import pytest
 from fedwright.data.across_sites import review
 from fedwright.data.synthetic import write_folders
 from fedwright.results.comparisons import compare
-from fedwright.results.counts import Evaluation, count
-from fedwright.results.metrics import score
 from fedwright.results.publish import rendered
 from fedwright.results.report.answer import answer
 from fedwright.results.report.view import View
 from fedwright.results.schema import Result
 from fedwright.results.validation import summarize
 from fedwright.server.rounds import selection
+from fedwright.tasks.classification.counts import Evaluation, count
+from fedwright.tasks.classification.metrics import score
 from tests.support.federation import Lab, build_in_this_process
 from tests.support.results import evaluation, make_result
 from tests.support.specs import synthetic_sites, tiny_spec

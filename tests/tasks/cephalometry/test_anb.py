@@ -3,7 +3,7 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from fedwright.data.anb import facing_of, signed_anb, skeletal_class
+from fedwright.tasks.cephalometry.landmarks import facing_of, signed_anb, skeletal_class
 
 HEAD = np.array([(-70, 0), (0, 0), (0, 50), (-7, 100)], float)
 

@@ -11,10 +11,11 @@ from scipy.special import log_softmax, softmax
 from sklearn import metrics as reference
 from sklearn.calibration import calibration_curve
 
-from fedwright.results import intervals, reliability, roc
-from fedwright.results.counts import count
-from fedwright.results.metrics import any_disease, score
+from fedwright.results import intervals
 from fedwright.results.validation import summarize
+from fedwright.tasks.classification import reliability, roc
+from fedwright.tasks.classification.counts import count
+from fedwright.tasks.classification.metrics import any_disease, score
 from tests.support.results import evaluation
 
 quick = settings(derandomize=True, deadline=None, max_examples=40)

@@ -5,7 +5,7 @@ from PIL import Image
 from fedwright.api.images import Canvas
 from fedwright.api.resources.task import Crop, Task
 from fedwright.common.errors import SiteCode
-from fedwright.data.anb import signed_anb
+from fedwright.tasks.cephalometry.landmarks import signed_anb
 from tests.support.images import CEPH, find, load, refusal, save, save_dicom, scan
 
 HEADER = "image,patient,S_x,S_y,N_x,N_y,A_x,A_y,B_x,B_y"

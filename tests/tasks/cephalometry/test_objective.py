@@ -6,11 +6,11 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fedwright.api.calibration import Calibration
 from fedwright.api.resources.task import CLASS_I_DEGREES
 from fedwright.models.build import build
-from fedwright.tasks.landmarks import LandmarkTask, Look, Sighting, anb, cell_centers
-from fedwright.tasks.task import Batch
+from fedwright.tasks.cephalometry.objective import LandmarkTask, Look, Sighting, anb, cell_centers
+from fedwright.tasks.classification.calibration import Calibration
+from fedwright.tasks.classification.objective import Batch
 
 RIGHT = torch.ones(1)
 

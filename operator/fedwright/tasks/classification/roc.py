@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from fedwright.results.counts import Counts, Histogram, dense
+from fedwright.tasks.classification.counts import Counts, Histogram, dense
 
 
 @dataclass(frozen=True)

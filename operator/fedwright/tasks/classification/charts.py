@@ -5,10 +5,7 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from fedwright.results import reliability, roc
-from fedwright.results.counts import Counts
 from fedwright.results.intervals import wilson
-from fedwright.results.metrics import Metrics
 from fedwright.results.report import charts, wording
 from fedwright.results.report.charts import Cell, Estimate, Line, Point
 from fedwright.results.report.figure import Figure
@@ -16,6 +13,9 @@ from fedwright.results.report.svg import GREY, MUTED, PALETTE, Axis, Pen
 from fedwright.results.report.view import View
 from fedwright.results.runs import TEST_KINDS, TestKind
 from fedwright.results.schema import Method
+from fedwright.tasks.classification import reliability, roc
+from fedwright.tasks.classification.counts import Counts
+from fedwright.tasks.classification.metrics import Metrics
 
 _TICKS = (0.0, 0.25, 0.5, 0.75, 1.0)
 _DIAGONAL = Line([(0, 0), (1, 1)], Pen(GREY, "3 3"), 1)

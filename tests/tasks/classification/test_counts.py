@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 from scipy.special import softmax
 
-from fedwright.results.counts import Evaluation, count, pool
+from fedwright.tasks.classification.counts import Evaluation, count, pool
 from tests.support.results import evaluation
 
 

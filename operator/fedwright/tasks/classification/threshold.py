@@ -8,7 +8,6 @@ import numpy as np
 import safetensors.numpy
 from pydantic import ValidationError
 
-from fedwright.api.calibration import Calibration
 from fedwright.api.images import SPLITS
 from fedwright.api.load import Experiment, load_experiment
 from fedwright.api.messages.launch import SiteLaunch
@@ -22,10 +21,10 @@ from fedwright.data.dataset import SiteData
 from fedwright.inference.model_file import model_file, read_card
 from fedwright.local.launcher import data_folder
 from fedwright.local.states import states_of
-from fedwright.results.calibration import caveat, healthy_class, own_threshold
-from fedwright.results.counts import Evaluation
 from fedwright.site.dataset import SiteDataset
 from fedwright.storage.state_volume import Volume
+from fedwright.tasks.classification.calibration import Calibration, caveat, healthy_class, own_threshold
+from fedwright.tasks.classification.counts import Evaluation
 
 _SPLITS_FILE = "splits.json"
 

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from fedwright.api.calibration import Calibration, Curve
-from fedwright.results.assessment import assess
-from fedwright.results.metrics import score
-from fedwright.tasks.task import Batch, Task
+from fedwright.tasks.classification.assessment import assess
+from fedwright.tasks.classification.calibration import Calibration, Curve
+from fedwright.tasks.classification.metrics import score
+from fedwright.tasks.classification.objective import Batch, Task
 from tests.support.retraining import counted
 
 TWO, THREE = ["normal", "amd"], ["normal", "amd", "dme"]

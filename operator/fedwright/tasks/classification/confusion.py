@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from fedwright.results.counts import Floats
+from fedwright.tasks.classification.counts import Floats
 
 RESAMPLES = 2000
 

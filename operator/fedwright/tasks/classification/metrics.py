@@ -7,10 +7,10 @@ from operator import add
 import numpy as np
 
 from fedwright.api.base import Document
-from fedwright.results import reliability, roc
-from fedwright.results.confusion import Margins
-from fedwright.results.counts import BINS, Counts, Evaluation, Floats, Histogram, pool
 from fedwright.results.intervals import Interval, delong, newcombe, percentile, wilson
+from fedwright.tasks.classification import reliability, roc
+from fedwright.tasks.classification.confusion import Margins
+from fedwright.tasks.classification.counts import BINS, Counts, Evaluation, Floats, Histogram, pool
 
 
 class Rates(Document):

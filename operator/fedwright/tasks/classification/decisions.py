@@ -1,4 +1,4 @@
-"""Applying a calibration to a batch, in operations that ONNX has. `results/calibration.py` fits it."""
+"""Applying a calibration to a batch, in operations that ONNX has. `tasks/classification/calibration.py` fits it."""
 
 import math
 
@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fedwright.api.calibration import Calibration
+from fedwright.tasks.classification.calibration import Calibration
 
 _NEVER = -1e30
 

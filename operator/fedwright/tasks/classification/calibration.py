@@ -1,13 +1,58 @@
-"""Fitting a calibration to the score histograms of validation data, so that no site sends anything more for it."""
+"""What turns a network's outputs into probabilities and a class. It is stored with the model.
+
+It is fitted to the score histograms of validation data, so no site sends anything more for it.
+"""
 
 import math
 from collections.abc import Sequence
+from typing import Annotated, Self
 
 import numpy as np
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, model_validator
 
-from fedwright.api.calibration import Calibration, Curve
+from fedwright.api.base import Document
 from fedwright.api.resources.task import OperatingPoint, normal_class
-from fedwright.results.counts import BINS, Evaluation, Floats, dense, log_odds_at, pool
+from fedwright.tasks.classification.counts import BINS, Evaluation, Floats, dense, log_odds_at, pool
+
+_Share = Annotated[float, Field(gt=0, lt=1)]
+
+
+class Curve(Document):
+    """Platt scaling of one class's log-odds against all other classes."""
+
+    slope: float = Field(1.0, gt=0, lt=1e6)
+    intercept: float = Field(0.0, gt=-1e6, lt=1e6)
+
+
+class Calibration(Document):
+    """The default changes nothing: the probabilities are the network's, and the most probable class is predicted."""
+
+    curves: list[Curve] = Field([], max_length=100)
+    """One per class. The healthy class's gives its probability, and the others divide the rest."""
+    shares: list[_Share] = Field([], max_length=100)
+    """How common each class is. The class whose probability is the largest multiple of its share is predicted."""
+    healthy: NonNegativeInt = 0
+    """The index of the class without disease."""
+    threshold: _Share | None = None
+    """If set, the healthy class is predicted exactly when the other classes' probabilities sum to less."""
+    threshold_site: str | None = None
+    """The site that fitted the threshold for itself, afterwards."""
+    operating_point: OperatingPoint | None = None
+    """What the threshold was fitted to reach. Without one, all classes count alike."""
+    patients: NonNegativeInt = 0
+    """The validation patients that the threshold rests on."""
+    angle_error: NonNegativeFloat | None = None
+    """A landmark model's root mean square error of the ANB angle in degrees, which is all of its calibration."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if len(self.curves) != len(self.shares):
+            raise ValueError("there must be a share for each curve")
+        return self
+
+    def fits(self, classes: int) -> bool:
+        return len(self.curves) in (0, classes) and self.healthy < classes
+
 
 _CORRELATION = 0.5
 """Assumed between the images of one patient, who therefore count for less than so many patients."""

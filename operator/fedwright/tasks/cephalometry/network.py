@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fedwright.models.network import Network, full_precision
-from fedwright.tasks.landmarks import Look, Sighting, cell_centers
+from fedwright.tasks.cephalometry.objective import Look, Sighting, cell_centers
 
 POINTS = 3
 WIDTH = 64

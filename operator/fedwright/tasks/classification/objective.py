@@ -9,10 +9,10 @@ import torch.nn.functional as F
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from fedwright.api.calibration import Calibration
 from fedwright.common.errors import SiteCode, SiteError
-from fedwright.results.counts import Evaluation, count
-from fedwright.tasks.calibration import calibrated, decide
+from fedwright.tasks.classification.calibration import Calibration
+from fedwright.tasks.classification.counts import Evaluation, count
+from fedwright.tasks.classification.decisions import calibrated, decide
 
 
 class Batch(NamedTuple):

@@ -1,0 +1,1 @@
+"""Cephalometry: the skeletal class of a lateral cephalogram, from the angle between three landmarks."""

@@ -1,0 +1,1 @@
+"""What a task kind must give, one module for each of its parts."""
