@@ -1,11 +1,12 @@
 """How an image becomes a model's input, and what a site says of its images."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, NonNegativeInt, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeInt, SerializeAsAny, model_validator
 
 from fedwright.api.base import Document
 from fedwright.api.resources.task import Crop, Window
+from fedwright.tasks.interface.document import KindDocument
 
 Split = Literal["train", "validation", "test"]
 SPLITS: tuple[Split, ...] = ("train", "validation", "test")
@@ -23,6 +24,16 @@ class Canvas(Document):
     crop: Crop | None = None
     window: Window | None = None
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of one decoded image, channels first."""
+        return self.channels, self.size, self.size
+
+    @property
+    def dtype(self) -> str:
+        """NumPy's name for the type of its values."""
+        return "uint8"
+
 
 class Preprocessing(Document):
     """All that lies between a file and the model's input when nothing is augmented."""
@@ -34,6 +45,12 @@ class Preprocessing(Document):
     """If set, the input shows a central square of this share of the image's short side, not the whole canvas."""
     mean: tuple[float, float, float]
     std: tuple[float, float, float]
+
+
+class Details(KindDocument):
+    """What a task kind adds to a site's summary."""
+
+    part = "targets"
 
 
 class DataSummary(Document):
@@ -59,6 +76,9 @@ class DataSummary(Document):
     synthetic: bool = False
     decoding: int = Field(1, ge=1, le=DECODING)
     """The first version of decoding that gives all of these images as they are now."""
+    details: Annotated[SerializeAsAny[Details] | None, BeforeValidator(Details.read)] = Field(
+        None, exclude_if=lambda details: details is None
+    )
 
     @property
     def withheld(self) -> list[int]:

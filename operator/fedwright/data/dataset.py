@@ -5,6 +5,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,18 +34,18 @@ class SiteData:
     pixels: NDArray[np.uint8]
     """[M, channels, size, size], mapped read-only from the cache. Image i is `pixels[rows[i]]`."""
     rows: NDArray[np.int64]
-    labels: NDArray[np.int64]
-    """Indices in `task.classes`."""
+    targets: dict[str, NDArray[Any]]
+    """By the names that the task kind gives them, with a row for each image."""
+    strata: NDArray[np.int64]
+    """What the splits and folds are stratified by."""
+    columns: NDArray[np.int64]
+    """Where each image counts in `summary.splits`."""
     patients: NDArray[np.int64]
     """Codes from 0. Patients who have a picture in common share one."""
     splits: NDArray[np.int8]
     """Indices in `SPLITS`."""
     extents: NDArray[np.float32]
     """[N, 2]: the shares of the canvas's width and height that each centred image fills."""
-    points: NDArray[np.float32] | None
-    """[N, 3, 2]: N, A and B as x, y, from -1 to 1 between the canvas's outer edges."""
-    facing: NDArray[np.float32] | None
-    """+1 for a face that looks right, -1 for left."""
     summary: DataSummary
     notes: list[str]
     """What was left out or joined, and why. They name files, so they must stay at the site."""
@@ -64,11 +65,23 @@ class SiteData:
     withdrawn: frozenset[str] | None = None
     """With an opt-out list, the ids and picture hashes of those on it. They must stay at the site."""
 
+    @property
+    def labels(self) -> NDArray[np.int64]:
+        return self.targets["label"]
+
+    @property
+    def points(self) -> NDArray[np.float32] | None:
+        return self.targets.get("points")
+
+    @property
+    def facing(self) -> NDArray[np.float32] | None:
+        return self.targets.get("facing")
+
     def fold(self, index: int, folds: int) -> NDArray[np.int8]:
         """`splits` for one fold, counted from 0, of a cross-validation by patient."""
         if not 0 <= index < folds:
             raise ValueError(f"there is no fold {index} among {folds}")
-        stratum = dealing.strata(self.patients, self.labels)
+        stratum = dealing.strata(self.patients, self.strata)
         splits = dealing.fold(stratum, self.split_seed, index, folds)
         require_all_splits(splits, len(stratum), f"{self.field}, fold {index}", "Add patients, or use fewer folds.")
         return splits[self.patients]
@@ -89,12 +102,13 @@ def load_site(listing: Listing, canvas: Canvas, *, site: str, state: Path, threa
     labels = np.array([sample.label for sample in samples], np.int64)
     splits = np.array([sample.split for sample in samples], np.int8)
     patients = np.unique([sample.person for sample in samples], return_inverse=True)[1].astype(np.int64)
-    geometries, points, facing = pictures.geometries(rows.tolist(), canvas), None, None
+    geometries = pictures.geometries(rows.tolist(), canvas)
+    targets: dict[str, NDArray[Any]] = {"label": labels}
     if listing.has_landmarks:
         marks = np.array([sample.landmarks for sample in samples])
         placed = [geometry.to_canvas(mark[1:]) for geometry, mark in zip(geometries, marks, strict=True)]
-        points = np.array(placed, np.float32)
-        facing = landmarks.facings(marks, listing.data).astype(np.float32)
+        targets["points"] = np.array(placed, np.float32)
+        targets["facing"] = landmarks.facings(marks, listing.data).astype(np.float32)
     classes = len(listing.task.classes)
     summary = DataSummary(
         images=len(samples),
@@ -113,12 +127,12 @@ def load_site(listing: Listing, canvas: Canvas, *, site: str, state: Path, threa
     return SiteData(
         pixels=pictures.pixels,
         rows=rows,
-        labels=labels,
+        targets=targets,
+        strata=labels,
+        columns=labels,
         patients=patients,
         splits=splits,
         extents=extents,
-        points=points,
-        facing=facing,
         summary=summary,
         notes=notes,
         split_seed=listing.data.split_seed,

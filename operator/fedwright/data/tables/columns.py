@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
@@ -105,6 +105,16 @@ class Table:
             if len(values) > 1 and values <= SPLIT_WORDS.keys():
                 return self.sheet.header[place]
         return None
+
+
+@dataclass(frozen=True)
+class TargetColumns:
+    """The columns that a task kind reads, beside those in `data.columns`."""
+
+    names: Sequence[str] = ()
+    """They help to find the header."""
+    find: Callable[[Table], dict[str, int]] = lambda _: {}
+    """Their places, by roles of the kind's choosing."""
 
 
 def read_table(path: Path, name: str, declared: Columns, files: Files, where: str, field: str) -> Table:
