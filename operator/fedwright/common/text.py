@@ -1,4 +1,6 @@
-"""Keeping users' text text, and showing the names of files."""
+"""Keeping users' text text, showing the names of files, and joining clauses."""
+
+from collections.abc import Sequence
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -16,3 +18,9 @@ def inert(line: str) -> str:
 def printable(text: str) -> str:
     r"""Valid Unicode, also from a name that is not UTF-8: its odd bytes are spelt like `\xe9`."""
     return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def sentences(clauses: Sequence[str], most: int) -> str:
+    """Each of the first `most` clauses as a sentence, and how many more there are."""
+    more = [f"and {len(clauses) - most} more"] if len(clauses) > most else []
+    return " ".join(f"{clause[:1].upper()}{clause[1:]}." for clause in [*clauses[:most], *more])
