@@ -1,7 +1,7 @@
-"""An experiment as a Flower `ServerApp`."""
+"""An experiment as a Flower `ServerApp`: what every workflow needs before it begins and after it ends."""
 
 import logging
-import time
+from contextlib import closing
 from functools import partial
 
 from flwr.app import Context
@@ -9,31 +9,30 @@ from flwr.serverapp import Grid, ServerApp
 
 from fedwright.api.messages.launch import ServerLaunch
 from fedwright.api.messages.progress import Figure
-from fedwright.api.planning.plan import plan
 from fedwright.api.resources.promotion import Verdict
-from fedwright.common.errors import FedwrightError, InputError
-from fedwright.data.across_sites import agreed_head, review, standard_warnings
-from fedwright.promotion.registry import Registry
-from fedwright.promotion.stored_models import check_start, resolved
+from fedwright.common.errors import FedwrightError
 from fedwright.results.publish import publish, publish_skip, read_result, read_skip
 from fedwright.results.schema import Result
 from fedwright.results.summary import summarize_model
-from fedwright.server.checkpoints.state import Descriptions
+from fedwright.server.checkpoints.state import Descriptions, State
 from fedwright.server.checkpoints.store import Checkpoints
 from fedwright.server.federation import Federation
 from fedwright.server.initial import InitialModels
 from fedwright.server.progress import Tracker
 from fedwright.server.session import Session
-from fedwright.server.workflows.conclude import conclude
+from fedwright.server.storage import open_when_reachable
 from fedwright.server.workflows.delivery import deliver
-from fedwright.server.workflows.promotion import promote
-from fedwright.server.workflows.start import begin
-from fedwright.server.workflows.trials import GroupRunner
-from fedwright.storage import Reason, Storage, open_storage
-
-_OUTAGE_SECONDS, _WAKING_SECONDS = 300, 20
+from fedwright.server.workflows.train import train
+from fedwright.storage import Reason, Storage
 
 log = logging.getLogger(__name__)
+
+
+class _AlreadyFinished(Exception):
+    """Another server has published the outcome while this one waited for a site."""
+
+    def __init__(self, outcome: Result | Verdict) -> None:
+        self.outcome = outcome
 
 
 def server_app(launch: ServerLaunch, tracker: Tracker) -> ServerApp:
@@ -41,11 +40,12 @@ def server_app(launch: ServerLaunch, tracker: Tracker) -> ServerApp:
 
     @app.main()
     def main(grid: Grid, context: Context) -> None:
-        storage = open_storage(launch.results, launch.credentials)
-        _probe(storage, launch, tracker)
+        storage = open_when_reachable(launch.results, launch, tracker)
         checkpoints = Checkpoints(storage)
         try:
-            outcome = _finished(storage) or _train(launch, grid, storage, checkpoints, tracker)
+            outcome = _finished(storage) or _run(launch, grid, storage, checkpoints, tracker)
+        except _AlreadyFinished as finished:
+            outcome = finished.outcome
         except FedwrightError as error:
             if checkpoints.epoch and error.reason not in list(Reason):
                 checkpoints.confirm()  # a server that has been replaced must not end the experiment for the sites
@@ -65,84 +65,35 @@ def _finished(storage: Storage) -> Result | Verdict | None:
     return read_result(storage) or read_skip(storage)
 
 
-def _registry(launch: ServerLaunch, tracker: Tracker) -> Registry | None:
-    if not (launch.spec.promotion and launch.spec.promotion.registry):
-        return None
-    try:
-        storage = open_storage(resolved(launch.spec.promotion.registry, launch.base), launch.credentials)
-        _probe(storage, launch, tracker, swaps=True)
-    except InputError as error:
-        raise InputError(f"spec.promotion.registry: {error}", reason=error.reason) from error
-    return Registry(storage)
-
-
-def _probe(storage: Storage, launch: ServerLaunch, tracker: Tracker, *, swaps: bool = False) -> None:
-    """A refusal fails at once. An outage is waited out, since this server may be resuming in the middle of one."""
-    patience = min(_OUTAGE_SECONDS, launch.spec.deadlines.join_seconds)
-    started, last_outage = time.monotonic(), float("-inf")
-    while True:
-        try:
-            storage.probe(swaps=swaps)
-            return tracker.update(warnings=[])
-        except FedwrightError as error:
-            now = time.monotonic()
-            if error.reason == Reason.UNREACHABLE:
-                last_outage = now
-            # A store that is starting may not know its keys and buckets yet.
-            if now - started > patience or now - last_outage > _WAKING_SECONDS:
-                raise
-            tracker.update(warnings=[f"The server {error}. It tries again for {patience} s."])
-            time.sleep(0.5)
-
-
-def _train(
+def _run(
     launch: ServerLaunch, grid: Grid, storage: Storage, checkpoints: Checkpoints, tracker: Tracker
 ) -> Result | Verdict:
-    resuming, registry = checkpoints.exist(), _registry(launch, tracker)
-    federation, initial = Federation(grid, launch.spec), InitialModels(launch, storage, resuming=resuming)
+    """Run the workflow, and publish what it gives."""
+    federation = Federation(grid, launch.spec)
     federation.on_failed = lambda codes: tracker.update(failed=codes)
-    try:
-        if not resuming:
-            initial.warm_up()
-            if not (registry and registry.index().current):  # before waiting for any site
-                check_start(launch.spec, launch.base, launch.credentials)
-        # Only a server that the sites can reach takes over, so one on a node that is cut off never does.
-        federation.gather(just_one=True)
-        state = checkpoints.take_over()
-        if outcome := _finished(storage):  # another server finished meanwhile
-            return outcome
-        session = Session(launch, federation, checkpoints, initial, tracker, state)
-        federation.started -= state.seconds
-        if state.descriptions:
-            federation.expect(Descriptions.model_validate_json(checkpoints.get(state.descriptions)).sites)
-        federation.while_missing = checkpoints.confirm  # its sites may have gone to a newer server
-        federation.gather()
-        described = federation.descriptions
-        groups = plan(launch.spec, agreed_head({site: each.head for site, each in described.items()}))
-        beginning = state.beginning or begin(session, groups, registry)
-        if isinstance(beginning, Verdict):
-            checkpoints.confirm()
-            return publish_skip(storage, beginning)
-        state.beginning, groups = beginning, [group.scaled(beginning.scaling) for group in groups]
-        if beginning.weights:
-            initial.start_from(partial(checkpoints.get, beginning.weights), group_norm=beginning.group_norm)
-        summaries = {site: each.data for site, each in described.items()}
-        for warning in [*standard_warnings(launch.spec), *review(launch.spec, summaries)]:
-            session.warn(warning)
-        initial.runs = [run for group in groups[len(state.finished) :] for run in group.trials]
-        tracker.update(runs=sum(len(group.trials) for group in groups), warnings=list(state.warnings))
-        for group in groups[len(state.finished) :]:
-            GroupRunner(session, group).play(sum(len(earlier.trials) for earlier in groups[: group.index]))
-    finally:
-        initial.close()
-    result, model = conclude(session, groups)
-    if registry:
-        judgement = promote(session, registry, result, model)
-        warnings = list(dict.fromkeys([*result.warnings, *state.warnings]))
-        result = result.model_copy(update={"promotion": judgement, "warnings": warnings})
-    tracker.update(phase="Storing")
+    with closing(InitialModels(launch, storage, resuming=checkpoints.exist())) as initial:
+        session = Session(launch, federation, checkpoints, initial, tracker, State())
+        outcome = train(session, partial(_gather, session, storage))
     checkpoints.confirm()
-    return publish(storage, result, model)
+    if isinstance(outcome, Verdict):
+        return publish_skip(storage, outcome)
+    tracker.update(phase="Storing")
+    return publish(storage, *outcome)
+
+
+def _gather(session: Session, storage: Storage) -> None:
+    """Take over from any earlier server, load its state, and wait for the sites to describe their data."""
+    federation, checkpoints = session.federation, session.checkpoints
+    # Only a server that the sites can reach takes over, so one on a node that is cut off never does.
+    federation.gather(just_one=True)
+    session.state = state = checkpoints.take_over()
+    if outcome := _finished(storage):
+        raise _AlreadyFinished(outcome)
+    federation.started -= state.seconds
+    if state.descriptions:
+        federation.expect(Descriptions.model_validate_json(checkpoints.get(state.descriptions)).sites)
+    federation.while_missing = checkpoints.confirm  # its sites may have gone to a newer server
+    federation.gather()
 
 
 def _announce(result: Result, undelivered: list[str], tracker: Tracker) -> None:

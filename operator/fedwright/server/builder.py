@@ -2,6 +2,7 @@
 
 import hashlib
 import sys
+from collections.abc import Mapping
 
 from fedwright.common import machine, program
 
@@ -27,12 +28,15 @@ from fedwright.strategies.assemble import assemble, make_private
 
 
 def first_model(run: Run, start: Weights | Start | None) -> tuple[Layout, bytes]:
-    return _serialized(run, _network(run, start))
+    return _serialized(run, _network(run, start, {}))
 
 
-def _network(run: Run, start: Weights | Start | None) -> Network:
+def _network(run: Run, start: Weights | Start | None, first_tensors: Mapping[str, object]) -> Network:
     torch.manual_seed(run.seed)
-    return _stored(run, start) if isinstance(start, Start) else assemble(run, start)
+    network = _stored(run, start) if isinstance(start, Start) else assemble(run, start)
+    own = {name: network.state_dict()[name] for name in first_tensors}
+    weights.fill(own, {name: tensor.new_tensor(first_tensors[name]) for name, tensor in own.items()})
+    return network
 
 
 def _serialized(run: Run, network: Network) -> tuple[Layout, bytes]:
@@ -77,7 +81,7 @@ def build_all(order: Order) -> Built:
 
             require_scaling(model.name.removeprefix(TIMM_PREFIX), runs[0].preprocessing)
         for run in runs:
-            network = _network(run, start)
+            network = _network(run, start, order.first_tensors)
             if run is runs[-1]:  # writing takes two more copies, and this process sets the server's peak memory
                 start = None
             built.layouts[key(run)], data = _serialized(run, network)

@@ -16,7 +16,7 @@ from fedwright.api.resources.experiment import ExperimentSpec
 from fedwright.common.errors import FedwrightError, SiteCode
 from fedwright.server.refusals import ABSENT, DROPPED, Refusal, too_few
 from fedwright.transport import listener, records
-from fedwright.transport.grid import StreamGrid
+from fedwright.transport.grid import links_of
 
 _POLL_SECONDS, _MISSING_SECONDS = 0.25, 2.0
 _Answer = TypeVar("_Answer", bound=Answer)
@@ -33,7 +33,7 @@ class Reply(Generic[_Answer]):
 class Federation:
     def __init__(self, grid: Grid, spec: ExperimentSpec) -> None:
         self.grid, self._deadlines, self._classes = grid, spec.deadlines, len(spec.task.classes)
-        self._streams = grid if isinstance(grid, StreamGrid) else None
+        self.links = links_of(grid)
         self.sites = participants(spec)
         self.quorum = spec.min_sites or len(spec.sites)
         self.spare = len(spec.sites) - self.quorum
@@ -55,13 +55,8 @@ class Federation:
         self._all_seen = self.started
         self._last_seen = dict.fromkeys(self.sites, self.started)
 
-    @property
-    def traffic(self) -> tuple[int, int] | None:
-        return (self._streams.bytes_sent, self._streams.bytes_received) if self._streams else None
-
     def limit_uploads(self, size: int) -> None:
-        if self._streams:
-            self._streams.upload_limit = size
+        self.links.upload_limit = size
 
     def gather(self, *, just_one: bool = False) -> None:
         """Wait until the sites have described their data."""
@@ -119,8 +114,7 @@ class Federation:
                     return dict(sorted(replies.items()))
                 self._pause()
         finally:
-            if self._streams:
-                self._streams.withdraw(pending.values())
+            self.links.withdraw(pending.values())
 
     def _enough(
         self,
@@ -162,27 +156,23 @@ class Federation:
         """Ask each new node to describe its data, and take in the descriptions that have come."""
         connected = set(self.grid.get_node_ids())
         for node in sorted(connected.difference(self.nodes.values(), self._greetings)):
-            if self._greeted.get(node) != (opened := self._streams.streams_opened(node) if self._streams else 0):
+            if self._greeted.get(node) != (opened := self.links.streams_opened(node)):
                 (self._greetings[node],) = self.grid.push_messages([Message(records.content(None), node, DESCRIBE)])
                 self._greeted[node] = opened
-                if self._streams:
-                    self.failed.pop(self._streams.site_of(node), None)
+                if site := self.links.site_of(node):
+                    self.failed.pop(site, None)
         for node, message_id in list(self._greetings.items()):
             for message in self.grid.pull_messages([message_id]):
                 del self._greetings[node]
                 self._admit(node, message)
         names = {node: site for site, node in self.nodes.items()}
         for node in connected:
-            if site := self._streams.site_of(node) if self._streams else names.get(node):
+            if site := self.links.site_of(node) or names.get(node):
                 self._last_seen[site] = time.monotonic()
         self.on_failed({site: refusal.reason for site, refusal in self.failed.items()})
 
     def _admit(self, node: int, message: Message) -> None:
-        if self._streams:
-            site = self._streams.site_of(node)
-        elif message.has_error():  # on a stock SuperLink, only a reply's content says whose it is
-            raise too_few({f"at node {node}": Refusal.reported(message.error.reason)}, 1, 1)
-        elif (site := records.sender_of(message.content)) not in self.sites:
+        if (site := self.links.site_of(node) or _claimed_site(node, message)) not in self.sites:
             return
         try:
             description = self._read(site, message, Description)
@@ -212,10 +202,9 @@ class Federation:
             raise Refusal.malformed() from None
 
     def _turned_away(self) -> dict[str, Refusal]:
-        reasons = dict(self._streams.turned_away) if self._streams else {}
         return {
             site: Refusal(DROPPED if why == listener.DROPPED else SiteCode.PROTOCOL_MISMATCH.value, why)
-            for site, why in reasons.items()
+            for site, why in dict(self.links.turned_away).items()
         }
 
     def _pause(self) -> None:
@@ -224,7 +213,14 @@ class Federation:
         elif time.monotonic() - self._all_seen > _MISSING_SECONDS:
             self.while_missing()
             self._all_seen = time.monotonic()
-        (self._streams.wait if self._streams else time.sleep)(_POLL_SECONDS)
+        self.links.wait(_POLL_SECONDS)
+
+
+def _claimed_site(node: int, message: Message) -> str:
+    """Of a node without a certificate, as on a stock SuperLink. Only a reply's content says whose it is."""
+    if message.has_error():
+        raise too_few({f"at node {node}": Refusal.reported(message.error.reason)}, 1, 1)
+    return records.sender_of(message.content)
 
 
 def _check_unchanged(site: str, earlier: Answer, now: Answer) -> None:

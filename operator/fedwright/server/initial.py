@@ -8,9 +8,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
-from pydantic import ValidationError
+from pydantic import JsonValue, ValidationError
 
 from fedwright.api.base import Document
+from fedwright.api.images import DataSummary
 from fedwright.api.messages.launch import ServerLaunch
 from fedwright.api.messages.progress import Failure
 from fedwright.api.planning.plan import Run
@@ -18,6 +19,7 @@ from fedwright.common.errors import FedwrightError, InputError
 from fedwright.server.checkpoints.state import Layout
 from fedwright.server.checkpoints.store import ROOT
 from fedwright.storage import Storage, open_storage
+from fedwright.tasks import kind_with
 
 _STORED = f"{ROOT}initial/"
 _START = "start.safetensors"
@@ -31,6 +33,8 @@ class Start(Document):
 
 class Order(Document):
     start: Start | None = None
+    first_tensors: dict[str, JsonValue] = {}
+    """What the sites' data decide of a new model, as nested lists."""
     resuming: bool = False
     """An experiment that is under way keeps its image size and scaling."""
     runs: list[Run]
@@ -54,11 +58,12 @@ def key(run: Run) -> str:
 
 class InitialModels:
     def __init__(self, launch: ServerLaunch, storage: Storage, *, resuming: bool) -> None:
-        self._launch, self._storage, self._resuming = launch, storage, resuming
+        self._launch, self._storage, self.resuming = launch, storage, resuming
         self._process: subprocess.Popen[bytes] | None = None
         self._built: Built | None = None
         self.runs: list[Run] = []
         """The runs that may be asked for. All are built at once, so that a bad one fails before any training."""
+        self.summaries: dict[str, DataSummary] = {}
         self._start: tuple[Callable[[], bytes], bool] | None = None
 
     def start_from(self, weights: Callable[[], bytes], *, group_norm: bool) -> None:
@@ -73,7 +78,7 @@ class InitialModels:
         return self._process
 
     def get(self, run: Run) -> tuple[Layout, bytes]:
-        if self._resuming and self._built is None and (stored := self._stored(run)):
+        if self.resuming and self._built is None and (stored := self._stored(run)):
             return stored
         self._built = self._built or self._build()
         return self._built.layouts[key(run)], self._built.files[key(run)].read_bytes()
@@ -106,11 +111,14 @@ class InitialModels:
     def _build(self) -> Built:
         runs, launch = list({key(run): run for run in self.runs}.values()), self._launch
         order = Order(
-            resuming=self._resuming, runs=runs, folder=launch.scratch, credentials=launch.credentials, base=launch.base
+            resuming=self.resuming, runs=runs, folder=launch.scratch, credentials=launch.credentials, base=launch.base
         )
         if self._start:
             open_storage(str(launch.scratch)).put(_START, self._start[0]())
             order = order.model_copy(update={"start": Start(file=launch.scratch / _START, group_norm=self._start[1])})
+        else:
+            tensors = kind_with(runs[0].head).scoring.first_tensors(self.summaries)
+            order = order.model_copy(update={"first_tensors": {name: each.tolist() for name, each in tensors.items()}})
         built = self.ask(order)
         if failure := built.failure:
             raise (InputError if failure.bad_input else FedwrightError)(failure.message, reason=failure.reason)

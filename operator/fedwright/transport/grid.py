@@ -5,7 +5,8 @@ A message waits for its site: if the stream breaks before the reply, it is sent 
 
 import itertools
 import threading
-from collections.abc import Callable, Iterable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -36,7 +37,36 @@ class _Node:
     dropped: bool = False
 
 
-class StreamGrid(Grid):
+class Links:
+    """What a server knows of its sites' connections beyond Flower's `Grid`. These answers hold for any other grid."""
+
+    upload_limit = 0
+    """The most bytes of tensors that a reply may carry. It is checked before any of them is read."""
+    traffic: tuple[int, int] | None = None
+    """The bytes sent and received so far."""
+    turned_away: Mapping[str, str] = {}
+    """Sites that cannot take part, and why."""
+
+    def site_of(self, node_id: int) -> str | None:
+        """The site that a node's certificate names."""
+        return None
+
+    def streams_opened(self, node_id: int) -> int:
+        return 0
+
+    def withdraw(self, message_ids: Iterable[str]) -> None:
+        """Give up on messages. A reply that still comes is stale, and is thrown away."""
+
+    def wait(self, timeout: float) -> None:
+        """Sleep, though no longer than until a reply arrives or a site comes or goes, where that can be told."""
+        time.sleep(timeout)
+
+
+def links_of(grid: Grid) -> Links:
+    return grid if isinstance(grid, Links) else Links()
+
+
+class StreamGrid(Grid, Links):
     def __init__(self, sites: list[str], spool: Path) -> None:
         flower.become_runtime()
         self._nodes = {node_id: _Node(site) for node_id, site in enumerate(sites, _FIRST_NODE)}
@@ -47,11 +77,8 @@ class StreamGrid(Grid):
         self._ids = itertools.count()
         self._succeeded: bool | None = None
         self._run = flower.Run.create_empty(flower.RUN_ID)
-        self.upload_limit = 0
-        """The most bytes of tensors that a reply may carry. It is checked before any of them is read."""
-        self.bytes_sent = self.bytes_received = 0
+        self.traffic: tuple[int, int] = (0, 0)
         self.turned_away: dict[str, str] = {}
-        """Sites that cannot take part, and why."""
 
     @property
     def run(self) -> flower.Run:
@@ -89,7 +116,6 @@ class StreamGrid(Grid):
         return replies
 
     def withdraw(self, message_ids: Iterable[str]) -> None:
-        """Give up on messages. A reply that still comes is stale, and is thrown away."""
         with self._changed:
             for message_id in message_ids:
                 self._replies.pop(message_id, None)
@@ -97,7 +123,6 @@ class StreamGrid(Grid):
                     node.waiting.pop(message_id, None)
 
     def wait(self, timeout: float) -> None:
-        """Sleep until a reply arrives or a site comes or goes."""
         with self._changed:
             self._changed.wait_for(lambda: self._news, timeout)
             self._news = False
@@ -172,8 +197,7 @@ class StreamGrid(Grid):
             except EOFError:
                 return
             with self._changed:
-                self.bytes_sent += sent
-                self.bytes_received += receiver.bytes_read - read
+                self.traffic = (self.traffic[0] + sent, self.traffic[1] + receiver.bytes_read - read)
                 if node.stream is stream and node.waiting.pop(message_id, None) is not None:
                     self._replies[message_id] = Message(outcome, reply_to=message)
                     self._announce()

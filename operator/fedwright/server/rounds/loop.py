@@ -70,7 +70,7 @@ class Rounds:
 
     def _round(self, number: int) -> None:
         run, state, checkpoints = self._run, self.state, self._session.checkpoints
-        started, traffic = time.perf_counter(), self._federation.traffic
+        started, traffic = time.perf_counter(), self._federation.links.traffic
         trainers = [site for site in run.trainers if not state.tracks.get(site, Track()).stopped]
         trained, losses, left_out = self._train(number, trainers)
         seconds = time.perf_counter() - started
@@ -84,7 +84,7 @@ class Rounds:
             evaluated = self._validate(number, list(trained))
         state.round, (state.weights, state.aggregator) = number, storing.result()
 
-        now = self._federation.traffic
+        now = self._federation.links.traffic
         for name, track in state.tracks.items():
             sites = [site for site in trained if name in (ALL_SITES, site)]
             judges = {site: answer for site, answer in evaluated.items() if name in (ALL_SITES, site)}
