@@ -1,8 +1,8 @@
 """How an image becomes a model's input, and what a site says of its images."""
 
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, SerializeAsAny, model_validator
+from pydantic import Field, NonNegativeInt, model_validator
 
 from fedwright.api.base import Document
 from fedwright.api.resources.task import Crop, Window
@@ -76,9 +76,7 @@ class DataSummary(Document):
     synthetic: bool = False
     decoding: int = Field(1, ge=1, le=DECODING)
     """The first version of decoding that gives all of these images as they are now."""
-    details: Annotated[SerializeAsAny[Details] | None, BeforeValidator(Details.read)] = Field(
-        None, exclude_if=lambda details: details is None
-    )
+    details: Details | None = Field(None, exclude_if=lambda details: details is None)
 
     @property
     def withheld(self) -> list[int]:
