@@ -1,9 +1,11 @@
 """What all typed documents share."""
 
+from collections.abc import Iterable
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema
 from pydantic.alias_generators import to_camel
+from pydantic_core import core_schema
 
 GROUP = "fedwright.io"
 VERSION = "v1alpha1"
@@ -11,6 +13,12 @@ API_VERSION = f"{GROUP}/{VERSION}"
 
 DnsLabel = Annotated[str, Field(max_length=63, pattern=r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$")]
 ObjectName = Annotated[str, Field(max_length=253, pattern=r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$")]
+
+
+def one_of(names: Iterable[str]) -> GetPydanticSchema:
+    """Annotates `str` as a `Literal` of names that are known only at run time."""
+    allowed = list(dict.fromkeys(names))
+    return GetPydanticSchema(lambda *_: core_schema.literal_schema(allowed))
 
 
 class Document(BaseModel):

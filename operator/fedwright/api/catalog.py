@@ -2,10 +2,18 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import Literal
 
 from fedwright.api.planning import timm_models
 from fedwright.api.planning.timm_models import Scaling, Traits
 from fedwright.common.errors import InputError
+from fedwright.tasks import kind_with
+
+Output = Literal["logits", "values", "maps"]
+"""What a head gives: the logits of one choice among classes, numbers that stand alone, or something that it reads off
+the encoder's feature maps."""
+ANY_OUTPUT: tuple[Output, ...] = ("logits", "values", "maps")
+_FROM_POOLED_FEATURES: tuple[Output, ...] = ("logits", "values")
 
 HALF_RANGE: Scaling = ((0.5, 0.5, 0.5), (0.5, 0.5, 0.5))
 IMAGENET: Scaling = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
@@ -24,10 +32,11 @@ class Setting:
 class StrategyEntry:
     summary: str
     """One sentence for the reference page. The code is `fedwright.strategies.<name, with _ for ->`."""
+    outputs: tuple[Output, ...]
+    """Of the heads that it can train."""
     settings: dict[str, Setting] = field(default_factory=dict)
     aggregates: bool = False
     """Whether it has a server half. The server imports only such modules, and they import torch lazily."""
-    needs_logits: bool = False
     needs_batch_norm: bool = False
     needs_plain_sgd: bool = False
     local_only: bool = False
@@ -46,8 +55,8 @@ class ModelEntry:
     hub: str | None = None
     """The Hugging Face repository of its ImageNet weights, if they are published as safetensors."""
     batch_norm: bool = True
-    feature_maps: bool = False
-    """Whether it can carry the landmark head."""
+    outputs: tuple[Output, ...] = _FROM_POOLED_FEATURES
+    """Of the heads that it can carry."""
     image_size: int | None = None
     """The input size that it was designed for, where the preset's would not do."""
     min_image_size: int = 32
@@ -63,25 +72,34 @@ _MRI = {"mu": Setting(100.0, "weight of the contrastive term")}
 
 STRATEGIES: dict[str, StrategyEntry] = {
     "fedavg": StrategyEntry(
-        "Averages the sites' models, weighted by their training images.", masking=True, differential_privacy=True
+        "Averages the sites' models, weighted by their training images.",
+        ANY_OUTPUT,
+        masking=True,
+        differential_privacy=True,
     ),
     "fedprox": StrategyEntry(
         "Pulls each site towards the global model.",
+        ANY_OUTPUT,
         {"mu": Setting(1.0, "weight of the proximal term")},
         masking=True,
         differential_privacy=True,
     ),
     "fedsr": StrategyEntry(
         "Learns a simple, probabilistic representation that carries over between sites.",
+        ("logits",),
         {"norm": Setting(0.01, "weight of the representation's norm"), "kl": Setting(0.001, "weight of the KL term")},
-        needs_logits=True,
         masking=True,
     ),
     "fedmri": StrategyEntry(
-        "Shares the encoder and keeps each site's head private.", _MRI, aggregates=True, differential_privacy=True
+        "Shares the encoder and keeps each site's head private.",
+        ANY_OUTPUT,
+        _MRI,
+        aggregates=True,
+        differential_privacy=True,
     ),
     "fedmri-exact": StrategyEntry(
         "FedMRI with every site's weights handed to the others.",
+        ANY_OUTPUT,
         _MRI,
         aggregates=True,
         local_only=True,
@@ -89,17 +107,18 @@ STRATEGIES: dict[str, StrategyEntry] = {
     ),
     "apfl": StrategyEntry(
         "Mixes the global model with a private one, and learns the mixture.",
+        ("logits",),
         {
             "alpha": Setting(0.5, "the private model's first share", 1.0),
             "alphaRate": Setting(0.0, "the share's step size; 0 follows the learning rate"),
         },
-        needs_logits=True,
         masking=True,
         differential_privacy=True,
     ),
-    "fedbn": StrategyEntry("Keeps every BatchNorm layer private.", needs_batch_norm=True, masking=True),
+    "fedbn": StrategyEntry("Keeps every BatchNorm layer private.", ANY_OUTPUT, needs_batch_norm=True, masking=True),
     "fedavgm": StrategyEntry(
         "Adds momentum at the server.",
+        ANY_OUTPUT,
         {"momentum": Setting(0.9, "the server's momentum", 1.0), "serverRate": Setting(1.0, "the server's step size")},
         aggregates=True,
         masking=True,
@@ -107,6 +126,7 @@ STRATEGIES: dict[str, StrategyEntry] = {
     ),
     "fedadam": StrategyEntry(
         "Runs Adam at the server.",
+        ANY_OUTPUT,
         {
             "serverRate": Setting(0.01, "the server's step size"),
             "beta1": Setting(0.9, "decay of the mean", 1.0),
@@ -119,6 +139,7 @@ STRATEGIES: dict[str, StrategyEntry] = {
     ),
     "scaffold": StrategyEntry(
         "Corrects each site's drift with control variates.",
+        ANY_OUTPUT,
         aggregates=True,
         needs_plain_sgd=True,
         masking=True,
@@ -126,15 +147,21 @@ STRATEGIES: dict[str, StrategyEntry] = {
     ),
     "ditto": StrategyEntry(
         "Trains a private model that is pulled towards the global one.",
+        ANY_OUTPUT,
         {"lambda": Setting(0.1, "the pull's weight")},
         masking=True,
         differential_privacy=True,
     ),
     "median": StrategyEntry(
-        "Takes each weight's median over the sites.", aggregates=True, least_sites=3, differential_privacy=True
+        "Takes each weight's median over the sites.",
+        ANY_OUTPUT,
+        aggregates=True,
+        least_sites=3,
+        differential_privacy=True,
     ),
     "trimmed-mean": StrategyEntry(
         "Averages each weight over the sites, without its highest and lowest values.",
+        ANY_OUTPUT,
         {"trim": Setting(0.2, "the share of sites cut from each end, at least one", 0.5)},
         aggregates=True,
         least_sites=3,
@@ -145,13 +172,13 @@ STRATEGIES: dict[str, StrategyEntry] = {
 _DENSENET = "timm/densenet121.tv_in1k"
 
 MODELS: dict[str, ModelEntry] = {
-    "resnet18": ModelEntry("resnet:resnet18", "timm/resnet18.tv_in1k", feature_maps=True),
+    "resnet18": ModelEntry("resnet:resnet18", "timm/resnet18.tv_in1k", outputs=ANY_OUTPUT),
     "vit": ModelEntry("vit:vit", batch_norm=False, patch=8, scaling=None),
-    "densenet121": ModelEntry("densenet:plain", _DENSENET, feature_maps=True),
-    "densenet121-ca": ModelEntry("densenet:channel_attention", _DENSENET, feature_maps=True),
-    "densenet121-sa": ModelEntry("densenet:spatial_attention", _DENSENET, feature_maps=True),
-    "densenet121-se": ModelEntry("densenet:squeeze_excitation", _DENSENET, feature_maps=True),
-    "densenet121-sa-se": ModelEntry("densenet:spatial_then_squeeze", _DENSENET, feature_maps=True),
+    "densenet121": ModelEntry("densenet:plain", _DENSENET, outputs=ANY_OUTPUT),
+    "densenet121-ca": ModelEntry("densenet:channel_attention", _DENSENET, outputs=ANY_OUTPUT),
+    "densenet121-sa": ModelEntry("densenet:spatial_attention", _DENSENET, outputs=ANY_OUTPUT),
+    "densenet121-se": ModelEntry("densenet:squeeze_excitation", _DENSENET, outputs=ANY_OUTPUT),
+    "densenet121-sa-se": ModelEntry("densenet:spatial_then_squeeze", _DENSENET, outputs=ANY_OUTPUT),
     "densenet121-spp": ModelEntry("densenet:pyramid_pooling", _DENSENET),
     "vgg11-bn": ModelEntry("classic:vgg11_bn"),
     "shufflenet": ModelEntry("classic:shufflenet"),
@@ -176,9 +203,11 @@ MODEL_PATTERN = rf"^({'|'.join(MODELS)}|({TIMM_PREFIX}|{PLUGIN_PREFIX})[A-Za-z0-
 
 def require_fit(name: str, head: str, image_size: int) -> None:
     """Refuse a model that is known, without building it, not to take this head or image size."""
-    entry = MODELS.get(name)
-    if head == "landmarks" and not (entry.feature_maps if entry else name.startswith(TIMM_PREFIX)):
-        raise InputError(f"spec.model.name: {name} cannot carry the landmark head; use resnet18, or task.head: class")
+    entry, kind = MODELS.get(name), kind_with(head).spec
+    unlisted = ANY_OUTPUT if name.startswith(TIMM_PREFIX) else _FROM_POOLED_FEATURES
+    if kind.output not in (entry.outputs if entry else unlisted):
+        fix = f", or {kind.other_head}" if kind.other_head else ""
+        raise InputError(f"spec.model.name: {name} cannot carry {kind.head_title}; use resnet18{fix}")
     if entry:
         require_whole_patches(name, image_size)
 

@@ -14,6 +14,7 @@ from pydantic_core import ErrorDetails
 from fedwright.api.base import API_VERSION, Document, ObjectName
 from fedwright.api.catalog import MODEL_PATTERN, MODELS
 from fedwright.api.resources.experiment import KIND, ExperimentSpec
+from fedwright.api.resources.sites import Data
 from fedwright.api.rules import experiment as rules
 from fedwright.common.errors import InputError
 
@@ -26,6 +27,7 @@ _HINTS = {
     "\u00a0": "replace the non-breaking spaces on this line or the one above with plain ones",
     "^```": "remove the lines with ```",
 }
+_NAME_MAPS = [field.alias for field in Data.model_fields.values() if field.default == {}]
 _NULL, _TEXT = "tag:yaml.org,2002:null", "tag:yaml.org,2002:str"
 
 
@@ -71,7 +73,7 @@ class _Loader(yaml.CSafeLoader):
                 raise yaml.MarkedYAMLError(problem=f"{key.value} has no value; {fix}", problem_mark=key.start_mark)
             seen.add(key.value)
             _keep_text([key])
-            if key.value == "labelMap" and isinstance(value, yaml.MappingNode):
+            if key.value in _NAME_MAPS and isinstance(value, yaml.MappingNode):
                 _keep_text(meant for _, meant in value.value)
         # As in Kubernetes, a key without a value is as good as absent.
         return {key: value for key, value in super().construct_mapping(node, deep).items() if value is not None}

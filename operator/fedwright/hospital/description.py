@@ -10,8 +10,8 @@ from fedwright.api.resources.experiment import ExperimentSpec
 from fedwright.api.resources.request import Ask
 from fedwright.api.resources.sites import Site
 from fedwright.api.resources.study import Study
-from fedwright.api.resources.task import Head
 from fedwright.hospital.terms import Terms
+from fedwright.tasks import kind_of
 
 
 def run_count(spec: ExperimentSpec) -> int:
@@ -39,8 +39,7 @@ def fewest_sites(spec: ExperimentSpec) -> int:
 
 
 def _plain_runs(spec: ExperimentSpec) -> list[Run]:
-    may_measure = spec.task.preset == "cephalogram"
-    heads: list[Head] = [spec.task.head] if spec.task.head else ["class", "landmarks"] if may_measure else ["class"]
+    heads = kind_of(spec.task).spec.possible_heads(spec.task)
     singles = [spec.model_copy(update={"study": None, "model": model}) for model in models(spec)]
     return [plan(single, head)[0].first for single in singles for head in heads]
 
@@ -67,11 +66,11 @@ def _who(ask: Ask, terms: Terms, hub: str) -> Iterator[str]:
 
 
 def _what(terms: Terms) -> Iterator[str]:
-    spec = terms.spec
+    spec, kind = terms.spec, kind_of(terms.spec.task).spec
     yield (
         f"It trains {_listed(model.name for model in models(spec))} with "
         f"{_listed(strategy.name for strategy in strategies(spec))} on the data set {terms.dataset.name}, "
-        f"to tell apart {_listed(map(json.dumps, spec.task.classes))}."
+        f"{kind.purpose.format(outputs=_listed(map(json.dumps, kind.outputs(spec.task))))}."
     )
     rounds, epochs = max(run.rounds for run in _plain_runs(spec)), most_epochs(spec, terms.site)
     yield f"Rounds: at most {rounds}. Passes over the training images in each: at most {epochs}."
@@ -92,21 +91,22 @@ def _what(terms: Terms) -> Iterator[str]:
 
 
 def _leaves(terms: Terms) -> Iterator[str]:
-    masked = "masked " * terms.spec.privacy.secure_aggregation
+    kind = kind_of(terms.spec.task).spec
+    masked = "masked " if terms.spec.privacy.secure_aggregation else ""
     yield f"In each round, the {masked}weights of the model that was trained here."
     if not terms.spec.privacy.differential:
         yield f"The {masked}means and variances of its BatchNorm layers over a sample of the training images."
     if masked:
         yield "How far those weights moved in the round, as one length, also to the other sites."
     yield "Counts of images and patients, the images' mean grey histogram, and a hash of the data set."
-    yield "Losses, counts of answers by class and score, timings, the device's name and library versions."
+    yield f"Losses, {kind.figures_sent}, timings, the device's name and library versions."
     if terms.spec.promotion or terms.spec.start_from:
         yield "Whether an earlier model trained on any of the test patients, or on anyone who has since opted out."
     if terms.spec.privacy.differential:
         yield "The privacy spent so far."
     least = terms.site.data.min_count
     if least and least > 1:
-        yield f"The counts of a class with fewer than {least} patients in a split are withheld; totals are not."
+        yield kind.withheld.format(least=least)
     else:
         yield "No count is withheld, however small."
     if terms.site.share_local_model:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 NAMES = (
     "classification",
     "cephalometry",
+    "regression",
 )
 """Each is a package beside this file. The first is the default."""
 

@@ -93,7 +93,7 @@ def _add_rule(spec: Schema, rule: Rule, cel: str, path: str) -> None:
     cel = re.sub(r"\bspec\.", "self.", cel)
     validation = {"rule": every((path,), cel, root="self"), "message": rule.message}
     if path:
-        validation["fieldPath"] = "." + path.partition("[]")[0]
+        validation["fieldPath"] = "." + rule.subject(path).partition("[]")[0]
     if path.startswith("sites[]."):
         below = path.removeprefix("sites[].")
         culprit = f"self.sites.filter(site, !{every((below,), cel, root='site')})[0].name"
@@ -152,7 +152,7 @@ def _refine_experiment(spec: Schema) -> Schema:
 EXPERIMENT = Kind(
     KIND,
     "fexp",
-    "Trains one image classifier across hospitals, while every image stays at its site.",
+    "Trains one imaging model across hospitals, while every image stays at its site.",
     ExperimentSpec,
     ExperimentStatus,
     _COLUMNS,

@@ -6,12 +6,13 @@ from collections.abc import Iterable, Iterator
 from pydantic import BaseModel
 
 from fedwright.api.base import API_VERSION
-from fedwright.api.catalog import MODELS, STRATEGIES
+from fedwright.api.catalog import ANY_OUTPUT, MODELS, STRATEGIES, Output
 from fedwright.api.codegen.crd import structural
 from fedwright.api.resources.definition import Schema
 from fedwright.api.resources.definitions import KINDS
 from fedwright.api.resources.experiment import KIND, MUTABLE, ExperimentSpec
 from fedwright.api.resources.status import ExperimentStatus
+from fedwright.api.resources.task import SPECS
 from fedwright.api.rules.experiment import RULES
 
 _AS_IN_A_POD = ("affinity", "topologySpreadConstraints")
@@ -66,10 +67,14 @@ def _spec() -> Iterator[str]:
         yield _table(("Field", "Type", "Default", "Meaning"), fields) if fields else f"Type: {_type(child)}."
 
 
+def _heads(outputs: Iterable[Output]) -> str:
+    return ", ".join(kind.head_title for kind in SPECS if kind.output in outputs)
+
+
 def _strategies() -> Iterator[tuple[str, str, str]]:
     for name, entry in STRATEGIES.items():
         needs = {
-            "Needs `task.head: class`.": entry.needs_logits,
+            f"Trains only {_heads(entry.outputs)}.": entry.outputs != ANY_OUTPUT,
             "Needs a model with BatchNorm.": entry.needs_batch_norm,
             "Needs SGD without momentum.": entry.needs_plain_sgd,
             "Only in `fedwright run`.": entry.local_only,
@@ -80,8 +85,8 @@ def _strategies() -> Iterator[tuple[str, str, str]]:
 
 def _models() -> Iterator[tuple[str, ...]]:
     for name, entry in MODELS.items():
-        flags = ("yes" if flag else "no" for flag in (entry.batch_norm, entry.feature_maps))
-        yield f"`{name}`", _code([entry.hub]) if entry.hub else "none", *flags, str(entry.min_image_size)
+        hub, batch_norm = _code([entry.hub]) if entry.hub else "none", "yes" if entry.batch_norm else "no"
+        yield f"`{name}`", hub, batch_norm, _heads(entry.outputs), str(entry.min_image_size)
 
 
 def _status(model: type[BaseModel]) -> str:
@@ -105,7 +110,9 @@ def resources_page() -> str:
 
 
 def reference_page() -> str:
-    rules = ((_code(rule.at), rule.message.replace("<", r"\<"), _WHERE[rule.where]) for rule in RULES)
+    rules = (
+        (_code(map(rule.subject, rule.at)), rule.message.replace("<", r"\<"), _WHERE[rule.where]) for rule in RULES
+    )
     parts = [
         f"# {KIND} reference",
         f"`apiVersion: {API_VERSION}`, `kind: {KIND}`. Unknown fields are errors."
@@ -114,7 +121,7 @@ def reference_page() -> str:
         "## Strategies",
         _table(("Name", "What it does", "Settings (default)"), _strategies()),
         "## Models",
-        _table(("Name", "ImageNet weights", "BatchNorm", "Landmark head", "Least `imageSize`"), _models()),
+        _table(("Name", "ImageNet weights", "BatchNorm", "Carries", "Least `imageSize`"), _models()),
         "## Specs that are refused",
         _table(("At", "Message", "Only"), rules),
         "## status",

@@ -11,6 +11,7 @@ from fedwright.api.catalog import STRATEGIES, is_published, require_fit, require
 from fedwright.api.images import Preprocessing
 from fedwright.api.messages.protocol import ScalingSource
 from fedwright.api.planning import presets, search
+from fedwright.api.planning.recipe import Augmentation, Recipe, ScheduleName
 from fedwright.api.planning.timm_models import Scaling
 from fedwright.api.resources.experiment import ExperimentSpec
 from fedwright.api.resources.privacy import Differential
@@ -21,12 +22,12 @@ from fedwright.api.resources.training import (
     Model,
     OptimizerName,
     Schedule,
-    ScheduleName,
     Selection,
     SiteTraining,
     Strategy,
     Training,
 )
+from fedwright.tasks import kind_of, kind_with
 
 Arm = Literal["federated", "local", "centralized"]
 
@@ -76,7 +77,7 @@ class Run(Document):
     preprocessing: Preprocessing
     scalings: dict[ScalingSource, Scaling] = Field({}, exclude=True)
     """Those that a stored model of this kind may have."""
-    augmentation: presets.Augmentation
+    augmentation: Augmentation
     steps: dict[str, Steps]
     """By site."""
     searched: search.Values
@@ -125,8 +126,10 @@ class TrialGroup:
     @property
     def title(self) -> str:
         run = self.first
-        fold = [f"fold {run.fold + 1} of {run.folds}"] if run.folds else [f"repeat {run.fold + 1}"] * (run.fold > 0)
-        return ", ".join([self.model, self.strategy or run.arm, *fold])
+        title = f"{self.model}, {self.strategy or run.arm}"
+        if run.folds:
+            return f"{title}, fold {run.fold + 1} of {run.folds}"
+        return f"{title}, repeat {run.fold + 1}" if run.fold else title
 
     def scaled(self, source: ScalingSource | None) -> Self:
         newcomers = {key: run.scaled(source) for key, run in self.newcomers.items()}
@@ -197,7 +200,8 @@ def needs_pooling(spec: ExperimentSpec) -> bool:
 
 def participants(spec: ExperimentSpec) -> list[str]:
     """Every process that the server talks to."""
-    return sorted([site.name for site in spec.sites] + [POOLED] * needs_pooling(spec))
+    names = [site.name for site in spec.sites]
+    return sorted([*names, POOLED] if needs_pooling(spec) else names)
 
 
 _Named = TypeVar("_Named", Model, Strategy)
@@ -239,7 +243,7 @@ def _run(
     if spec.start_from or _has_weights(model):
         recipe = presets.for_pretrained(recipe, model.name)
     if differential := _differential(spec, model):
-        recipe = presets.with_noise(recipe, head, differential.layers or "all")
+        recipe = presets.with_noise(recipe, differential.layers or "all")
     schedule = training.schedule or Schedule(name=recipe.schedule, warmup=recipe.warmup)
     trainers: dict[str, Site | None] = {POOLED: None} if arm == "centralized" else {s.name: s for s in spec.sites}
     preprocessing = presets.preprocessing(spec.task, recipe, model.name)
@@ -249,7 +253,7 @@ def _run(
         arm=arm,
         model=model,
         head=head,
-        classes=[name.strip() for name in spec.task.classes],
+        classes=kind_of(spec.task).spec.outputs(spec.task),
         strategy=LOCAL if arm == "local" else strategy.name,
         settings={name: setting.default for name, setting in entry.settings.items()} | strategy.settings,
         fold=fold,
@@ -259,7 +263,7 @@ def _run(
         schedule=schedule.name,
         warmup=_first(schedule.warmup, default=0.3 if schedule.name == "oneCycle" else 0.0),
         class_weights=training.class_weights,
-        selection=training.selection or ("loss" if head == "landmarks" else "auc"),
+        selection=training.selection or kind_with(head).spec.selection,
         patience=_first(training.patience, default=recipe.patience),
         precision=training.precision,
         preprocessing=preprocessing,
@@ -286,7 +290,7 @@ def _differential(spec: ExperimentSpec, model: Model) -> Differential | None:
     return given.model_copy(update={"layers": "head" if spec.start_from or _has_weights(model) else "all"})
 
 
-def _steps(own: SiteTraining, shared: Training, recipe: presets.Recipe, needs_sgd: bool) -> Steps:
+def _steps(own: SiteTraining, shared: Training, recipe: Recipe, needs_sgd: bool) -> Steps:
     mine, theirs = own.optimizer, shared.optimizer
     name = mine.name or theirs.name or ("sgd" if needs_sgd else "adamw")
     momentum = _first(mine.momentum, theirs.momentum, default=0.0)

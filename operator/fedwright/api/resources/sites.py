@@ -1,16 +1,15 @@
 """A site in an experiment: its data, its state and where it runs."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import Field
 
 from fedwright.api.base import DnsLabel, Document, ObjectName
 from fedwright.api.resources.placement import SitePlacement
-from fedwright.api.resources.task import AnbStandard, ClassName
+from fedwright.api.resources.task import SPECS, with_fields
 from fedwright.api.resources.training import SiteTraining
 
 Path = Annotated[str, Field(min_length=1, max_length=1024)]
-Label = Annotated[str, Field(max_length=64)]
 ColumnName = Annotated[str, Field(max_length=256)]
 
 
@@ -52,6 +51,7 @@ class Columns(Document):
     """The column that says `train`, `validation` or `test`."""
 
 
+@with_fields(fields for spec in SPECS for fields in spec.data_fields)
 class Data(Document):
     """A site's images: class folders, a label table, or synthetic scans."""
 
@@ -63,16 +63,12 @@ class Data(Document):
     """The data folder: in a cluster below the claim's root (the default), locally absolute or relative to the YAML
     file. Without `table`, it holds one folder per class."""
     table: Path | None = None
-    """A label table below `path`, with a row for each image: its file, its label or landmarks, and optionally its
-    patient and split."""
+    """A label table below `path`, with a row for each image: its file, what is to be predicted, and optionally
+    its patient and split."""
     columns: Columns = Columns()
     """Which column of `table` is which. Usual names, such as `filename`, `diagnosis` and `Patient ID`, need none."""
     image_folder: Path | None = None
     """The folder below `path` that holds the table's images. Needed only where several folders hold their names."""
-    label_map: dict[Label, ClassName] = Field({}, max_length=200)
-    """This site's own labels, and the class in `task.classes` that each means. `""` is an empty label."""
-    ignore_labels: list[Label] = Field([], max_length=200)
-    """Labels whose images are left out, with `""` for an empty one. Any other label that is not a class is an error."""
     patient_pattern: Annotated[str, Field(min_length=1, max_length=256)] | None = None
     """A regular expression, searched in each image's path below `path`. Its first group is the patient."""
     one_image_per_patient: bool = False
@@ -81,10 +77,6 @@ class Data(Document):
     """How new patients are dealt, unless the table has a `split` column."""
     split_seed: int = Field(0, ge=0, lt=2**31)
     """Seeds the deal. A patient who has a split keeps it, whatever the seed."""
-    anb_standard: AnbStandard | None = None
-    """Overrides `task.anbStandard` at this site."""
-    facing: Literal["left", "right"] | None = None
-    """Which way the faces look in this site's cephalograms. Needed only when the table has no sella (S)."""
     slices: Slices | None = None
     """Which frames to use of each multi-frame DICOM or TIFF file, such as an OCT volume. By default, all."""
     opt_out: Path | None = None

@@ -97,7 +97,7 @@ class Best(Stored):
     """The best round so far."""
 
     metric: str
-    """`auc` or `loss`."""
+    """The figure's name, as in `training.selection`."""
     value: float
     """The pooled validation figure."""
     round: int

@@ -1,38 +1,33 @@
 """What an experiment learns."""
 
-import unicodedata
+from collections.abc import Callable, Iterable
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, create_model
 
-from fedwright.api.base import Document
+from fedwright.api.base import Document, one_of
+from fedwright.api.planning.recipe import PRESETS
+from fedwright.tasks import KINDS
+from fedwright.tasks.cephalometry.spec import CLASS_I_DEGREES as CLASS_I_DEGREES
+from fedwright.tasks.cephalometry.spec import AnbStandard as AnbStandard
+from fedwright.tasks.classification.spec import SKELETAL_CLASSES as SKELETAL_CLASSES
+from fedwright.tasks.classification.spec import OperatingPoint as OperatingPoint
+from fedwright.tasks.classification.spec import is_normal as is_normal
+from fedwright.tasks.classification.spec import normal_class as normal_class
+from fedwright.tasks.interface.spec import Fields
+from fedwright.tasks.interface.spec import class_key as class_key
 
-ClassName = Annotated[str, Field(min_length=1, max_length=64)]
-AnbStandard = Literal["isbi", "dicle"]
-Head = Literal["class", "landmarks"]
+SPECS = tuple(kind.spec for kind in KINDS.values())
 
-_NORMAL = {"normal", "healthy", "control", "negative", "benign", "no", "none", "false", "0", "no finding", "no disease"}
-SKELETAL_CLASSES = ("I", "II", "III")
-CLASS_I_DEGREES: dict[AnbStandard, tuple[float, float]] = {"isbi": (3.2, 5.7), "dicle": (0.0, 4.0)}
-"""The closed interval of ANB, rounded to 0.1°, that is class I. Above it is II, below it III."""
-
-
-def class_key(name: str) -> str:
-    """Class names match without regard to case, surrounding spaces, or how accents are coded, which macOS changes."""
-    return unicodedata.normalize("NFC", name.strip().casefold())
-
-
-def is_normal(name: str) -> bool:
-    """Whether a class's name says that there is no disease."""
-    return class_key(name).replace("_", " ").replace("-", " ") in _NORMAL
+Head = Annotated[str, one_of(head for spec in SPECS for head in spec.heads)]
 
 
-def normal_class(classes: list[str]) -> int | None:
-    """The class without disease, if exactly one is named so. Of the skeletal classes, it is I."""
-    named = [index for index, name in enumerate(classes) if is_normal(name)]
-    if set(classes) == set(SKELETAL_CLASSES):
-        return classes.index("I")
-    return named[0] if len(named) == 1 else None
+def with_fields(added: Iterable[type[Fields]]) -> Callable[[type[Document]], type[Document]]:
+    """Adds the kinds' fields to a class. Type checkers do not see them, so only `Fields.of` can read them."""
+    bases = reversed(dict.fromkeys(added))  # pydantic lists the fields of the last base first
+    return lambda common: create_model(
+        common.__name__, __base__=(*bases, common), __doc__=common.__doc__, __module__=common.__module__
+    )
 
 
 class Crop(Document):
@@ -57,43 +52,20 @@ class Window(Document):
     """From black to white."""
 
 
-class OperatingPoint(Document):
-    """One target for the threshold between the healthy class and all others. It counts images."""
-
-    sensitivity: float | None = Field(None, gt=0, lt=1)
-    """The share of diseased images that must be flagged."""
-    specificity: float | None = Field(None, gt=0, lt=1)
-    """The share of healthy images that must not be flagged."""
-
-    @property
-    def target(self) -> float:
-        return self.sensitivity or self.specificity or 0.0
-
-    def __str__(self) -> str:
-        return f"a {'sensitivity' if self.sensitivity else 'specificity'} of {self.target:g}"
-
-
+@with_fields(fields for spec in SPECS for fields in spec.task_fields)
 class Task(Document):
-    """The classes, and how images are prepared."""
+    """What is predicted, and how images are prepared."""
 
-    preset: Literal["oct", "cephalogram", "generic"] = "generic"
+    kind: Annotated[str, one_of(spec.name for spec in SPECS)] = SPECS[0].name
+    """The kind of task. Each has fields of its own, here and in a site's `data`."""
+    preset: Annotated[str, one_of([*PRESETS, *(name for spec in SPECS for name in spec.presets)])] = "generic"
     """Chooses preprocessing, augmentation, image size and the training defaults."""
-    classes: list[ClassName] = Field(min_length=2, max_length=100)
-    """The classes, in the order of the model's outputs. With two, the second is the positive one."""
     image_size: int | None = Field(None, ge=32, le=1024)
     """The side of the model's square input, in pixels. The preset sets the default."""
     augmentation: Literal["default", "paper", "none"] = "default"
-    """`paper` is the published recipe: for cephalograms, random resized crops, which distort the ANB angle."""
+    """`paper` is the published recipe: for cephalograms, random resized crops, which distort angles."""
     crop: Crop | None = None
     """Keeps only this part of every image, in training and in prediction."""
     window: Window | None = None
     """Shows every grey image of more than 8 bits through this window, in training and in prediction, whatever window
     its file has."""
-    anb_standard: AnbStandard | None = None
-    """Which ANB angles are class I: `isbi` 3.2° to 5.7°, `dicle` 0° to 4°. Needed to label from landmarks."""
-    head: Head | None = None
-    """`landmarks` predicts N, A and B and computes the class from their angle; `class` predicts the class directly.
-    The default is `landmarks` for cephalograms whose tables have landmarks, and otherwise `class`."""
-    operating_point: OperatingPoint | None = None
-    """Sets the model's threshold for a sensitivity or a specificity on validation data. The healthy class is the one
-    with a name like `normal`, or else the first. Without it, every class counts alike, however rare."""

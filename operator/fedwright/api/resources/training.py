@@ -4,12 +4,13 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from fedwright.api.base import Document
+from fedwright.api.base import Document, one_of
 from fedwright.api.catalog import MODEL_PATTERN, STRATEGIES
+from fedwright.api.planning.recipe import ScheduleName as ScheduleName
+from fedwright.api.resources.task import SPECS
 
 OptimizerName = Literal["adamw", "adam", "sgd"]
-ScheduleName = Literal["constant", "cosine", "linear", "step", "oneCycle"]
-Selection = Literal["auc", "loss"]
+Selection = Annotated[str, one_of([*(spec.selection for spec in SPECS), "loss"])]
 
 
 class Model(Document):
@@ -81,8 +82,9 @@ class Training(SiteTraining):
     class_weights: Literal["none", "balanced"] = "none"
     """`balanced` weighs each class by the inverse of its share of the site's training images."""
     selection: Selection | None = None
-    """The validation figure that rounds are compared by. The default is `auc`, or `loss` for the landmark head.
-    Loss is also used when any site's AUC is undefined. The last round is kept unless another beats it beyond noise."""
+    """The validation figure that rounds are compared by: `loss`, or the task kind's own, which is its default unless
+    its head says otherwise. Loss is also used when any site's figure is undefined. The last round is kept unless
+    another beats it beyond noise."""
     patience: int | None = Field(None, ge=0, le=10_000)
     """Stop after this many rounds without a better validation figure or loss; 0 never stops early."""
     precision: Literal["auto", "float32"] = "auto"

@@ -1,24 +1,19 @@
-"""Rules for the task, the sites and their data."""
+"""Rules for the sites and their data."""
 
 import re
 from collections.abc import Iterable
 
 from fedwright.api.resources.placement import Amounts
 from fedwright.api.resources.sites import SplitShares
-from fedwright.api.resources.task import SKELETAL_CLASSES, class_key
 from fedwright.api.rules.rule import Rule
 
 QUANTITY_PATTERN = r"^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$"
 STATE_CLAIM_PREFIX = "fedwright-state-"
 
-_TASK = ("task",)
 _DATA = ("sites[].data",)
 _AMOUNTS = tuple(f"{pod}.resources.{side}" for pod in ("sites[]", "server") for side in ("requests", "limits"))
 
 _ESCAPES = r"^[/\\]|^[A-Za-z]:[/\\]|(^|[/\\])\.\.([/\\]|$)"
-_KEY = "trim().lowerAscii()"
-_CEPHALOGRAM = "has(spec.task.preset) && spec.task.preset == 'cephalogram'"
-_USES_ANB = "(has(@.anbStandard) || has(@.head) && @.head == 'landmarks')"
 _SHARES = SplitShares()
 
 
@@ -40,49 +35,10 @@ def _are_quantities(amounts: Amounts) -> bool:
 
 DATA_RULES = (
     Rule(
-        ("task.classes",),
-        "two classes differ only in case or spaces; list each class once",
-        f"@.all(a, @.exists_one(b, a.{_KEY} == b.{_KEY}))",
-        lambda classes, _: _distinct(map(class_key, classes)),
-    ),
-    Rule(
-        ("task.classes[]",),
-        "the class is blank; give it a name",
-        "@.trim() != ''",
-        lambda name, _: class_key(name),
-    ),
-    Rule(
         ("task.crop",),
         "the crop is empty; make left less than right, and top less than bottom",
         "(!has(@.left) || !has(@.right) || @.left < @.right) && (!has(@.top) || !has(@.bottom) || @.top < @.bottom)",
         lambda crop, _: crop.left < crop.right and crop.top < crop.bottom,
-    ),
-    Rule(
-        _TASK,
-        "anbStandard and head: landmarks are for cephalograms; set task.preset: cephalogram, or remove them",
-        f"!{_USES_ANB} || has(@.preset) && @.preset == 'cephalogram'",
-        lambda task, _: not (task.anb_standard or task.head == "landmarks") or task.preset == "cephalogram",
-    ),
-    Rule(
-        _TASK,
-        "the ANB angle gives the skeletal classes; set task.classes: [I, II, III], in this order",
-        f"!{_USES_ANB} || @.classes.map(c, c.{_KEY}) == {[*map(class_key, SKELETAL_CLASSES)]}",
-        lambda task, _: (
-            not (task.anb_standard or task.head == "landmarks")
-            or [*map(class_key, task.classes)] == [*map(class_key, SKELETAL_CLASSES)]
-        ),
-    ),
-    Rule(
-        _TASK,
-        "the landmark head computes the class from the ANB angle; set task.anbStandard to isbi or dicle",
-        "!has(@.head) || @.head != 'landmarks' || has(@.anbStandard)",
-        lambda task, _: task.head != "landmarks" or task.anb_standard,
-    ),
-    Rule(
-        _TASK,
-        "augmentation: paper distorts the angle that the landmark head measures; remove it, or set task.head: class",
-        "!has(@.head) || @.head != 'landmarks' || !has(@.augmentation) || @.augmentation != 'paper'",
-        lambda task, _: task.head != "landmarks" or task.augmentation != "paper",
     ),
     Rule(
         ("sites",),
@@ -125,14 +81,6 @@ DATA_RULES = (
     ),
     Rule(
         _DATA,
-        "labelMap maps a label to something that is not in task.classes; write it as {label: class}",
-        # CEL folds the case of ASCII only, so it leaves other names to the operator.
-        f"!has(@.labelMap) || sets.contains(spec.task.classes.map(c, c.{_KEY}),"
-        f" @.labelMap.map(k, !@.labelMap[k].matches('[^ -~]'), @.labelMap[k].{_KEY}))",
-        lambda data, spec: {*map(class_key, data.label_map.values())} <= {*map(class_key, spec.task.classes)},
-    ),
-    Rule(
-        _DATA,
         "patientPattern and oneImagePerPatient contradict each other; keep one",
         "!has(@.patientPattern) || !has(@.oneImagePerPatient) || !@.oneImagePerPatient",
         lambda data, _: not (data.patient_pattern and data.one_image_per_patient),
@@ -154,18 +102,6 @@ DATA_RULES = (
         "no patients are left to train on; make validation and test sum to less than 1",
         f"(has(@.validation) ? @.validation : {_SHARES.validation}) + (has(@.test) ? @.test : {_SHARES.test}) < 1.0",
         lambda split, _: split.validation + split.test < 1,
-    ),
-    Rule(
-        _DATA,
-        "anbStandard and facing are for cephalograms; set task.preset: cephalogram, or remove them",
-        f"!(has(@.anbStandard) || has(@.facing)) || {_CEPHALOGRAM}",
-        lambda data, spec: not (data.anb_standard or data.facing) or spec.task.preset == "cephalogram",
-    ),
-    Rule(
-        _DATA,
-        "a site's anbStandard only overrides the task's; set task.anbStandard too",
-        "!has(@.anbStandard) || has(spec.task.anbStandard)",
-        lambda data, spec: not data.anb_standard or spec.task.anb_standard,
     ),
     Rule(
         ("sites[].state",),

@@ -2,7 +2,7 @@
 
 from fedwright.api.resources.experiment import ExperimentSpec
 from fedwright.api.rules.data import DATA_RULES
-from fedwright.api.rules.operating_point import OPERATING_POINT_RULES
+from fedwright.api.rules.kinds import KIND_RULES
 from fedwright.api.rules.placement import MEMBERS_RULES, PLACEMENT_RULES
 from fedwright.api.rules.privacy import DIFFERENTIAL_RULES, MASKING_RULES
 from fedwright.api.rules.promotion import PROMOTION_RULES
@@ -11,8 +11,8 @@ from fedwright.api.rules.study import STUDY_RULES
 from fedwright.api.rules.training import TRAINING_RULES
 
 RULES = (
+    *KIND_RULES,
     *DATA_RULES,
-    *OPERATING_POINT_RULES,
     *TRAINING_RULES,
     *STUDY_RULES,
     *SEARCH_RULES,

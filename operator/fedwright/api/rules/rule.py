@@ -1,12 +1,15 @@
 """A cross-field rule, which is checked in Python and, as CEL, by the Kubernetes API server."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic.alias_generators import to_snake
 
-from fedwright.api.resources.experiment import ExperimentSpec
+if TYPE_CHECKING:
+    from fedwright.api.resources.experiment import ExperimentSpec
 
 Paths = tuple[str, ...]
 """Places in a spec, such as `sites[].data`. The empty path is the spec itself."""
@@ -22,11 +25,16 @@ class Rule:
     holds: Callable[[Any, ExperimentSpec], object]
     """The same in Python, given the node and the spec."""
     where: Literal["anywhere", "cluster", "local"] = "anywhere"
+    field: str = ""
+    """The node's field that the message is about, if it is about one that may be absent."""
+
+    def subject(self, path: str) -> str:
+        return f"{path}.{self.field}" if self.field else path
 
     def broken(self, spec: ExperimentSpec) -> Iterator[str]:
         for path, node in nodes(spec, self.at):
             if not self.holds(node, spec):
-                yield f"{path}: {self.message}"
+                yield f"{self.subject(path)}: {self.message}"
 
 
 def nodes(spec: ExperimentSpec, paths: Paths) -> Iterator[tuple[str, Any]]:

@@ -44,7 +44,9 @@ class _Bounds:
 
     def cel(self, number: str) -> str:
         tests = [f"{number} {_COMPARISONS[keyword][0]} {float(limit)}" for keyword, limit in self.limits]
-        return " && ".join(tests + [f"{number} == double(int({number}))"] * self.whole)
+        if self.whole:
+            tests.append(f"{number} == double(int({number}))")
+        return " && ".join(tests)
 
     def hold(self, over: Range) -> bool:
         numbers = [number for number in (*(over.values or ()), over.min, over.max) if number is not None]

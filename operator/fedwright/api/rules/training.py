@@ -15,13 +15,11 @@ _OPTIMIZERS: Paths = ("training.optimizer", "sites[].training.optimizer")
 _LOCAL_ONLY = [name for name, entry in STRATEGIES.items() if entry.local_only]
 _NEED_SGD = [name for name, entry in STRATEGIES.items() if entry.needs_plain_sgd]
 _NEED_NORM = [name for name, entry in STRATEGIES.items() if entry.needs_batch_norm]
-_NEED_LOGITS = [name for name, entry in STRATEGIES.items() if entry.needs_logits]
 _WITHOUT_NORM = [name for name, entry in MODELS.items() if not entry.batch_norm]
-_WITHOUT_MAPS = [name for name, entry in MODELS.items() if not entry.feature_maps]
 _WITHOUT_HUB = [name for name, entry in MODELS.items() if not entry.hub]
 
 
-def _named(names: list[str]) -> str:
+def named(names: list[str]) -> str:
     """An absent name is the default model or strategy, which no rule restricts."""
     return f"(has(@.name) && @.name in {names})"
 
@@ -32,7 +30,7 @@ def _uses(spec: ExperimentSpec, paths: Paths, names: list[str]) -> bool:
 
 _IS_SGD = (
     "(has(@.name) ? @.name == 'sgd' : spec.?training.?optimizer.?name.hasValue()"
-    f" ? spec.training.optimizer.name == 'sgd' : {some(STRATEGY_PATHS, _named(_NEED_SGD))})"
+    f" ? spec.training.optimizer.name == 'sgd' : {some(STRATEGY_PATHS, named(_NEED_SGD))})"
 )
 
 
@@ -67,7 +65,7 @@ def _size_rule(name: str, size: int) -> Rule:
     return Rule(
         MODEL_PATHS,
         f"the images are too small for {name}; set task.imageSize to at least {size}",
-        f"!{_named([name])} || !has(spec.task.imageSize) || spec.task.imageSize >= {size}",
+        f"!{named([name])} || !has(spec.task.imageSize) || spec.task.imageSize >= {size}",
         lambda model, spec: model.name != name or (spec.task.image_size or size) >= size,
     )
 
@@ -76,7 +74,7 @@ def _sites_rule(name: str, least: int) -> Rule:
     return Rule(
         STRATEGY_PATHS,
         f"{name} needs at least {least} sites in every round; add sites, raise minSites, or choose another strategy",
-        f"!{_named([name])} || (has(spec.minSites) ? spec.minSites : size(spec.sites)) >= {least}",
+        f"!{named([name])} || (has(spec.minSites) ? spec.minSites : size(spec.sites)) >= {least}",
         lambda strategy, spec: strategy.name != name or (spec.min_sites or len(spec.sites)) >= least,
     )
 
@@ -85,7 +83,7 @@ TRAINING_RULES = (
     Rule(
         MODEL_PATHS,
         "this model has no published ImageNet weights; supply model.weights, or remove pretrained: true",
-        f"!{_named(_WITHOUT_HUB)} || !has(@.pretrained) || !@.pretrained || has(@.weights)",
+        f"!{named(_WITHOUT_HUB)} || !has(@.pretrained) || !@.pretrained || has(@.weights)",
         lambda model, _: model.name not in _WITHOUT_HUB or not model.pretrained or model.weights,
     ),
     Rule(
@@ -101,12 +99,6 @@ TRAINING_RULES = (
         lambda model, _: not model.weights or model.weights.startswith("s3://"),
         "cluster",
     ),
-    Rule(
-        MODEL_PATHS,
-        "this model cannot carry the landmark head; choose resnet18 or densenet121, or set task.head: class",
-        f"!{_named(_WITHOUT_MAPS)} || !has(spec.task.head) || spec.task.head != 'landmarks'",
-        lambda model, spec: model.name not in _WITHOUT_MAPS or spec.task.head != "landmarks",
-    ),
     *(_size_rule(name, entry.min_image_size) for name, entry in MODELS.items() if entry.min_image_size > 32),
     Rule(
         STRATEGY_PATHS,
@@ -119,30 +111,21 @@ TRAINING_RULES = (
     Rule(
         STRATEGY_PATHS,
         "this strategy shows each site's weights to the others, so only `fedwright run` offers it; choose another",
-        f"!{_named(_LOCAL_ONLY)}",
+        f"!{named(_LOCAL_ONLY)}",
         lambda strategy, _: strategy.name not in _LOCAL_ONLY,
         "cluster",
     ),
     Rule(
         STRATEGY_PATHS,
         f"this strategy needs BatchNorm layers, which {' and '.join(_WITHOUT_NORM)} lack; choose another model",
-        f"!{_named(_NEED_NORM)} || {every(MODEL_PATHS, '!' + _named(_WITHOUT_NORM))}",
+        f"!{named(_NEED_NORM)} || {every(MODEL_PATHS, '!' + named(_WITHOUT_NORM))}",
         lambda strategy, spec: strategy.name not in _NEED_NORM or not _uses(spec, MODEL_PATHS, _WITHOUT_NORM),
-    ),
-    Rule(
-        STRATEGY_PATHS,
-        "this strategy cannot train the landmark head; set task.head: class, or choose another strategy",
-        f"!{_named(_NEED_LOGITS)} || (has(spec.task.head) ? spec.task.head == 'class' : !has(spec.task.anbStandard))",
-        lambda strategy, spec: (
-            strategy.name not in _NEED_LOGITS
-            or (spec.task.head == "class" if spec.task.head else not spec.task.anb_standard)
-        ),
     ),
     Rule(
         _OPTIMIZERS,
         f"{' or '.join(_NEED_SGD)} needs plain SGD; set name: sgd, without momentum",
         "(!has(@.name) || @.name == 'sgd') && (!has(@.momentum) || @.momentum == 0.0)"
-        f" || {every(STRATEGY_PATHS, '!' + _named(_NEED_SGD))}",
+        f" || {every(STRATEGY_PATHS, '!' + named(_NEED_SGD))}",
         lambda optimizer, spec: (
             (optimizer.name in (None, "sgd") and not optimizer.momentum) or not _uses(spec, STRATEGY_PATHS, _NEED_SGD)
         ),
