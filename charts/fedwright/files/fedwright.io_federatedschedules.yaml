@@ -186,32 +186,20 @@ spec:
                       task:
                         description: What to learn.
                         type: object
-                        required:
-                        - classes
                         properties:
+                          kind:
+                            description: The kind of task. Each has fields of its own, here and in a site's `data`.
+                            type: string
+                            enum:
+                            - classification
+                            - regression
                           preset:
                             description: Chooses preprocessing, augmentation, image size and the training defaults.
                             type: string
                             enum:
                             - oct
-                            - cephalogram
                             - generic
-                          classes:
-                            description: The classes, in the order of the model's outputs. With two, the second is the positive
-                              one.
-                            type: array
-                            minItems: 2
-                            maxItems: 100
-                            items:
-                              type: string
-                              minLength: 1
-                              maxLength: 64
-                              x-kubernetes-validations:
-                              - rule: self.trim() != ''
-                                message: the class is blank; give it a name
-                            x-kubernetes-validations:
-                            - rule: self.all(a, self.exists_one(b, a.trim().lowerAscii() == b.trim().lowerAscii()))
-                              message: two classes differ only in case or spaces; list each class once
+                            - cephalogram
                           imageSize:
                             description: The side of the model's square input, in pixels. The preset sets the default.
                             type: integer
@@ -219,7 +207,7 @@ spec:
                             maximum: 1024
                           augmentation:
                             description: '`paper` is the published recipe: for cephalograms, random resized crops, which distort
-                              the ANB angle.'
+                              angles.'
                             type: string
                             enum:
                             - default
@@ -276,21 +264,22 @@ spec:
                                 maximum: 1000000000.0
                                 minimum: 0
                                 exclusiveMinimum: true
-                          anbStandard:
-                            description: 'Which ANB angles are class I: `isbi` 3.2° to 5.7°, `dicle` 0° to 4°. Needed to label
-                              from landmarks.'
-                            type: string
-                            enum:
-                            - isbi
-                            - dicle
-                          head:
-                            description: '`landmarks` predicts N, A and B and computes the class from their angle; `class`
-                              predicts the class directly. The default is `landmarks` for cephalograms whose tables have landmarks,
-                              and otherwise `class`.'
-                            type: string
-                            enum:
-                            - class
-                            - landmarks
+                          classes:
+                            description: 'Required for classification: the classes, in the order of the model''s outputs.
+                              With two, the second is the positive one.'
+                            type: array
+                            minItems: 2
+                            maxItems: 100
+                            items:
+                              type: string
+                              minLength: 1
+                              maxLength: 64
+                              x-kubernetes-validations:
+                              - rule: self.trim() != ''
+                                message: the class is blank; give it a name
+                            x-kubernetes-validations:
+                            - rule: self.all(a, self.exists_one(b, a.trim().lowerAscii() == b.trim().lowerAscii()))
+                              message: two classes differ only in case or spaces; list each class once
                           operatingPoint:
                             description: Sets the model's threshold for a sensitivity or a specificity on validation data.
                               The healthy class is the one with a name like `normal`, or else the first. Without it, every
@@ -314,13 +303,44 @@ spec:
                             x-kubernetes-validations:
                             - rule: has(self.sensitivity) != has(self.specificity)
                               message: one threshold meets one target; set either sensitivity or specificity
+                          anbStandard:
+                            description: 'Which ANB angles are class I: `isbi` 3.2° to 5.7°, `dicle` 0° to 4°. Needed to label
+                              from landmarks.'
+                            type: string
+                            enum:
+                            - isbi
+                            - dicle
+                          head:
+                            description: '`landmarks` predicts N, A and B and computes the class from their angle; `class`
+                              predicts the class directly. The default is `landmarks` for cephalograms whose tables have landmarks,
+                              and otherwise `class`.'
+                            type: string
+                            enum:
+                            - class
+                            - landmarks
+                          targets:
+                            description: 'Required for regression: the numbers to predict, each a column of every site''s
+                              table.'
+                            type: array
+                            minItems: 1
+                            maxItems: 32
+                            items:
+                              type: string
+                              minLength: 1
+                              maxLength: 64
+                              x-kubernetes-validations:
+                              - rule: self.trim() != ''
+                                message: the target is blank; give it a name
+                            x-kubernetes-validations:
+                            - rule: self.all(a, self.exists_one(b, a.trim().lowerAscii() == b.trim().lowerAscii()))
+                              message: two targets differ only in case or spaces; list each target once
                         x-kubernetes-validations:
                         - rule: '!(has(self.anbStandard) || has(self.head) && self.head == ''landmarks'') || has(self.preset)
                             && self.preset == ''cephalogram'''
                           message: 'anbStandard and head: landmarks are for cephalograms; set task.preset: cephalogram, or
                             remove them'
-                        - rule: '!(has(self.anbStandard) || has(self.head) && self.head == ''landmarks'') || self.classes.map(c,
-                            c.trim().lowerAscii()) == [''i'', ''ii'', ''iii'']'
+                        - rule: '!(has(self.anbStandard) || has(self.head) && self.head == ''landmarks'') || !has(self.classes)
+                            || self.classes.map(c, c.trim().lowerAscii()) == [''i'', ''ii'', ''iii'']'
                           message: 'the ANB angle gives the skeletal classes; set task.classes: [I, II, III], in this order'
                         - rule: '!has(self.head) || self.head != ''landmarks'' || has(self.anbStandard)'
                           message: the landmark head computes the class from the ANB angle; set task.anbStandard to isbi or
@@ -1031,8 +1051,8 @@ spec:
                                     message: the path must stay inside the claim; write it relative to the claim's root, without
                                       '..'
                                 table:
-                                  description: 'A label table below `path`, with a row for each image: its file, its label
-                                    or landmarks, and optionally its patient and split.'
+                                  description: 'A label table below `path`, with a row for each image: its file, what is to
+                                    be predicted, and optionally its patient and split.'
                                   type: string
                                   minLength: 1
                                   maxLength: 1024
@@ -1067,23 +1087,6 @@ spec:
                                   type: string
                                   minLength: 1
                                   maxLength: 1024
-                                labelMap:
-                                  description: This site's own labels, and the class in `task.classes` that each means. `""`
-                                    is an empty label.
-                                  type: object
-                                  maxProperties: 200
-                                  additionalProperties:
-                                    type: string
-                                    minLength: 1
-                                    maxLength: 64
-                                ignoreLabels:
-                                  description: Labels whose images are left out, with `""` for an empty one. Any other label
-                                    that is not a class is an error.
-                                  type: array
-                                  maxItems: 200
-                                  items:
-                                    type: string
-                                    maxLength: 64
                                 patientPattern:
                                   description: A regular expression, searched in each image's path below `path`. Its first
                                     group is the patient.
@@ -1126,19 +1129,6 @@ spec:
                                   minimum: 0
                                   maximum: 2147483648
                                   exclusiveMaximum: true
-                                anbStandard:
-                                  description: Overrides `task.anbStandard` at this site.
-                                  type: string
-                                  enum:
-                                  - isbi
-                                  - dicle
-                                facing:
-                                  description: Which way the faces look in this site's cephalograms. Needed only when the
-                                    table has no sella (S).
-                                  type: string
-                                  enum:
-                                  - left
-                                  - right
                                 slices:
                                   description: Which frames to use of each multi-frame DICOM or TIFF file, such as an OCT
                                     volume. By default, all.
@@ -1186,6 +1176,36 @@ spec:
                                       type: integer
                                       minimum: 40
                                       maximum: 100000
+                                labelMap:
+                                  description: This site's own labels, and the class in `task.classes` that each means. `""`
+                                    is an empty label.
+                                  type: object
+                                  maxProperties: 200
+                                  additionalProperties:
+                                    type: string
+                                    minLength: 1
+                                    maxLength: 64
+                                ignoreLabels:
+                                  description: Labels whose images are left out, with `""` for an empty one. Any other label
+                                    that is not a class is an error.
+                                  type: array
+                                  maxItems: 200
+                                  items:
+                                    type: string
+                                    maxLength: 64
+                                anbStandard:
+                                  description: Overrides `task.anbStandard` at this site.
+                                  type: string
+                                  enum:
+                                  - isbi
+                                  - dicle
+                                facing:
+                                  description: Which way the faces look in this site's cephalograms. Needed only when the
+                                    table has no sella (S).
+                                  type: string
+                                  enum:
+                                  - left
+                                  - right
                               x-kubernetes-validations:
                               - rule: '!has(self.synthetic) || !(has(self.claimName) || has(self.path) || has(self.table)
                                   || has(self.optOut))'
@@ -1284,10 +1304,10 @@ spec:
                               has(self.topologySpreadConstraints) || has(self.priorityClassName) || has(self.runtimeClassName)
                               || has(self.schedulerName) || has(self.imagePullSecrets) || has(self.gpuResource) || has(self.gpus)
                               || has(self.state) || has(self.data.claimName) || has(self.data.path) || has(self.data.table)
-                              || has(self.data.columns) || has(self.data.imageFolder) || has(self.data.labelMap) || has(self.data.ignoreLabels)
-                              || has(self.data.patientPattern) || has(self.data.oneImagePerPatient) || has(self.data.split)
-                              || has(self.data.splitSeed) || has(self.data.anbStandard) || has(self.data.facing) || has(self.data.slices)
-                              || has(self.data.optOut) || has(self.data.optOutIdsDiffer) || has(self.data.minCount) || has(self.data.synthetic))'
+                              || has(self.data.columns) || has(self.data.imageFolder) || has(self.data.patientPattern) ||
+                              has(self.data.oneImagePerPatient) || has(self.data.split) || has(self.data.splitSeed) || has(self.data.slices)
+                              || has(self.data.optOut) || has(self.data.optOutIdsDiffer) || has(self.data.minCount) || has(self.data.synthetic)
+                              || has(self.data.labelMap) || has(self.data.ignoreLabels) || has(self.data.anbStandard) || has(self.data.facing))'
                             message: 'a member''s hospital chooses its own images, volumes, nodes and GPUs; give it only name,
                               member, data: {dataset: NAME}, training and shareLocalModel'
                           - rule: '!has(self.data.dataset) || has(self.member)'
@@ -1526,13 +1546,14 @@ spec:
                             - none
                             - balanced
                           selection:
-                            description: The validation figure that rounds are compared by. The default is `auc`, or `loss`
-                              for the landmark head. Loss is also used when any site's AUC is undefined. The last round is
-                              kept unless another beats it beyond noise.
+                            description: 'The validation figure that rounds are compared by: `loss`, or the task kind''s own,
+                              which is its default unless its head says otherwise. Loss is also used when any site''s figure
+                              is undefined. The last round is kept unless another beats it beyond noise.'
                             type: string
                             enum:
                             - auc
                             - loss
+                            - mae
                           patience:
                             description: Stop after this many rounds without a better validation figure or loss; 0 never stops
                               early.
@@ -2695,14 +2716,78 @@ spec:
                         minimum: 0
                         maximum: 1000000000
                     x-kubernetes-validations:
-                    - rule: ((!has(self.sites) || self.sites.all(each, (!has(each.data) || (!has(each.data.labelMap) || sets.contains(self.task.classes.map(c,
-                        c.trim().lowerAscii()), each.data.labelMap.map(k, !each.data.labelMap[k].matches('[^ -~]'), each.data.labelMap[k].trim().lowerAscii())))))))
+                    - rule: ((!has(self.task) || (!has(self.task.classes) || ((!has(self.task.kind) || self.task.kind == 'classification')))))
+                      message: 'it is for classification; remove it, or set task.kind: classification'
+                      fieldPath: .task.classes
+                    - rule: ((!has(self.task) || (!has(self.task.operatingPoint) || ((!has(self.task.kind) || self.task.kind
+                        == 'classification')))))
+                      message: 'it is for classification; remove it, or set task.kind: classification'
+                      fieldPath: .task.operatingPoint
+                    - rule: ((!has(self.sites) || self.sites.all(each, (!has(each.data) || (!has(each.data.labelMap) || ((!has(self.task.kind)
+                        || self.task.kind == 'classification')))))))
+                      message: 'it is for classification; remove it, or set task.kind: classification'
+                      fieldPath: .sites
+                      messageExpression: '"site %s, data.labelMap: it is for classification; remove it, or set task.kind:
+                        classification".format([self.sites.filter(site, !((!has(site.data) || (!has(site.data.labelMap) ||
+                        ((!has(self.task.kind) || self.task.kind == ''classification''))))))[0].name])'
+                    - rule: ((!has(self.sites) || self.sites.all(each, (!has(each.data) || (!has(each.data.ignoreLabels) ||
+                        ((!has(self.task.kind) || self.task.kind == 'classification')))))))
+                      message: 'it is for classification; remove it, or set task.kind: classification'
+                      fieldPath: .sites
+                      messageExpression: '"site %s, data.ignoreLabels: it is for classification; remove it, or set task.kind:
+                        classification".format([self.sites.filter(site, !((!has(site.data) || (!has(site.data.ignoreLabels)
+                        || ((!has(self.task.kind) || self.task.kind == ''classification''))))))[0].name])'
+                    - rule: ((!has(self.task) || (!has(self.task.anbStandard) || ((!has(self.task.kind) || self.task.kind
+                        == 'classification')))))
+                      message: 'it is for classification; remove it, or set task.kind: classification'
+                      fieldPath: .task.anbStandard
+                    - rule: ((!has(self.task) || (!has(self.task.head) || ((!has(self.task.kind) || self.task.kind == 'classification')))))
+                      message: 'it is for classification; remove it, or set task.kind: classification'
+                      fieldPath: .task.head
+                    - rule: ((!has(self.sites) || self.sites.all(each, (!has(each.data) || (!has(each.data.anbStandard) ||
+                        ((!has(self.task.kind) || self.task.kind == 'classification')))))))
+                      message: 'it is for classification; remove it, or set task.kind: classification'
+                      fieldPath: .sites
+                      messageExpression: '"site %s, data.anbStandard: it is for classification; remove it, or set task.kind:
+                        classification".format([self.sites.filter(site, !((!has(site.data) || (!has(site.data.anbStandard)
+                        || ((!has(self.task.kind) || self.task.kind == ''classification''))))))[0].name])'
+                    - rule: ((!has(self.sites) || self.sites.all(each, (!has(each.data) || (!has(each.data.facing) || ((!has(self.task.kind)
+                        || self.task.kind == 'classification')))))))
+                      message: 'it is for classification; remove it, or set task.kind: classification'
+                      fieldPath: .sites
+                      messageExpression: '"site %s, data.facing: it is for classification; remove it, or set task.kind: classification".format([self.sites.filter(site,
+                        !((!has(site.data) || (!has(site.data.facing) || ((!has(self.task.kind) || self.task.kind == ''classification''))))))[0].name])'
+                    - rule: ((!has(self.task) || (!has(self.task.targets) || ((has(self.task.kind) && self.task.kind == 'regression')))))
+                      message: 'it is for regression; remove it, or set task.kind: regression'
+                      fieldPath: .task.targets
+                    - rule: ((!has(self.task) || (!has(self.task.preset) || (self.task.preset != 'cephalogram' || (!has(self.task.kind)
+                        || self.task.kind == 'classification')))))
+                      message: 'cephalogram is for classification; remove it, or set task.kind: classification'
+                      fieldPath: .task.preset
+                    - rule: ((!has(self.training) || (!has(self.training.selection) || (self.training.selection != 'auc' ||
+                        (!has(self.task.kind) || self.task.kind == 'classification')))))
+                      message: 'auc is for classification; remove it, or set task.kind: classification'
+                      fieldPath: .training.selection
+                    - rule: ((!has(self.training) || (!has(self.training.selection) || (self.training.selection != 'mae' ||
+                        (has(self.task.kind) && self.task.kind == 'regression')))))
+                      message: 'mae is for regression; remove it, or set task.kind: regression'
+                      fieldPath: .training.selection
+                    - rule: ((!has(self.task) || (has(self.task.classes) || !(!has(self.task.kind) || self.task.kind == 'classification'))))
+                      message: required; add it
+                      fieldPath: .task.classes
+                    - rule: ((!has(self.sites) || self.sites.all(each, (!has(each.data) || (!has(each.data.labelMap) || !has(self.task.classes)
+                        || sets.contains(self.task.classes.map(c, c.trim().lowerAscii()), each.data.labelMap.map(k, !each.data.labelMap[k].matches('[^
+                        -~]'), each.data.labelMap[k].trim().lowerAscii())))))))
                       message: 'labelMap maps a label to something that is not in task.classes; write it as {label: class}'
                       fieldPath: .sites
                       messageExpression: '"site %s, data: labelMap maps a label to something that is not in task.classes;
                         write it as {label: class}".format([self.sites.filter(site, !((!has(site.data) || (!has(site.data.labelMap)
-                        || sets.contains(self.task.classes.map(c, c.trim().lowerAscii()), site.data.labelMap.map(k, !site.data.labelMap[k].matches(''[^
-                        -~]''), site.data.labelMap[k].trim().lowerAscii()))))))[0].name])'
+                        || !has(self.task.classes) || sets.contains(self.task.classes.map(c, c.trim().lowerAscii()), site.data.labelMap.map(k,
+                        !site.data.labelMap[k].matches(''[^ -~]''), site.data.labelMap[k].trim().lowerAscii()))))))[0].name])'
+                    - rule: ((!has(self.training) || (!has(self.training.classWeights) || (self.training.classWeights == 'none'
+                        || (!has(self.task.kind) || self.task.kind == 'classification')))))
+                      message: it is for classification; remove it
+                      fieldPath: .training.classWeights
                     - rule: ((!has(self.sites) || self.sites.all(each, (!has(each.data) || (!(has(each.data.anbStandard) ||
                         has(each.data.facing)) || has(self.task.preset) && self.task.preset == 'cephalogram')))))
                       message: 'anbStandard and facing are for cephalograms; set task.preset: cephalogram, or remove them'
@@ -2716,6 +2801,42 @@ spec:
                       fieldPath: .sites
                       messageExpression: '"site %s, data: a site''s anbStandard only overrides the task''s; set task.anbStandard
                         too".format([self.sites.filter(site, !((!has(site.data) || (!has(site.data.anbStandard) || has(self.task.anbStandard)))))[0].name])'
+                    - rule: ((!has(self.model) || (!(has(self.model.name) && self.model.name in ['vit', 'densenet121-spp',
+                        'vgg11-bn', 'shufflenet', 'inception-v3', 'alexnet', 'convmixer']) || !(has(self.task.head) && self.task.head
+                        == 'landmarks'))))
+                      message: 'this model cannot carry the landmark head; choose resnet18 or densenet121, or set task.head:
+                        class'
+                      fieldPath: .model
+                    - rule: ((!has(self.study) || (!has(self.study.models) || self.study.models.all(each, (!(has(each.name)
+                        && each.name in ['vit', 'densenet121-spp', 'vgg11-bn', 'shufflenet', 'inception-v3', 'alexnet', 'convmixer'])
+                        || !(has(self.task.head) && self.task.head == 'landmarks'))))))
+                      message: 'this model cannot carry the landmark head; choose resnet18 or densenet121, or set task.head:
+                        class'
+                      fieldPath: .study.models
+                    - rule: '((!has(self.strategy) || (!(has(self.strategy.name) && self.strategy.name in [''fedsr'', ''apfl''])
+                        || !(has(self.task.head) ? self.task.head == ''landmarks'' : has(self.task.anbStandard)))))'
+                      message: 'this strategy cannot train the landmark head; set task.head: class, or choose another strategy'
+                      fieldPath: .strategy
+                    - rule: '((!has(self.study) || (!has(self.study.strategies) || self.study.strategies.all(each, (!(has(each.name)
+                        && each.name in [''fedsr'', ''apfl'']) || !(has(self.task.head) ? self.task.head == ''landmarks''
+                        : has(self.task.anbStandard)))))))'
+                      message: 'this strategy cannot train the landmark head; set task.head: class, or choose another strategy'
+                      fieldPath: .study.strategies
+                    - rule: ((!has(self.task) || (has(self.task.targets) || !(has(self.task.kind) && self.task.kind == 'regression'))))
+                      message: required; add it
+                      fieldPath: .task.targets
+                    - rule: ((!has(self.privacy) || (!has(self.privacy.differential) || (!(has(self.task.kind) && self.task.kind
+                        == 'regression')))))
+                      message: a regression model holds its targets' mean and variance, which get no noise; remove privacy.differential
+                      fieldPath: .privacy.differential
+                    - rule: ((!has(self.strategy) || (!(has(self.strategy.name) && self.strategy.name in ['fedsr', 'apfl'])
+                        || !(has(self.task.kind) && self.task.kind == 'regression'))))
+                      message: this strategy cannot train the regression head; choose another strategy
+                      fieldPath: .strategy
+                    - rule: ((!has(self.study) || (!has(self.study.strategies) || self.study.strategies.all(each, (!(has(each.name)
+                        && each.name in ['fedsr', 'apfl']) || !(has(self.task.kind) && self.task.kind == 'regression'))))))
+                      message: this strategy cannot train the regression head; choose another strategy
+                      fieldPath: .study.strategies
                     - rule: ((!has(self.sites) || self.sites.all(each, (!has(each.state) || (!has(each.state.claimName) ||
                         self.sites.all(s, !has(s.data.claimName) || s.data.claimName != each.state.claimName))))))
                       message: a state claim is written to, so it cannot also hold images; name a claim of its own
@@ -2723,18 +2844,6 @@ spec:
                       messageExpression: '"site %s, state: a state claim is written to, so it cannot also hold images; name
                         a claim of its own".format([self.sites.filter(site, !((!has(site.state) || (!has(site.state.claimName)
                         || self.sites.all(s, !has(s.data.claimName) || s.data.claimName != site.state.claimName)))))[0].name])'
-                    - rule: ((!has(self.model) || (!(has(self.model.name) && self.model.name in ['vit', 'densenet121-spp',
-                        'vgg11-bn', 'shufflenet', 'inception-v3', 'alexnet', 'convmixer']) || !has(self.task.head) || self.task.head
-                        != 'landmarks')))
-                      message: 'this model cannot carry the landmark head; choose resnet18 or densenet121, or set task.head:
-                        class'
-                      fieldPath: .model
-                    - rule: ((!has(self.study) || (!has(self.study.models) || self.study.models.all(each, (!(has(each.name)
-                        && each.name in ['vit', 'densenet121-spp', 'vgg11-bn', 'shufflenet', 'inception-v3', 'alexnet', 'convmixer'])
-                        || !has(self.task.head) || self.task.head != 'landmarks')))))
-                      message: 'this model cannot carry the landmark head; choose resnet18 or densenet121, or set task.head:
-                        class'
-                      fieldPath: .study.models
                     - rule: ((!has(self.model) || (!(has(self.model.name) && self.model.name in ['inception-v3']) || !has(self.task.imageSize)
                         || self.task.imageSize >= 75)))
                       message: the images are too small for inception-v3; set task.imageSize to at least 75
@@ -2782,14 +2891,6 @@ spec:
                         ['vit', 'alexnet']))) && (!has(self.study) || (!has(self.study.models) || self.study.models.all(each,
                         (!(has(each.name) && each.name in ['vit', 'alexnet'])))))))))))
                       message: this strategy needs BatchNorm layers, which vit and alexnet lack; choose another model
-                      fieldPath: .study.strategies
-                    - rule: '((!has(self.strategy) || (!(has(self.strategy.name) && self.strategy.name in [''fedsr'', ''apfl''])
-                        || (has(self.task.head) ? self.task.head == ''class'' : !has(self.task.anbStandard)))))'
-                      message: 'this strategy cannot train the landmark head; set task.head: class, or choose another strategy'
-                      fieldPath: .strategy
-                    - rule: '((!has(self.study) || (!has(self.study.strategies) || self.study.strategies.all(each, (!(has(each.name)
-                        && each.name in [''fedsr'', ''apfl'']) || (has(self.task.head) ? self.task.head == ''class'' : !has(self.task.anbStandard)))))))'
-                      message: 'this strategy cannot train the landmark head; set task.head: class, or choose another strategy'
                       fieldPath: .study.strategies
                     - rule: ((!has(self.training) || (!has(self.training.optimizer) || ((!has(self.training.optimizer.name)
                         || self.training.optimizer.name == 'sgd') && (!has(self.training.optimizer.momentum) || self.training.optimizer.momentum

@@ -727,7 +727,7 @@ spec:
                           - rule: '!self.matches(r''^[/\\]|^[A-Za-z]:[/\\]|(^|[/\\])\.\.([/\\]|$)'')'
                             message: the path must stay inside the claim; write it relative to the claim's root, without '..'
                         table:
-                          description: 'A label table below `path`, with a row for each image: its file, its label or landmarks,
+                          description: 'A label table below `path`, with a row for each image: its file, what is to be predicted,
                             and optionally its patient and split.'
                           type: string
                           minLength: 1
@@ -762,23 +762,6 @@ spec:
                           type: string
                           minLength: 1
                           maxLength: 1024
-                        labelMap:
-                          description: This site's own labels, and the class in `task.classes` that each means. `""` is an
-                            empty label.
-                          type: object
-                          maxProperties: 200
-                          additionalProperties:
-                            type: string
-                            minLength: 1
-                            maxLength: 64
-                        ignoreLabels:
-                          description: Labels whose images are left out, with `""` for an empty one. Any other label that
-                            is not a class is an error.
-                          type: array
-                          maxItems: 200
-                          items:
-                            type: string
-                            maxLength: 64
                         patientPattern:
                           description: A regular expression, searched in each image's path below `path`. Its first group is
                             the patient.
@@ -820,19 +803,6 @@ spec:
                           minimum: 0
                           maximum: 2147483648
                           exclusiveMaximum: true
-                        anbStandard:
-                          description: Overrides `task.anbStandard` at this site.
-                          type: string
-                          enum:
-                          - isbi
-                          - dicle
-                        facing:
-                          description: Which way the faces look in this site's cephalograms. Needed only when the table has
-                            no sella (S).
-                          type: string
-                          enum:
-                          - left
-                          - right
                         slices:
                           description: Which frames to use of each multi-frame DICOM or TIFF file, such as an OCT volume.
                             By default, all.
@@ -879,6 +849,36 @@ spec:
                               type: integer
                               minimum: 40
                               maximum: 100000
+                        labelMap:
+                          description: This site's own labels, and the class in `task.classes` that each means. `""` is an
+                            empty label.
+                          type: object
+                          maxProperties: 200
+                          additionalProperties:
+                            type: string
+                            minLength: 1
+                            maxLength: 64
+                        ignoreLabels:
+                          description: Labels whose images are left out, with `""` for an empty one. Any other label that
+                            is not a class is an error.
+                          type: array
+                          maxItems: 200
+                          items:
+                            type: string
+                            maxLength: 64
+                        anbStandard:
+                          description: Overrides `task.anbStandard` at this site.
+                          type: string
+                          enum:
+                          - isbi
+                          - dicle
+                        facing:
+                          description: Which way the faces look in this site's cephalograms. Needed only when the table has
+                            no sella (S).
+                          type: string
+                          enum:
+                          - left
+                          - right
                       x-kubernetes-validations:
                       - rule: has(self.claimName) || has(self.synthetic)
                         message: set claimName to the claim that holds the images
