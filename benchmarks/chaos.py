@@ -41,8 +41,7 @@ from fedwright.server.checkpoints import store as checkpoints
 from fedwright.site import __main__ as site_program
 from fedwright.storage import state_volume as volume
 from fedwright.training import trainer
-from fedwright.transport import listener as hub
-from fedwright.transport import node, wire
+from fedwright.transport import listener, node, wire
 from tests.support.federation import Lab, outcome
 from tests.support.specs import tiny_spec
 
@@ -103,7 +102,7 @@ def child(name, launch_file, events):
     watch(checkpoints.Checkpoints, "put", "checkpoint")
     watch(checkpoints.Checkpoints, "commit", "checkpoint")
     watch(app, "publish", "publish")
-    watch(hub.Hub, "listen", "ready")
+    watch(listener.Listener, "listen", "ready")
     watch(node, "serve", "ready")
     if name != "server":
         watch(wire.Sender, "frames", lambda _, head, parts=None: parts and parts.array_records and "upload")

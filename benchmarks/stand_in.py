@@ -64,7 +64,7 @@ def _app() -> ClientApp:
 
 def _serve(file: str) -> None:
     launch = SiteLaunch.model_validate_json(Path(file).read_bytes())
-    node.serve(_app(), launch.address, launch.uid, Credentials.read(launch.certificates), through_proxy=False)
+    node.serve(_app(), launch.address, launch.uid, Credentials.read(launch.certificates))
 
 
 if __name__ == "__main__":

@@ -85,7 +85,7 @@ class LeanGrid(Grid):
 def serve(app: ClientApp, address: str, uid: str, credentials: Credentials) -> None:
     flower.become_runtime()
     context, outbox = Context(flower.RUN_ID, 0, {}, RecordDict(), {}), queue.SimpleQueue()
-    join = open_channel(address, uid, credentials, through_proxy=False).stream_stream("/lean/Join")
+    join = open_channel(address, uid, credentials).stream_stream("/lean/Join")
     frames = join(itertools.chain.from_iterable(iter(outbox.get, None)), wait_for_ready=True)
     for first in frames:
         head, content = _read(first, frames)

@@ -29,7 +29,7 @@ from fedwright.storage import open_storage
 from fedwright.transport import node
 from fedwright.transport.certificates import Identity, create_authority, issue
 from fedwright.transport.grid import StreamGrid
-from fedwright.transport.listener import Hub
+from fedwright.transport.listener import Listener
 
 UID = "test-uid"
 _TORCH = threading.Lock()  # sites share torch's random generator here, so they take turns
@@ -155,14 +155,14 @@ class Lab:
             return tap(site, message, answer) if tap else answer(message)
 
         arguments = (handle, self.address, UID, self.credentials("site", site))
-        thread = threading.Thread(target=node.serve, args=arguments, kwargs={"through_proxy": False}, daemon=True)
+        thread = threading.Thread(target=node.serve, args=arguments, daemon=True)
         thread.start()
         return thread
 
     @contextmanager
     def hub(self):
         grid = StreamGrid(participants(self.spec), self.server_launch().scratch)
-        listener = Hub(UID, grid, lambda: self.tracker.progress).listen(self.address, self.credentials("server"))
+        listener = Listener(UID, grid, lambda: self.tracker.progress).listen(self.address, self.credentials("server"))
         try:
             yield grid
         finally:

@@ -25,9 +25,9 @@ from fedwright.controller.hub.directory import MemberDirectory
 from fedwright.controller.hub.service import MembershipService
 from fedwright.controller.runtime.config import Config, Hospital, Runtime
 from fedwright.controller.runtime.controllers import Context
-from fedwright.controller.runtime.kube import ApiError
 from fedwright.controller.runtime.objects import is_owned_by, timestamp
 from fedwright.transport.certificates import ENROLMENT_NAME, create_authority
+from fedwright.transport.kube_api import ApiError
 from fedwright.transport.membership import MembershipClient
 from tests.support.s3 import free_ports
 

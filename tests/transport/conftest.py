@@ -22,7 +22,7 @@ def join(lab):
         app = ClientApp()
         app.train()(lambda message, context: Message(answer(message.content), reply_to=message))
         credentials = lab.credentials("site", site)
-        return pool.submit(node.serve, app, address or lab.address, UID, credentials, through_proxy=False)
+        return pool.submit(node.serve, app, address or lab.address, UID, credentials)
 
     with ThreadPoolExecutor(4) as pool:
         yield start

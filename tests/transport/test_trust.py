@@ -18,7 +18,7 @@ from fedwright.transport.certificates import Credentials, Identity, create_autho
 from fedwright.transport.channel import PROTOCOL_HEADER, SERVICE, open_channel
 from fedwright.transport.control import Control
 from fedwright.transport.grid import StreamGrid
-from fedwright.transport.listener import Hub
+from fedwright.transport.listener import Listener
 from fedwright.transport.wire import Head
 from tests.support.federation import UID, wait_for
 
@@ -29,7 +29,7 @@ REFUSED_BY_TLS, DENIED = grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.PERMISSION
 
 def dial(lab, credentials, method="Join", request=b""):
     """The first answer to a call, or the status that it is refused with."""
-    with open_channel(lab.address, UID, credentials, through_proxy=False) as channel:
+    with open_channel(lab.address, UID, credentials) as channel:
         try:
             return next(channel.stream_stream(f"/{SERVICE}/{method}")(iter([request]), metadata=CURRENT, timeout=30))
         except grpc.RpcError as error:
@@ -78,7 +78,7 @@ def test_a_site_accepts_only_its_own_server(lab, tmp_path, identity):
     posing = issue(lab.authority, identity) if identity else issue(create_authority(), Identity(UID, "server"))
     grid = StreamGrid(["north"], tmp_path)
     grid.finish(True)
-    listener = Hub(UID, grid, Progress).listen(
+    listener = Listener(UID, grid, Progress).listen(
         lab.address, Credentials(lab.authority.ca, posing.certificate, posing.key)
     )
     try:
@@ -134,9 +134,7 @@ def test_a_site_that_keeps_opening_streams_starves_nobody(lab):
     with lab.hub() as grid, ExitStack() as stack:
         stack.callback(silence.set)
         grid.push_messages([Message(records.content("{}"), NORTH, "train")])
-        channel = stack.enter_context(
-            open_channel(lab.address, UID, lab.credentials("site", "north"), through_proxy=False)
-        )
+        channel = stack.enter_context(open_channel(lab.address, UID, lab.credentials("site", "north")))
         calls = []
         for _ in range(30):
             calls.append(
@@ -151,7 +149,7 @@ def test_a_site_that_keeps_opening_streams_starves_nobody(lab):
 def test_a_members_site_joins_only_under_its_current_enrolment(lab, tmp_path, admitted, joins):
     grid = StreamGrid(["north"], tmp_path)
     grid.finish(True)
-    listener = Hub(UID, grid, Progress, {"north": admitted}).listen(lab.address, lab.credentials("server"))
+    listener = Listener(UID, grid, Progress, {"north": admitted}).listen(lab.address, lab.credentials("server"))
     try:
         assert (dial(lab, issue(lab.authority, Identity(UID, "site", "north", enrolment="key"))) != DENIED) == joins
         assert dial(lab, lab.credentials("site", "north")) == DENIED

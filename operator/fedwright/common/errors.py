@@ -1,5 +1,6 @@
 """The errors that users see, and the fixed codes that may leave a site."""
 
+from dataclasses import dataclass
 from enum import StrEnum
 
 EXIT_FAILED = 1
@@ -24,6 +25,16 @@ class InputError(FedwrightError):
 
     def __init__(self, message: str, *, reason: str = "InvalidSpec") -> None:
         super().__init__(message, reason=reason)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What holds an experiment or a request up, as its status gives it."""
+
+    reason: str
+    message: str
+    final: bool = False
+    """Whether it ends the experiment. Any other clears by itself once its cause is fixed."""
 
 
 class SiteCode(StrEnum):

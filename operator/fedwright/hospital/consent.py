@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from fedwright.api.planning.plan import models
 from fedwright.api.resources.hospital import Policy, StandingApproval
 from fedwright.api.resources.request import Ask, Consent, Ground, RequestSpec
-from fedwright.controller.workloads.diagnose import Problem
+from fedwright.common.errors import Problem
 from fedwright.hospital.description import fewest_sites, most_epochs, most_rounds
 from fedwright.hospital.terms import Terms
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from fedwright.api.resources.hospital import HospitalSpec
 from fedwright.api.resources.request import Ask, Ground
-from fedwright.controller.workloads.diagnose import Problem
+from fedwright.common.errors import Problem
 from fedwright.hospital.consent import standing_approvals
 from fedwright.hospital.description import summary
 from fedwright.hospital.terms import Refused, Terms, check_policy, read_terms

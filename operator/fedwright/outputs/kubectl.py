@@ -1,6 +1,5 @@
 """A cluster as the user sees it: the same kubeconfig, context and rights as kubectl."""
 
-import json
 import os
 from http import HTTPStatus
 from pathlib import Path
@@ -14,12 +13,12 @@ from pydantic import TypeAdapter, ValidationError
 from fedwright.api.base import API_VERSION, ObjectName
 from fedwright.api.resources.definitions import KINDS
 from fedwright.common.errors import FedwrightError, InputError
+from fedwright.transport.kube_api import JSON, MERGE_PATCH, ApiError, KubeApi
 
 Object = dict[str, Any]
 
 _TIMEOUT_SECONDS = 15
 _POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
-_JSON = "application/json"
 
 
 class Kubectl:
@@ -30,7 +29,7 @@ class Kubectl:
             _require_name(namespace, "Namespace")
         configuration, own_namespace = _configuration(context)
         self.namespace = namespace or own_namespace
-        self._host, self._client = configuration.host, kubernetes.client.ApiClient(configuration)
+        self._host, self._api = configuration.host, KubeApi(configuration, _TIMEOUT_SECONDS)
 
     def get(self, kind: str, name: str) -> Object:
         return self._call("get", "GET", kind, name)
@@ -42,47 +41,27 @@ class Kubectl:
         return self._call("create", "POST", obj["kind"], None, obj)
 
     def merge(self, kind: str, name: str, changes: Object) -> Object:
-        return self._call("patch", "PATCH", kind, name, changes, "application/merge-patch+json")
+        return self._call("patch", "PATCH", kind, name, changes, MERGE_PATCH)
 
     def _call(
-        self,
-        verb: str,
-        method: str,
-        kind: str,
-        name: str | None,
-        body: Object | None = None,
-        media: str = _JSON,
+        self, verb: str, method: str, kind: str, name: str | None, body: Object | None = None, media: str = JSON
     ) -> Object:
         if name is not None:
             _require_name(name, kind)
-        scoped = kind not in KINDS or KINDS[kind].namespaced
-        what = (f"{kind} {name}" if name else f"{kind}s") + f" in the namespace {self.namespace}" * scoped
-        plural = f"{kind.lower()}s"
+        what, plural = f"{kind} {name}" if name else f"{kind}s", f"{kind.lower()}s"
         root = f"/apis/{API_VERSION}" if kind in KINDS else "/api/v1"
-        path = "/".join(filter(None, [root, f"namespaces/{self.namespace}" * scoped, plural, name]))
-        request = self._client.param_serialize(
-            method,
-            path,
-            header_params={"Accept": _JSON, "Content-Type": media},
-            body=body,
-            auth_settings=["BearerToken"],
-        )
+        if kind not in KINDS or KINDS[kind].namespaced:
+            what, root = f"{what} in the namespace {self.namespace}", f"{root}/namespaces/{self.namespace}"
         try:
-            response = self._client.call_api(*request, _request_timeout=_TIMEOUT_SECONDS)
-            text = response.read()
+            return self._api.request(method, "/".join(filter(None, [root, plural, name])), body, media)[1]
         except (urllib3.exceptions.HTTPError, kubernetes.client.ApiException) as error:
             cause = getattr(error, "reason", error)
             raise FedwrightError(
                 f"cannot reach the cluster at {self._host} ({cause}); check --context and your network"
             ) from None
-        try:
-            reply: Object = json.loads(text)
-            if response.status < HTTPStatus.BAD_REQUEST:
-                return reply
-        except ValueError:  # a proxy's page
-            reply = {}
-        said = reply.get("message") or response.reason
-        advice = {
+        except ApiError as error:
+            status, said = error.status, str(error)
+        advice: dict[int, str] = {
             HTTPStatus.NOT_FOUND: f"there is no {what}; `kubectl get {plural} -A` lists them, for -n and --context"
             if name
             else f"cannot {verb} {what}: {said}; check -n and --context, and that the chart is installed there",
@@ -93,8 +72,8 @@ class Kubectl:
             HTTPStatus.CONFLICT: said,
             HTTPStatus.UNPROCESSABLE_ENTITY: said,
         }
-        if response.status in advice:
-            raise InputError(advice[response.status], reason=HTTPStatus(response.status).phrase.replace(" ", ""))
+        if status in advice:
+            raise InputError(advice[status], reason=HTTPStatus(status).phrase.replace(" ", ""))
         raise FedwrightError(
             f"cannot {'read' if method == 'GET' else verb} the {what} at {self._host}: {said}; check it with kubectl"
         )

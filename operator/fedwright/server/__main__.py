@@ -22,7 +22,7 @@ from fedwright.server.progress import Tracker
 from fedwright.transport import flower
 from fedwright.transport.certificates import Credentials
 from fedwright.transport.grid import StreamGrid
-from fedwright.transport.listener import Hub
+from fedwright.transport.listener import Listener
 
 log = logging.getLogger("fedwright.server")
 
@@ -34,11 +34,11 @@ def main() -> None:
     scratch.mkdir(parents=True)
     launch = launch.model_copy(update={"scratch": scratch})
     tracker, grid = Tracker(), StreamGrid(participants(launch.spec), scratch)
-    hub = Hub(launch.uid, grid, lambda: tracker.progress, launch.members)
+    listener = Listener(launch.uid, grid, lambda: tracker.progress, launch.members)
     if launch.metrics_port:
         sites = [site.name for site in launch.spec.sites]
         progress.serve(launch.metrics_port, progress.ServerMetrics(tracker, sites, lambda: grid.connected))
-    listener = hub.listen(launch.address, Credentials.read(launch.certificates))
+    service = listener.listen(launch.address, Credentials.read(launch.certificates))
     try:
         server_app(launch, tracker)(grid, Context(flower.RUN_ID, 1, {}, RecordDict(), {}))
     except Superseded:
@@ -55,7 +55,7 @@ def main() -> None:
         message = f"the server met an unexpected error ({error!r:.300}) in {where}; report this as a bug"
         tracker.update(phase="Failed", failure=Failure(reason="ServerCrashed", message=message))
     grid.finish(tracker.progress.phase == "Succeeded")
-    listener.wait_for_termination()
+    service.wait_for_termination()
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from fedwright.api.messages.progress import Phase, Progress
+from fedwright.common.metrics import gauge
 
 
 class Tracker:
@@ -41,13 +42,6 @@ class Tracker:
             self.update(seconds_left=round(left * (self._last - started) / (self.rounds_done - before)))
 
 
-def _gauge(name: str, meaning: str, label: str, values: dict[str, float]) -> Metric:
-    family = GaugeMetricFamily(f"fedwright_server_{name}", meaning, labels=[label])
-    for key, value in values.items():
-        family.add_metric([key], value)
-    return family
-
-
 class ServerMetrics(Collector):
     """Prometheus adds the labels `namespace` and `experiment`, from the pod's own."""
 
@@ -56,11 +50,13 @@ class ServerMetrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         tracker, now, connected = self._tracker, self._tracker.progress, self._connected()
-        yield _gauge("phase", "1 for the phase that it is in.", "phase", {p: p == now.phase for p in get_args(Phase)})
-        yield _gauge("site_connected", "1 while a site has a stream.", "site", {s: s in connected for s in self._sites})
+        phases = [((phase,), phase == now.phase) for phase in get_args(Phase)]
+        yield gauge("server_phase", "1 for the phase that it is in.", ("phase",), phases)
+        sites = [((site,), site in connected) for site in self._sites]
+        yield gauge("server_site_connected", "1 while a site has a stream.", ("site",), sites)
         for name, figure in (("latest", now.latest), ("best", now.best)):
-            values: dict[str, float] = {figure.metric: figure.value} if figure else {}
-            yield _gauge(f"validation_{name}", f"The run's {name} pooled validation figure.", "metric", values)
+            values = [((figure.metric,), figure.value)] if figure else []
+            yield gauge(f"server_validation_{name}", f"The run's {name} pooled validation figure.", ("metric",), values)
         for name, meaning, value in (
             ("round", "The run's finished rounds.", now.round),
             ("round_limit", "The most rounds that the run will train.", now.rounds),

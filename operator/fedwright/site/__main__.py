@@ -20,20 +20,13 @@ def main() -> int:
     from fedwright.site.app import SiteApp
     from fedwright.transport import node
     from fedwright.transport.certificates import Credentials
+    from fedwright.transport.channel import Route
 
     site = SiteApp(launch)
     try:
         site.warm_up()
-        credentials = Credentials.read(launch.certificates)
-        if node.serve(
-            site.app,
-            launch.address,
-            launch.uid,
-            credentials,
-            through_proxy=launch.through_proxy,
-            proxy=launch.proxy,
-            namespace=launch.namespace,
-        ):
+        credentials, route = Credentials.read(launch.certificates), Route(launch.proxy, launch.namespace)
+        if node.serve(site.app, launch.address, launch.uid, credentials, route):
             site.volume.discard_private()
             return 0
     except Exception as error:

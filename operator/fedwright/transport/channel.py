@@ -2,13 +2,14 @@
 
 import os
 import re
+from typing import NamedTuple
 
 import grpc
 
 from fedwright.api.messages.protocol import RELEASE_PATTERN, Release
 from fedwright.transport.certificates import Credentials, Identity, server_name
 
-SERVICE = "fedwright.Hub"
+SERVICE = "fedwright.Hub"  # servers and sites of every release call it by this name
 PROTOCOL_HEADER, RELEASE_HEADER = "fedwright-protocol", "fedwright-release"
 HEARTBEAT_VARIABLE, _HEARTBEAT_SECONDS = "FEDWRIGHT_HEARTBEAT_SECONDS", 20
 
@@ -25,25 +26,29 @@ def heartbeat_options() -> list[tuple[str, int | str]]:
     ]
 
 
-def open_channel(
-    address: str,
-    uid: str,
-    credentials: Credentials,
-    *,
-    through_proxy: bool,
-    proxy: str | None = None,
-    namespace: str | None = None,
-) -> grpc.Channel:
+class Route(NamedTuple):
+    """How a member reaches a server at its hub. The default is for a server in the same cluster, or on this machine."""
+
+    proxy: str | None = None
+    """The URL of an HTTP CONNECT proxy."""
+    namespace: str | None = None
+    """The experiment's, by which the hub's proxy finds the server."""
+
+
+DIRECT = Route()
+
+
+def open_channel(address: str, uid: str, credentials: Credentials, route: Route = DIRECT) -> grpc.Channel:
     """A channel that accepts only the server of experiment `uid`."""
-    return dial(address, server_name(uid, namespace), credentials, through_proxy=through_proxy, proxy=proxy)
+    return dial(address, server_name(uid, route.namespace), credentials, route.proxy)
 
 
-def dial(address: str, name: str, credentials: Credentials, *, through_proxy: bool, proxy: str | None) -> grpc.Channel:
-    """A channel that accepts only a certificate for `name`. `through_proxy` uses `proxy`, or else `https_proxy`."""
+def dial(address: str, name: str, credentials: Credentials, proxy: str | None) -> grpc.Channel:
+    """A channel that accepts only a certificate for `name`. It ignores any proxy that the environment names."""
     options = [
         *heartbeat_options(),
         ("grpc.ssl_target_name_override", name),
-        ("grpc.enable_http_proxy", int(through_proxy)),
+        ("grpc.enable_http_proxy", int(bool(proxy))),
         *([("grpc.http_proxy", proxy)] if proxy else []),
         ("grpc.use_local_subchannel_pool", 1),
         ("grpc.initial_reconnect_backoff_ms", 100),

@@ -9,7 +9,7 @@ from fedwright.transport.channel import SERVICE, open_channel
 
 class Control:
     def __init__(self, address: str, uid: str, credentials: Credentials) -> None:
-        self._channel = open_channel(address, uid, credentials, through_proxy=False)
+        self._channel = open_channel(address, uid, credentials)
 
     def progress(self, timeout: float = 2.0) -> Progress | None:
         """The server's progress, or None while it cannot be reached."""

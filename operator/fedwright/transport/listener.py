@@ -26,7 +26,7 @@ _OPTIONS = [
 _WINDOW, _ALL_WINDOWS = 3 << 20, 64 << 20
 
 
-class Hub:
+class Listener:
     def __init__(
         self, uid: str, grid: StreamGrid, progress: Callable[[], Progress], members: Mapping[str, str] | None = None
     ) -> None:

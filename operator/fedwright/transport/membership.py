@@ -84,7 +84,7 @@ class MembershipClient:
 
     def __init__(self, address: str, name: str, credentials: Credentials, proxy: str | None) -> None:
         self._address, self._credentials = address, credentials
-        self._channel = dial(address, name, credentials, through_proxy=bool(proxy), proxy=proxy)
+        self._channel = dial(address, name, credentials, proxy)
 
     def call(self, method: str, request: BaseModel, reply: type[_Reply], timeout: float = 15.0) -> _Reply:
         call: grpc.UnaryUnaryMultiCallable[bytes, bytes] = self._channel.unary_unary(f"/{_SERVICE}/{method}")

@@ -19,7 +19,7 @@ from fedwright.api.messages.protocol import PROTOCOL
 from fedwright.common.errors import SiteCode, SiteError
 from fedwright.transport import flower
 from fedwright.transport.certificates import Credentials
-from fedwright.transport.channel import PROTOCOL_HEADER, RELEASE_HEADER, SERVICE, open_channel
+from fedwright.transport.channel import DIRECT, PROTOCOL_HEADER, RELEASE_HEADER, SERVICE, Route, open_channel
 from fedwright.transport.faults import explain
 from fedwright.transport.wire import Head, Receiver, Sender, WireError
 
@@ -31,22 +31,11 @@ _Parts = tuple[Head, RecordDict | None]
 log = logging.getLogger(__name__)
 
 
-def serve(
-    app: ClientApp,
-    address: str,
-    uid: str,
-    credentials: Credentials,
-    *,
-    through_proxy: bool,
-    proxy: str | None = None,
-    namespace: str | None = None,
-) -> bool:
+def serve(app: ClientApp, address: str, uid: str, credentials: Credentials, route: Route = DIRECT) -> bool:
     """Answer the server, redialling after any break, until it ends the experiment. Returns whether that succeeded."""
     flower.become_runtime()
     context = Context(flower.RUN_ID, _NODE_ID, {}, RecordDict(), {})
-    dial = partial(
-        open_channel, address, uid, credentials, through_proxy=through_proxy, proxy=proxy, namespace=namespace
-    )
+    dial = partial(open_channel, address, uid, credentials, route)
     with closing(_Line(dial, partial(explain, address, credentials=credentials))) as line:
         while isinstance(event := line.events.get(), _Question):
             if parts := event.parts:

@@ -7,12 +7,11 @@ from fedwright.api.resources.experiment import ExperimentSpec
 from fedwright.api.resources.model_summary import ModelSummary, SiteSummary
 from fedwright.api.resources.request import Ground
 from fedwright.api.resources.status import ExperimentStatus, Reason
-from fedwright.common.errors import SiteCode
+from fedwright.common.errors import Problem, SiteCode
 from fedwright.controller.experiments.quorum import dropped
 from fedwright.controller.experiments.status import Observation, announce, at_rest, next_status, pin, with_progress
 from fedwright.controller.runtime.config import Config
 from fedwright.controller.runtime.objects import Owner
-from fedwright.controller.workloads.diagnose import Problem
 from fedwright.controller.workloads.observe import SiteView, server_problem, site_view
 from tests.support.cluster import ROOT
 from tests.support.cluster_specs import BASE, changed

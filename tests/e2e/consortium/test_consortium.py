@@ -15,7 +15,7 @@ from fedwright.api.messages.membership import Enrol, Offers, Poll, Sign, Signed,
 from fedwright.api.messages.protocol import PROTOCOL
 from fedwright.common.errors import FedwrightError
 from fedwright.transport.certificates import ENROLMENT_NAME, MEMBERSHIP_NAME, Credentials, new_key, signing_request
-from fedwright.transport.channel import PROTOCOL_HEADER, SERVICE, open_channel
+from fedwright.transport.channel import PROTOCOL_HEADER, SERVICE, Route, open_channel
 from fedwright.transport.membership import MembershipClient
 from tests.support.cluster import CommandError, eventually
 from tests.support.cluster_lab import NOWHERE, Experiment, Lab, light, manifest
@@ -55,7 +55,7 @@ def refusal(world, own, method, request, name=MEMBERSHIP_NAME):
 
 def joining(world, experiment, own):
     """The status that a server refuses a certificate with, through the hub's proxy."""
-    with open_channel(world.address, experiment.uid, own, through_proxy=False, namespace="research") as channel:
+    with open_channel(world.address, experiment.uid, own, Route(namespace="research")) as channel:
         join = channel.stream_stream(f"/{SERVICE}/Join")
         try:
             next(join(iter([]), metadata=((PROTOCOL_HEADER, str(PROTOCOL)),), timeout=10), None)

@@ -68,9 +68,9 @@ class SiteLaunch(Launch):
     threads: int | None = None
     """The default follows the CPU quota."""
     through_proxy: bool = False
-    """Whether to dial through `https_proxy`. A server in the same cluster is dialled directly."""
+    """Whether there is a `proxy`. Only release 0.1 reads it, whose image a running experiment may still have."""
     proxy: str | None = None
-    """The URL of an HTTP CONNECT proxy to use instead of `https_proxy`."""
+    """The URL of the HTTP CONNECT proxy that a member dials through."""
     namespace: str | None = None
     """At a member, the experiment's namespace at the hub, by which the hub's proxy finds the server."""
     approval: Approval | None = None

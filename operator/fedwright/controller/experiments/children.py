@@ -7,6 +7,7 @@ from fedwright.api.messages.launch import Launch
 from fedwright.api.resources.experiment import ExperimentSpec
 from fedwright.api.resources.sites import Site
 from fedwright.api.resources.status import ExperimentStatus
+from fedwright.common.errors import Problem
 from fedwright.controller.experiments.server_manifests import (
     PORT,
     server_address,
@@ -16,15 +17,15 @@ from fedwright.controller.experiments.server_manifests import (
 )
 from fedwright.controller.runtime.config import Runtime
 from fedwright.controller.runtime.converge import NameTakenError
-from fedwright.controller.runtime.kube import ApiError
 from fedwright.controller.runtime.objects import Object, Owner, condition, endpoint, is_leaving
 from fedwright.controller.workloads import observe
 from fedwright.controller.workloads.child_objects import ChildObjects
-from fedwright.controller.workloads.diagnose import SERVER, Problem
+from fedwright.controller.workloads.diagnose import SERVER
 from fedwright.controller.workloads.observe import SiteView
 from fedwright.controller.workloads.pods import launch_data
 from fedwright.controller.workloads.site_manifests import site_launch
 from fedwright.transport.certificates import Credentials, Identity, issue, renewals
+from fedwright.transport.kube_api import ApiError
 
 
 def route(owner: Owner) -> Object:

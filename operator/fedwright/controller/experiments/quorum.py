@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from fedwright.api.resources.experiment import ExperimentSpec
 from fedwright.api.resources.status import ExperimentStatus
-from fedwright.controller.workloads.diagnose import Problem
+from fedwright.common.errors import Problem
 from fedwright.controller.workloads.observe import SiteView
 
 _NOTE = "The experiment goes on without it; suspending and resuming lets it join again."

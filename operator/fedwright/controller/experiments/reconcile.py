@@ -25,6 +25,7 @@ from fedwright.controller.experiments.status import (
 )
 from fedwright.controller.hub.directory import MemberDirectory
 from fedwright.controller.hub.remote import enrolment_of, has_enough, member_view
+from fedwright.controller.runtime.conditions import spec_errors
 from fedwright.controller.runtime.config import Config
 from fedwright.controller.runtime.converge import Converger
 from fedwright.controller.runtime.events import Event, emit
@@ -119,8 +120,7 @@ class Reconciler:
         try:
             spec = ExperimentSpec.model_validate(self._experiment["spec"])
         except ValidationError as error:
-            found = (f"spec.{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
-            return old, invalid("; ".join(found), final=is_first), None
+            return old, invalid("; ".join(spec_errors(error)), final=is_first), None
         pinned = pin(old, self._owner, spec, self._config)
         # The rules run once, since a later release's new rule must not end an experiment that is under way.
         if mistakes := (violations(spec, cluster=True) if is_first else []) + self._mistakes(pinned, spec):

@@ -11,13 +11,13 @@ from fedwright.api.resources.experiment import ExperimentSpec
 from fedwright.api.resources.request import Ground
 from fedwright.api.resources.sites import Site
 from fedwright.api.resources.status import Best, Columns, Condition, ExperimentStatus, Phase, Reason, SiteStatus
-from fedwright.common.errors import SiteCode
+from fedwright.common.errors import Problem, SiteCode
 from fedwright.controller.experiments.quorum import drop_failed
 from fedwright.controller.runtime.conditions import next_condition
 from fedwright.controller.runtime.config import Config
 from fedwright.controller.runtime.events import Event
 from fedwright.controller.runtime.objects import Owner, timestamp
-from fedwright.controller.workloads.diagnose import Problem, site_failure
+from fedwright.controller.workloads.diagnose import site_failure
 from fedwright.controller.workloads.observe import SiteView
 from fedwright.controller.workloads.site_manifests import state_claim_name
 

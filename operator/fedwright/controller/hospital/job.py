@@ -5,12 +5,12 @@ from datetime import datetime
 from fedwright.api.messages.launch import Approval, SiteLaunch
 from fedwright.api.messages.membership import Offer
 from fedwright.api.resources.request import Ask, Consent, Ground
-from fedwright.common.errors import FedwrightError
+from fedwright.common.errors import FedwrightError, Problem
 from fedwright.controller.hospital.membership import Membership
 from fedwright.controller.runtime.config import Runtime
 from fedwright.controller.runtime.objects import Object, dig, digest
 from fedwright.controller.workloads.child_objects import ChildObjects
-from fedwright.controller.workloads.diagnose import Problem, container
+from fedwright.controller.workloads.diagnose import container
 from fedwright.controller.workloads.observe import SiteView
 from fedwright.controller.workloads.pods import launch_data
 from fedwright.controller.workloads.site_manifests import dataset_name, site_launch, state_claim_name

@@ -14,9 +14,9 @@ from fedwright.controller.hospital.membership import Membership
 from fedwright.controller.runtime.conditions import next_condition
 from fedwright.controller.runtime.controllers import Context
 from fedwright.controller.runtime.events import Event, emit
-from fedwright.controller.runtime.kube import ApiError
 from fedwright.controller.runtime.objects import Object, Owner, dig, is_leaving, timestamp
 from fedwright.transport.certificates import expiry
+from fedwright.transport.kube_api import ApiError
 from fedwright.transport.membership import REFUSED
 
 _POLL_SECONDS, _RETRY_SECONDS = 2.0, 5.0

@@ -11,7 +11,7 @@ from fedwright.api.resources.hospital import HospitalSpec
 from fedwright.api.resources.request import WITH_JOB, Ask, Consent, Ground, RequestPhase, RequestSpec, RequestStatus
 from fedwright.api.resources.sites import Data, Site, State
 from fedwright.api.resources.status import SiteState
-from fedwright.common.errors import SiteCode
+from fedwright.common.errors import Problem, SiteCode
 from fedwright.controller.hospital import job
 from fedwright.controller.hospital.link import Link
 from fedwright.controller.hospital.slots import Slots
@@ -21,7 +21,6 @@ from fedwright.controller.runtime.converge import Converger
 from fedwright.controller.runtime.events import Event, emit
 from fedwright.controller.runtime.objects import Object, Owner, dig, digest, is_leaving, timestamp, version
 from fedwright.controller.workloads.child_objects import ChildObjects
-from fedwright.controller.workloads.diagnose import Problem
 from fedwright.hospital.consent import consent
 from fedwright.hospital.review import Review, review
 from fedwright.hospital.terms import OWN_SITE

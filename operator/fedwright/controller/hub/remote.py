@@ -8,11 +8,11 @@ from fedwright.api.resources.experiment import ExperimentSpec
 from fedwright.api.resources.request import Ground, RequestPhase
 from fedwright.api.resources.sites import Site
 from fedwright.api.resources.status import ExperimentStatus, Reason, SiteState
-from fedwright.common.errors import SiteCode
+from fedwright.common.errors import Problem, SiteCode
 from fedwright.controller.hub.directory import MemberDirectory, is_granted, key_of, too_old
 from fedwright.controller.hub.offers import ask_of
 from fedwright.controller.runtime.objects import Object, training_uid
-from fedwright.controller.workloads.diagnose import Problem, site_failure, site_subject
+from fedwright.controller.workloads.diagnose import site_failure, site_subject
 from fedwright.controller.workloads.observe import SiteView
 
 _STATES: dict[RequestPhase, SiteState] = {

@@ -14,7 +14,6 @@ from fedwright.common.errors import FedwrightError
 from fedwright.controller.hub.directory import Contact, MemberDirectory, key_of
 from fedwright.controller.hub.offers import offer_to, offers_to
 from fedwright.controller.runtime.controllers import Context
-from fedwright.controller.runtime.kube import ApiError
 from fedwright.controller.runtime.objects import Object, dig, digest, timestamp, training_uid
 from fedwright.transport import membership
 from fedwright.transport.certificates import (
@@ -26,6 +25,7 @@ from fedwright.transport.certificates import (
     is_due,
     requested_key,
 )
+from fedwright.transport.kube_api import ApiError
 from fedwright.transport.membership import MISMATCH, REFUSED, Caller
 
 MEMBERS_PORT, ENROLMENT_PORT = 8443, 8444

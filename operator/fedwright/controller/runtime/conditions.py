@@ -1,7 +1,9 @@
-"""Standard Kubernetes conditions."""
+"""Standard Kubernetes conditions, and what they say of a spec that cannot be read."""
 
 from collections.abc import Iterable
 from datetime import datetime
+
+from pydantic import ValidationError
 
 from fedwright.api.resources.status import Condition
 from fedwright.controller.runtime.objects import timestamp
@@ -19,3 +21,7 @@ def next_condition(
         last_transition_time=next(since, timestamp(now)),
         observed_generation=generation,
     )
+
+
+def spec_errors(error: ValidationError) -> list[str]:
+    return [f"spec.{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()]

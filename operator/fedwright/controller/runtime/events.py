@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from fedwright.controller.runtime.kube import ApiError, Kube
+from fedwright.controller.runtime.kube import Kube
 from fedwright.controller.runtime.objects import MANAGER, Object, Owner, timestamp
+from fedwright.transport.kube_api import ApiError
 
 _log = logging.getLogger(__name__)
 

@@ -1,6 +1,5 @@
 """The few calls that the operator makes to the Kubernetes API, on plain dictionaries."""
 
-import json
 from collections.abc import Callable
 from http import HTTPStatus
 
@@ -8,22 +7,11 @@ import kubernetes
 
 from fedwright.controller.runtime.metrics import API_REQUESTS
 from fedwright.controller.runtime.objects import MANAGER, Object, dig, version
+from fedwright.transport.kube_api import JSON, MERGE_PATCH, ApiError, KubeApi
 
 _TIMEOUT_SECONDS = 20
 _PAGE = "250"
-_JSON = "application/json"
-_METADATA_ONLY = f"{_JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
-
-
-class ApiError(Exception):
-    def __init__(self, status: int, message: str) -> None:
-        super().__init__(message)
-        self.status = status
-
-    @property
-    def is_refusal(self) -> bool:
-        """Whether the object itself was refused, as by a quota or a policy."""
-        return self.status in (HTTPStatus.BAD_REQUEST, HTTPStatus.FORBIDDEN, HTTPStatus.UNPROCESSABLE_ENTITY)
+_METADATA_ONLY = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 
 
 def _collection(obj: Object) -> str:
@@ -37,13 +25,6 @@ def _path(obj: Object) -> str:
     return f"{_collection(obj)}/{obj['metadata']['name']}"
 
 
-def _complaint(text: bytes) -> str:
-    try:
-        return str(json.loads(text).get("message", ""))
-    except ValueError:  # a proxy's page, or the plain text of an overloaded API server
-        return ""
-
-
 class Kube:
     """Each call takes an object, or as much of one as says where it is."""
 
@@ -53,7 +34,7 @@ class Kube:
         configuration = kubernetes.client.Configuration()
         kubernetes.config.load_incluster_config(configuration)
         configuration.connection_pool_maxsize = connections
-        self._client = kubernetes.client.ApiClient(configuration)
+        self._api = KubeApi(configuration, _TIMEOUT_SECONDS)
 
     def get(self, obj: Object) -> Object | None:
         try:
@@ -73,7 +54,7 @@ class Kube:
         found: dict[str, int] = {}
         query = {"labelSelector": labels, "limit": _PAGE}
         while True:
-            page = self._call("GET", _collection(where), None, _JSON, _METADATA_ONLY, **query)
+            page = self._call("GET", _collection(where), None, JSON, _METADATA_ONLY, **query)
             found |= {item["metadata"]["uid"]: version(item) for item in page["items"] or []}
             if not (token := dig(page, "metadata", "continue")):
                 return found
@@ -94,7 +75,7 @@ class Kube:
         return self._call("PATCH", _path(obj), obj, "application/apply-patch+yaml", fieldManager=MANAGER, force="true")
 
     def merge(self, obj: Object) -> Object:
-        return self._call("PATCH", _path(obj), obj, "application/merge-patch+json", fieldManager=MANAGER)
+        return self._call("PATCH", _path(obj), obj, MERGE_PATCH, fieldManager=MANAGER)
 
     def write_status(self, obj: Object, status: Object) -> Object:
         """Fails with a conflict if the object has changed since it was read."""
@@ -115,25 +96,16 @@ class Kube:
                 raise
 
     def _call(
-        self, method: str, path: str, body: object = None, media: str = _JSON, accept: str = _JSON, **query: str
+        self, method: str, path: str, body: object = None, media: str = JSON, accept: str = JSON, **query: str
     ) -> Object:
-        request = self._client.param_serialize(
-            method,
-            path,
-            query_params=list(query.items()),
-            header_params={"Accept": accept, "Content-Type": media},
-            body=body,
-            auth_settings=["BearerToken"],
-        )
-        code = "none"
+        code: int | str = "none"
         try:
-            response = self._client.call_api(*request, _request_timeout=_TIMEOUT_SECONDS)
-            text, code = response.read(), str(response.status)
+            code, reply = self._api.request(method, path, body, media, accept, **query)
+        except ApiError as error:
+            code = error.status
+            raise
         finally:
             API_REQUESTS.labels(method, code).inc()
-        if response.status >= HTTPStatus.BAD_REQUEST:
-            raise ApiError(response.status, _complaint(text) or response.reason)
-        reply: Object = json.loads(text)
         if method == "PATCH":
             self._on_change(reply)
         return reply

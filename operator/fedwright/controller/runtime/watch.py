@@ -20,11 +20,12 @@ from fedwright.controller.roles import role_of
 from fedwright.controller.runtime import health, metrics
 from fedwright.controller.runtime.config import Config
 from fedwright.controller.runtime.controllers import Context, Reconcile
-from fedwright.controller.runtime.kube import ApiError, Kube
+from fedwright.controller.runtime.kube import Kube
 from fedwright.controller.runtime.objects import MANAGED_BY, MANAGER, Object
 from fedwright.controller.runtime.resource_metrics import ResourceMetrics
 from fedwright.controller.runtime.store import Store, Versions
 from fedwright.controller.runtime.workqueue import WorkQueue
+from fedwright.transport.kube_api import ApiError
 
 _WORKERS = 8
 _SWEEP_SECONDS = 90

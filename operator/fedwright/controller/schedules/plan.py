@@ -8,6 +8,7 @@ from pydantic import ValidationError
 
 from fedwright.api.resources.schedule import BLOCKED, ScheduleCondition, ScheduleSpec, ScheduleStatus, State
 from fedwright.common.errors import InputError
+from fedwright.controller.runtime.conditions import next_condition, spec_errors
 from fedwright.controller.runtime.config import Config
 from fedwright.controller.runtime.events import Event
 from fedwright.controller.runtime.objects import Object, Owner, timestamp
@@ -41,7 +42,7 @@ def plan(schedule: Object, runs: list[Object], config: Config, now: datetime, re
     try:
         spec = ScheduleSpec.model_validate(schedule["spec"])
     except ValidationError as error:  # the CRD is another release's
-        return _conclude(Plan(status=old), schedule, "InvalidTemplate", "; ".join(template.explain(error)), now)
+        return _conclude(Plan(status=old), schedule, "InvalidTemplate", "; ".join(spec_errors(error)), now)
     owner, given = Owner.of(schedule), schedule["spec"]["template"]
     ledger = Ledger(schedule, template.settle(old, owner, given, config))
     clock, problem = None, None
@@ -89,15 +90,8 @@ def plan(schedule: Object, runs: list[Object], config: Config, now: datetime, re
 
 def _conclude(result: Plan, schedule: Object, reason: State, message: str, now: datetime) -> Plan:
     old, generation = stored(schedule), schedule["metadata"]["generation"]
-    is_ready = reason not in BLOCKED
-    since = (each.last_transition_time for each in old.conditions if each.status == str(is_ready))
     ready = ScheduleCondition(
-        type="Ready",
-        status="True" if is_ready else "False",
-        reason=reason,
-        message=message,
-        last_transition_time=next(since, timestamp(now)),
-        observed_generation=generation,
+        **dict(next_condition(old.conditions, "Ready", reason not in BLOCKED, reason, message, generation, now))
     )
     update = {"reason": reason, "message": message, "observed_generation": generation, "conditions": [ready]}
     result.status = result.status.model_copy(update=update)

@@ -6,10 +6,11 @@ from fedwright.api.base import API_VERSION
 from fedwright.api.resources.experiment import KIND
 from fedwright.controller.runtime.config import Config
 from fedwright.controller.runtime.events import emit
-from fedwright.controller.runtime.kube import ApiError, Kube
+from fedwright.controller.runtime.kube import Kube
 from fedwright.controller.runtime.objects import SCHEDULE, Object, Owner, is_leaving, is_owned_by
 from fedwright.controller.schedules.plan import Plan, plan, stored
 from fedwright.controller.schedules.template import label
+from fedwright.transport.kube_api import ApiError
 
 _LONGEST_SLEEP_SECONDS = 60.0
 """Timers do not follow the wall clock when it is set, or while the machine is paused."""

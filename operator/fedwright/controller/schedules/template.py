@@ -9,6 +9,7 @@ from fedwright.api.resources.experiment import KIND, ExperimentSpec
 from fedwright.api.resources.schedule import TRIGGER, ScheduleStatus
 from fedwright.api.rules.experiment import violations
 from fedwright.common.errors import InputError
+from fedwright.controller.runtime.conditions import spec_errors
 from fedwright.controller.runtime.config import Config
 from fedwright.controller.runtime.objects import SCHEDULE, Object, Owner, dig, digest, timestamp
 
@@ -74,14 +75,10 @@ def run_spec(status: ScheduleStatus, template: Object, config: Config) -> Object
     try:
         mistakes = violations(ExperimentSpec.model_validate(spec), cluster=True)
     except ValidationError as error:
-        mistakes = explain(error)
+        mistakes = spec_errors(error)
     if mistakes:
         raise InputError(". ".join(f"spec.template.{each}" for each in mistakes), reason="InvalidTemplate")
     return spec
-
-
-def explain(error: ValidationError) -> list[str]:
-    return [f"spec.{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()]
 
 
 def manifest(owner: Owner, template: Object, spec: Object, occasion: datetime | int, request: str | None) -> Object:

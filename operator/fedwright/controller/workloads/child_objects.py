@@ -6,15 +6,17 @@ from datetime import datetime
 
 from fedwright.api.resources.sites import Site
 from fedwright.api.resources.status import Reason
+from fedwright.common.errors import Problem
 from fedwright.controller.runtime.config import Runtime
 from fedwright.controller.runtime.converge import Converger, NameTakenError
-from fedwright.controller.runtime.kube import ApiError, Kube
+from fedwright.controller.runtime.kube import Kube
 from fedwright.controller.runtime.objects import SITE, Object, Owner, dig, is_leaving, is_owned_by
 from fedwright.controller.workloads import diagnose, observe
-from fedwright.controller.workloads.diagnose import Problem, Subject
+from fedwright.controller.workloads.diagnose import Subject
 from fedwright.controller.workloads.observe import SiteView
 from fedwright.controller.workloads.pods import launch_secret
 from fedwright.controller.workloads.site_manifests import site_job, state_claim
+from fedwright.transport.kube_api import ApiError
 
 Files = Callable[[], dict[str, str]]
 """A pod's launch file and certificate. It is called only when their Secret must be made."""

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from fedwright.api.resources.placement import GPU_PATTERN
 from fedwright.api.resources.status import Reason
-from fedwright.common.errors import SiteCode
+from fedwright.common.errors import Problem, SiteCode
 from fedwright.controller.runtime.objects import Object, condition, dig, is_leaving
 from fedwright.controller.workloads.pods import CONTAINER
 
@@ -17,14 +17,6 @@ _PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "Inva
 _START_FAILURES = ("CreateContainerConfigError", "CreateContainerError", "RunContainerError")
 _UNBOUND = re.compile("unbound immediate PersistentVolumeClaims|find available persistent volumes")
 _QUOTE_LENGTH = 400
-
-
-@dataclass(frozen=True)
-class Problem:
-    reason: str
-    message: str
-    final: bool = False
-    """Whether it ends the experiment. Any other clears by itself once its cause is fixed."""
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from datetime import datetime
 
 from fedwright.api.resources.sites import Site
 from fedwright.api.resources.status import Reason, SiteState
-from fedwright.common.errors import EXIT_BAD_INPUT, SiteCode
+from fedwright.common.errors import EXIT_BAD_INPUT, Problem, SiteCode
 from fedwright.controller.runtime.objects import Object, condition, dig, is_leaving, is_owned_by
 from fedwright.controller.workloads import diagnose, pod_metadata
-from fedwright.controller.workloads.diagnose import SERVER, Problem, container
+from fedwright.controller.workloads.diagnose import SERVER, container
 from fedwright.controller.workloads.site_manifests import state_claim_name
 
 Events = Callable[[Object], list[Object]]
