@@ -7,18 +7,21 @@ import hashlib
 import json
 from collections.abc import Mapping
 from mmap import mmap
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, SerializeAsAny, ValidationError, model_validator
+from pydantic.alias_generators import to_snake
 from pydantic_core import PydanticCustomError
 
 from fedwright.api.base import Document
 from fedwright.api.catalog import MODEL_PATTERN, STRATEGIES
 from fedwright.api.images import DECODING, DataSummary, Preprocessing
 from fedwright.api.planning.plan import LOCAL, Run
-from fedwright.api.resources.task import SKELETAL_CLASSES, AnbStandard, Head
+from fedwright.api.resources.experiment import ExperimentSpec
 from fedwright.common.errors import InputError
+from fedwright.tasks import KINDS, kind_with
 from fedwright.tasks.classification.calibration import Calibration
+from fedwright.tasks.interface.prediction import ModelDetails, Predictions
 
 METADATA_KEY = "fedwright"
 UNHASHED = "0" * 64
@@ -27,9 +30,10 @@ UNHASHED = "0" * 64
 class ModelCard(Document):
     format: Literal[1, 2] = 2
     model: str = Field(pattern=MODEL_PATTERN)
-    head: Head
+    head: str
     strategy: str = Field(pattern=f"^({'|'.join([*STRATEGIES, LOCAL])})$")
-    classes: list[str] = Field(min_length=2, max_length=100)
+    classes: list[str] = Field(min_length=1, max_length=100)
+    """The names of the model's outputs."""
     preprocessing: Preprocessing
     decoding: int = Field(1, ge=1, le=DECODING)
     """The version of decoding that it was trained on."""
@@ -40,7 +44,7 @@ class ModelCard(Document):
     site: str | None = None
     """The site whose own model this is."""
     synthetic: bool
-    anb_standard: AnbStandard | None
+    details: Annotated[SerializeAsAny[ModelDetails] | None, BeforeValidator(ModelDetails.read)] = None
     calibration: Calibration = Calibration()
     sha256: str = Field(UNHASHED, pattern=r"^[0-9a-f]{64}$")
     """Of the file that holds this card, as `api/model_card.py` defines it. Format 1 has none."""
@@ -48,27 +52,37 @@ class ModelCard(Document):
     @model_validator(mode="before")
     @classmethod
     def _from_format_1(cls, fields: object) -> object:
-        if isinstance(fields, dict) and fields.get("format") == 1 and "angleError" in fields:
-            rest = {name: value for name, value in fields.items() if name != "angleError"}
-            return rest | {"calibration": {"angleError": fields["angleError"]}}
-        return fields
+        """Format 1 had its kinds' own fields among the common ones."""
+        if not (isinstance(fields, dict) and fields.get("format") == 1 and _is_head(fields.get("head"))):
+            return fields
+        common = {name: value for name, value in fields.items() if to_snake(name) in cls.model_fields}
+        return fields if common == fields else kind_with(fields["head"]).predictions.from_format_1(fields) | common
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        measures_anb = self.anb_standard and self.calibration.angle_error is not None
-        sound = {
-            "classes": len(set(self.classes)) == len(self.classes),
-            "head": self.head != "landmarks" or (measures_anb and len(self.classes) == len(SKELETAL_CLASSES)),
-            "calibration": self.calibration.fits(len(self.classes)),
-        }
-        if wrong := [field for field, holds in sound.items() if not holds]:
-            raise PydanticCustomError("contradiction", "{field} contradicts the other fields", {"field": wrong[0]})
+        sound = {"classes": len(set(self.classes)) == len(self.classes), "head": _is_head(self.head)}
+        if wrong := next((field for field in sound if not sound[field]), None) or self.predictions.contradiction():
+            raise PydanticCustomError("contradiction", "{field} contradicts the other fields", {"field": wrong})
         return self
 
     @classmethod
-    def of(cls, run: Run, **rest: object) -> Self:
-        shared = run.model_dump(include={"head", "strategy", "classes", "preprocessing", "group_norm"})
-        return cls.model_validate({"model": run.model.name, "decoding": DECODING, **shared, **rest})
+    def of(
+        cls, run: Run, spec: ExperimentSpec, calibration: Calibration, *, complete: bool = True, site: str | None = None
+    ) -> Self:
+        return cls(
+            **run.model_dump(include={"head", "strategy", "classes", "preprocessing", "group_norm"}),
+            model=run.model.name,
+            decoding=DECODING,
+            complete=complete,
+            site=site,
+            synthetic=any(each.data.synthetic for each in spec.sites),
+            details=kind_with(run.head).predictions.details(spec.task, spec.site(site).data if site else None),
+            calibration=calibration,
+        )
+
+    @property
+    def predictions(self) -> Predictions:
+        return kind_with(self.head).predictions(self)
 
     def outdated(self, sites: Mapping[str, DataSummary]) -> str | None:
         """Why the model does not suit these sites' images as they are decoded now."""
@@ -112,6 +126,10 @@ def verified_card(data: bytes | mmap, name: object) -> ModelCard:
                 "again"
             )
     return card
+
+
+def _is_head(name: object) -> bool:
+    return any(name in kind.spec.heads for kind in KINDS.values())
 
 
 def _header(data: bytes | mmap) -> bytes:

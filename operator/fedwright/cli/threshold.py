@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from fedwright.cli.progress import console
 
 if TYPE_CHECKING:
-    from fedwright.tasks.classification.threshold import Thresholded
+    from fedwright.local.threshold import Thresholded
 
 
 def print_threshold(fitted: "Thresholded") -> None:

@@ -13,22 +13,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fedwright.api.images import Preprocessing
 from fedwright.api.model_card import ModelCard
 from fedwright.common.errors import FedwrightError, InputError
-from fedwright.common.files import write_atomically
 from fedwright.data import synthetic
 from fedwright.data.readers.decode import fit
 from fedwright.data.readers.frame import Frame
 from fedwright.data.readers.resize import HALVE_FROM
-from fedwright.inference.model_file import read_card
+from fedwright.inference.model_file import read_card, write_out
 
 if TYPE_CHECKING:
-    from fedwright.inference.model import Classifier
+    from fedwright.inference.model import LoadedModel
 
 FORMAT = 2
 OPSET = 18
-TOLERANCES = {"probabilities": 1e-3, "points": 1e-3, "anb": 0.05, "prediction": 0}
 _PACKAGES = ("onnx", "onnxscript", "onnxruntime")
 _BATCHES = (1, 5)  # neither is the batch that the model is traced with
 
@@ -40,8 +37,10 @@ class Exported:
     path: Path
     preprocessing: str
     """How to make the model's input from an image, in words."""
+    output: str
+    """The name of its main output."""
     difference: float
-    """The largest difference in a probability between onnxruntime and PyTorch, on the images that were tried."""
+    """The largest difference in that output between onnxruntime and PyTorch, on the images that were tried."""
 
 
 def export(model: Path, out: Path) -> Exported:
@@ -53,18 +52,15 @@ def export(model: Path, out: Path) -> Exported:
 
     from fedwright.inference.model import load_model
 
-    classifier = load_model(model)
-    data = _convert(classifier)
-    difference = verify(data, classifier)
-    try:
-        write_atomically(out, data)
-    except OSError as error:
-        raise InputError(f"--out: cannot write {out}: {error.strerror}; choose another place") from None
-    return Exported(out, describe(card.preprocessing), difference)
+    loaded = load_model(model)
+    data = _convert(loaded)
+    output, difference = next(iter(verify(data, loaded).items()))
+    write_out(out, data)
+    return Exported(out, describe(card), output, difference)
 
 
-def describe(preprocessing: Preprocessing) -> str:
-    canvas = preprocessing.canvas
+def describe(card: ModelCard) -> str:
+    canvas = card.preprocessing.canvas
     side, crop = canvas.size, canvas.crop
     steps = ["Turn the image upright", f"convert it to 8-bit {'grey' if canvas.channels == 1 else 'RGB'}"]
     if window := canvas.window:
@@ -81,48 +77,48 @@ def describe(preprocessing: Preprocessing) -> str:
             f"resize its long side to {side} ({how}, antialiased), centre it on a black {side} x {side} square"
         )
     text = f"{', '.join(steps)}, and pass it as `pixels`, uint8 [batch, {canvas.channels}, {side}, {side}]."
-    if preprocessing.center_crop:
+    if card.preprocessing.center_crop:
         text += " `extents`, float32 [batch, 2], are the shares of the square's width and height that the image fills."
     return (
-        f"{text} The model scales and normalises the values itself. Its class is the output `prediction`, which need "
-        "not be the most probable. docs/predict.md has code that gives `fedwright predict`'s answers."
+        f"{text} The model scales and normalises the values itself. {card.predictions.output_advice} "
+        "docs/predict.md has code that gives `fedwright predict`'s answers."
     )
 
 
-def verify(data: bytes, classifier: "Classifier") -> float:
-    """The largest difference in a probability. Raises unless every output of the ONNX model is `classifier`'s."""
+def verify(data: bytes, model: "LoadedModel") -> dict[str, float]:
+    """The largest difference in each output. Raises unless all of the ONNX model's are `model`'s."""
     import onnxruntime
 
-    difference = 0.0
-    with _converting(classifier.card):
+    card, batches = model.card, [_inputs(model.card, batch) for batch in _BATCHES]
+    answers = [_answers(model, inputs) for inputs in batches]
+    with _converting(card):
         session = onnxruntime.InferenceSession(data, providers=["CPUExecutionProvider"])
-    for batch in _BATCHES:
-        inputs = _inputs(classifier.card, batch)
-        expected = _answers(classifier, inputs)
-        with _converting(classifier.card):
-            found = dict(zip(expected, session.run(list(expected), inputs), strict=True))
-        for name, values in expected.items():
-            gap = float(np.abs(found[name] - values).max()) if found[name].shape == values.shape else np.inf
-            if not gap <= TOLERANCES[name]:
-                raise FedwrightError(
-                    f"in onnxruntime, the exported model's output `{name}` differs from PyTorch's by {gap:.2g}, so "
-                    "nothing was written; upgrade torch, onnxscript and onnxruntime, or use `fedwright predict`"
-                )
-            difference = max(difference, gap * (name == "probabilities"))
-    return difference
+        runs = [session.run(list(answers[0]), inputs) for inputs in batches]
+        outputs = dict(zip(answers[0], map(np.concatenate, zip(*runs, strict=True)), strict=True))
+    differences = {}
+    for name, found in outputs.items():
+        expected = np.concatenate([each[name] for each in answers])
+        gaps = np.abs(found - expected) if found.shape == expected.shape else np.array(np.inf)
+        differences[name] = float(gaps.max())
+        if not np.all(gaps <= card.predictions.tolerance(name, expected)):
+            raise FedwrightError(
+                f"in onnxruntime, the exported model's output `{name}` differs from PyTorch's by {gaps.max():.2g}, so "
+                "nothing was written; upgrade torch, onnxscript and onnxruntime, or use `fedwright predict`"
+            )
+    return differences
 
 
-def _convert(classifier: "Classifier") -> bytes:
+def _convert(model: "LoadedModel") -> bytes:
     import torch
 
-    card, inputs = classifier.card, _inputs(classifier.card, 2)
+    card, inputs = model.card, _inputs(model.card, 2)
     batch = torch.export.Dim("batch")
     with _converting(card):
         program = torch.onnx.export(
-            classifier,
+            model,
             tuple(map(torch.from_numpy, inputs.values())),
             input_names=list(inputs),
-            output_names=list(_answers(classifier, inputs)),
+            output_names=list(_answers(model, inputs)),
             dynamic_shapes=tuple({0: batch} for _ in inputs),
             opset_version=OPSET,
             dynamo=True,
@@ -131,7 +127,7 @@ def _convert(classifier: "Classifier") -> bytes:
         assert program is not None
         for node in program.model.graph.all_nodes():
             node.metadata_props.clear()  # stack traces, with this machine's paths
-        words = describe(card.preprocessing)
+        words = describe(card)
         program.model.doc_string = words
         program.model.metadata_props.update(
             card.metadata(), format=str(FORMAT), classes=json.dumps(card.classes), preprocessing=words
@@ -150,11 +146,11 @@ def _inputs(card: ModelCard, batch: int) -> Arrays:
     return inputs
 
 
-def _answers(classifier: "Classifier", inputs: Arrays) -> Arrays:
+def _answers(model: "LoadedModel", inputs: Arrays) -> Arrays:
     import torch
 
     with torch.no_grad():
-        return {name: out.numpy() for name, out in classifier(*map(torch.from_numpy, inputs.values())).items()}
+        return {name: out.numpy() for name, out in model(*map(torch.from_numpy, inputs.values())).items()}
 
 
 @contextmanager

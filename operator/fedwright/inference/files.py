@@ -2,19 +2,23 @@
 
 import os
 import threading
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from queue import Empty, Queue
+from typing import TypeVar
 
 from fedwright.api.images import Canvas
 from fedwright.common.errors import InputError
 from fedwright.common.machine import usable_cpus
 from fedwright.data.discovery.find import image_files
 from fedwright.data.readers.decode import Decoded, Unreadable, read_frames
-from fedwright.inference.threads import in_order
 
 _AHEAD_BYTES = 128 << 20
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
 
 Picture = tuple[Path, Decoded | str]
 """A file, and one of its frames or the reason why it has none."""
@@ -63,6 +67,18 @@ def decoding(files: list[Path], canvas: Canvas) -> Iterator[Iterator[Picture]]:
         with suppress(Empty):
             while True:  # the producer may be waiting for room
                 ready.get_nowait()
+
+
+def in_order(work: Callable[[_Item], list[_Result]], items: Iterable[_Item], threads: int) -> Iterator[_Result]:
+    """Every item's results, in order. Unlike an executor's `map`, it takes items only as fast as results are taken."""
+    with ThreadPoolExecutor(threads) as pool:
+        waiting: deque[Future[list[_Result]]] = deque()
+        for item in items:
+            waiting.append(pool.submit(work, item))
+            if len(waiting) > 2 * threads:
+                yield from waiting.popleft().result()
+        while waiting:
+            yield from waiting.popleft().result()
 
 
 def _read(path: Path, canvas: Canvas) -> list[Picture]:

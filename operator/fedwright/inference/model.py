@@ -25,13 +25,13 @@ from fedwright.training.view import View
 _DRAWS = {Tensor.normal_, Tensor.uniform_, nn.init.normal_, nn.init.uniform_, nn.init.kaiming_uniform_}
 
 
-class Classifier(nn.Module):
-    """From decoded bytes to `probabilities` and `prediction`. The landmark head adds `points` and `anb`."""
+class LoadedModel(nn.Module):
+    """From decoded bytes to its kind's named outputs."""
 
     def __init__(self, card: ModelCard, network: nn.Module) -> None:
         super().__init__()
         self.card, self.network, self.view = card, network, View(card.preprocessing)
-        self.task = create_task(card.head, card.anb_standard)
+        self.task = create_task(card.head, getattr(card.details, "standard", None))
 
     def outputs(self, pixels: Tensor, extents: Tensor | None = None) -> Tensor:
         """The network's, before calibration. `extents` matter only to a preprocessing with a central crop."""
@@ -57,7 +57,7 @@ class _Undrawn(TorchFunctionMode):
         return func(*args, **kwargs or {})
 
 
-def load_model(path: Path) -> Classifier:
+def load_model(path: Path) -> LoadedModel:
     """`path` is a model file, or a result folder that holds one."""
     file, card = model_file(path), read_card(path)
     with opened(file, "pt") as stored:
@@ -80,4 +80,4 @@ def load_model(path: Path) -> Classifier:
         raise InputError(f"{file} does not hold the {card.model} that its metadata names: {error}") from error
     if broken := [name for name, tensor in state.items() if tensor.sum().isnan()]:
         raise InputError(f"{file} is damaged: {broken[0]} holds values that are not numbers; copy the model again")
-    return channels_last(Classifier(card, module).eval())
+    return channels_last(LoadedModel(card, module).eval())

@@ -1,4 +1,4 @@
-"""Finding and verifying a model file, which needs no torch."""
+"""Finding, verifying and writing a model file, which needs no torch."""
 
 import mmap
 from collections.abc import Iterator
@@ -10,6 +10,7 @@ from safetensors import SafetensorError, safe_open
 
 from fedwright.api.model_card import ModelCard, verified_card
 from fedwright.common.errors import InputError
+from fedwright.common.files import write_atomically
 from fedwright.promotion.stored_models import current_file
 
 _FILE = "model.safetensors"
@@ -51,3 +52,10 @@ def read_card(path: Path) -> ModelCard:
             "prints it again if it is repeated)"
         )
     return card
+
+
+def write_out(out: Path, data: bytes) -> None:
+    try:
+        write_atomically(out, data)
+    except OSError as error:
+        raise InputError(f"--out: cannot write {out}: {error.strerror}; choose another place") from None

@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,38 +14,18 @@ from fedwright.common.devices import DeviceChoice, choose_device
 from fedwright.common.machine import usable_cpus
 from fedwright.common.text import printable
 from fedwright.data.readers.decode import Decoded
-from fedwright.inference.files import Picture, decoding
+from fedwright.inference.files import Picture, decoding, in_order
 from fedwright.inference.model import load_model
-from fedwright.inference.threads import in_order
 from fedwright.inference.tuning import tune
 from fedwright.tasks.classification.calibration import Calibration
 from fedwright.tasks.classification.counts import Evaluation
 from fedwright.tasks.classification.objective import Batch
+from fedwright.tasks.interface.prediction import Prediction
 
 if TYPE_CHECKING:
     from fedwright.data.dataset import SiteData
 
 _CPU_BATCH_PIXELS, _GPU_BATCH_PIXELS = 1 << 18, 1 << 22
-
-
-@dataclass(frozen=True)
-class Prediction:
-    """One picture's prediction, or the reason why a file has none."""
-
-    path: Path
-    frame: int | None = None
-    """Counted from 1, in a file of several."""
-    label: str | None = None
-    probabilities: dict[str, float] | None = None
-    points: dict[str, tuple[float, float]] | None = None
-    """From a landmark model: N, A and B, in the upright image's pixels."""
-    anb: float | None = None
-    """From a landmark model: the signed angle, in degrees."""
-    error: str | None = None
-
-    @property
-    def image(self) -> str:
-        return printable(f"{self.path}#{self.frame}" if self.frame else str(self.path))
 
 
 class Predictor:
@@ -57,6 +36,7 @@ class Predictor:
         self._model = load_model(model).to(self._device)
         self.card = self._model.card
         """Its classes, preprocessing and calibration."""
+        self._predictions = self.card.predictions
         size, on_cpu = self.card.preprocessing.size, self._device.type == "cpu"
         self._batch = max(1, (_CPU_BATCH_PIXELS if on_cpu else _GPU_BATCH_PIXELS) // size**2)
         if on_cpu:
@@ -64,17 +44,17 @@ class Predictor:
 
     def predict(self, files: list[Path]) -> Iterator[Prediction]:
         with decoding(files, self.card.preprocessing.canvas) as pictures:
-            yield from self.classify(pictures)
+            yield from self.answer(pictures)
 
-    def classify(self, pictures: Iterator[Picture]) -> Iterator[Prediction]:
+    def answer(self, pictures: Iterator[Picture]) -> Iterator[Prediction]:
         """Cores that torch's own threads leave free take batches of their own."""
         threads = torch.get_num_threads()
 
         def work(batch: list[Picture]) -> list[Prediction]:
             torch.set_num_threads(threads)  # OpenMP keeps the number per thread
-            answers = iter(self._answers([picture for _, picture in batch if isinstance(picture, Decoded)]))
+            outputs = iter(self._outputs([picture for _, picture in batch if isinstance(picture, Decoded)]))
             return [
-                self._prediction(path, picture, next(answers))
+                self._prediction(path, picture, next(outputs))
                 if isinstance(picture, Decoded)
                 else Prediction(path, error=printable(picture))
                 for path, picture in batch
@@ -102,7 +82,7 @@ class Predictor:
         return torch.backends.cudnn.flags(enabled=True, allow_tf32=False) if on_gpu else nullcontext()
 
     @torch.inference_mode()
-    def _answers(self, pictures: list[Decoded]) -> list[dict[str, np.ndarray]]:
+    def _outputs(self, pictures: list[Decoded]) -> list[dict[str, np.ndarray]]:
         if not pictures:
             return []
         pixels = torch.from_numpy(np.stack([picture.pixels for picture in pictures])).to(self._device)
@@ -111,15 +91,7 @@ class Predictor:
             columns = {name: tensor.cpu().numpy() for name, tensor in self._model(pixels, extents).items()}
         return [{name: column[row] for name, column in columns.items()} for row in range(len(pictures))]
 
-    def _prediction(self, path: Path, picture: Decoded, answer: dict[str, np.ndarray]) -> Prediction:
-        classes, chances = self.card.classes, answer["probabilities"]
-        if not np.isfinite(chances).all():
+    def _prediction(self, path: Path, picture: Decoded, outputs: dict[str, np.ndarray]) -> Prediction:
+        if not all(np.isfinite(output).all() for output in outputs.values()):
             return Prediction(path, picture.frame, error="the model's output is not a number; is the model damaged?")
-        points = anb = None
-        if "points" in answer:
-            points = {
-                name: (x, y) for name, (x, y) in zip("NAB", picture.to_image(answer["points"]).tolist(), strict=True)
-            }
-            anb = float(answer["anb"])
-        by_class = dict(zip(classes, chances.tolist(), strict=True))
-        return Prediction(path, picture.frame, classes[answer["prediction"]], by_class, points, anb)
+        return self._predictions.read(path, picture, outputs)

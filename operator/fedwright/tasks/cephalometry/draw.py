@@ -2,24 +2,20 @@
 
 import itertools
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from PIL import ImageDraw, ImageFont
 
 from fedwright.api.resources.sites import Slices
 from fedwright.common.errors import InputError
 from fedwright.data.readers.formats import frames_in, opened
-
-if TYPE_CHECKING:
-    from fedwright.inference.predict import Prediction
+from fedwright.tasks.interface.prediction import Prediction
 
 _INK = (255, 200, 0)
 _LONGEST_STEM = 50  # leaves room for the suffix in a name of 255 bytes
 
 
-def draw(prediction: "Prediction", folder: Path) -> Path:
+def draw(prediction: Prediction, folder: Path) -> Path:
     """Write a PNG with N, A and B, the lines NA and NB, the angle and the class."""
-    assert prediction.points is not None
     only = Slices(first=prediction.frame, last=prediction.frame) if prediction.frame else None
     with opened(prediction.path) as file:
         image = next(frames_in(file, only)).image.convert("RGB")
@@ -39,10 +35,10 @@ def draw(prediction: "Prediction", folder: Path) -> Path:
     return target
 
 
-def _free_name(folder: Path, prediction: "Prediction") -> Path:
+def _free_name(folder: Path, prediction: Prediction) -> Path:
     """Never an existing file: it may be another folder's image of the same name, or a radiograph itself."""
     stem = prediction.path.stem
     stem = stem if len(stem.encode(errors="replace")) <= 4 * _LONGEST_STEM else stem[:_LONGEST_STEM]
     stem += f"-frame{prediction.frame}" if prediction.frame else ""
-    names = (f"{stem}-anb{f'-{number}' * (number > 1)}.png" for number in itertools.count(1))
+    names = itertools.chain([f"{stem}-anb.png"], (f"{stem}-anb-{number}.png" for number in itertools.count(2)))
     return next(folder / name for name in names if not (folder / name).exists())
