@@ -69,18 +69,18 @@ def prepare(folder: Path, count: int) -> float:
     from fedwright.api.planning import presets
     from fedwright.api.resources.task import Task
     from fedwright.data.readers.decode import read_image
-    from fedwright.inference.model import Classifier
+    from fedwright.inference.model import LoadedModel
     from fedwright.models.build import build
 
     task = Task(preset="oct", classes=CLASSES)
     preprocessing = presets.preprocessing(task, presets.recipe(task, "class"), "resnet18")
-    unset = {"synthetic": False, "anb_standard": None}
+    unset = {"synthetic": False, "calibration": {}}
     kind = {"model": "resnet18", "head": "class", "strategy": "fedavg", "complete": True}
     card = ModelCard(**kind, **unset, classes=CLASSES, preprocessing=preprocessing)
     files = sorted(write_jpegs(folder / "scans", count, (768, 496)).rglob("*.jpg"))[:32]
     pixels = torch.from_numpy(np.stack([read_image(file, preprocessing.canvas).pixels for file in files]))
     torch.manual_seed(0)
-    model = Classifier(card, build("resnet18", "class", len(CLASSES), preprocessing.size))
+    model = LoadedModel(card, build("resnet18", "class", len(CLASSES), preprocessing.size))
     with torch.no_grad():
         for layer in model.modules():
             if isinstance(layer, torch.nn.BatchNorm2d):

@@ -10,10 +10,11 @@ if TYPE_CHECKING:
     from fedwright.common.devices import DeviceChoice
     from fedwright.draft.spec import Draft
     from fedwright.inference.export import Exported
-    from fedwright.inference.predict import Prediction, Predictor
+    from fedwright.inference.predict import Predictor
     from fedwright.local.check import Checked
     from fedwright.local.launcher import Finished
-    from fedwright.tasks.classification.threshold import Thresholded
+    from fedwright.local.threshold import Thresholded
+    from fedwright.tasks.interface.prediction import Prediction
 
 StrPath = str | PathLike[str]
 Preset = Literal["oct", "cephalogram", "generic"]
@@ -63,7 +64,7 @@ def load(model: StrPath, *, device: "DeviceChoice" = "auto") -> "Predictor":
 def predict(
     model: "StrPath | Predictor", images: StrPath | Iterable[StrPath], *, device: "DeviceChoice" = "auto"
 ) -> Iterator["Prediction"]:
-    """Classify files and the images below folders, in order. An unreadable file gives a prediction with `error`."""
+    """Predict on files and the images below folders, in order. An unreadable file gives a prediction with `error`."""
     from fedwright.inference.files import expand
 
     files = expand(_paths(images))
@@ -82,10 +83,9 @@ def fit_threshold(
     device: "DeviceChoice" = "auto",
 ) -> "Thresholded":
     """Copy a model to `out` with a threshold fitted on one site's validation patients. `file` is the spec."""
-    from fedwright.tasks.classification.threshold import fit_threshold, operating_point
+    from fedwright.local.threshold import fit_threshold
 
-    point = operating_point(sensitivity, specificity)
-    return fit_threshold(Path(model), Path(file), site, Path(out), _optional(state), point, device)
+    return fit_threshold(Path(model), Path(file), site, Path(out), _optional(state), sensitivity, specificity, device)
 
 
 def export(model: StrPath, out: StrPath) -> "Exported":

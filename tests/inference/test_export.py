@@ -103,7 +103,7 @@ def test_the_documented_recipe_gives_predict_s_answers(real_data, tmp_path, monk
 
 
 def test_a_file_that_fails_the_check_is_not_kept(model, tmp_path, monkeypatch):
-    monkeypatch.setattr(export, "_convert", lambda classifier: b"not ONNX")
+    monkeypatch.setattr(export, "_convert", lambda model: b"not ONNX")
     (tmp_path / "model.onnx").write_text("earlier")
     assert "cannot be exported" in command("export", model, "--out", tmp_path / "model.onnx", status=1).stderr
     assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]

@@ -76,5 +76,5 @@ def test_a_landmark_card_of_format_1_keeps_its_angle_error():
         fields = json.loads(file.metadata()["fedwright"])
     fields |= {name: LANDMARKS[name] for name in ("classes", "head", "anbStandard")} | {"angleError": 1.7}
     card = verified_card(safetensors.numpy.save({}, {"fedwright": json.dumps(fields)}), "old")
-    assert card.calibration.angle_error == 1.7
+    assert (card.calibration.angle_error, card.details.standard) == (1.7, "isbi")
     assert ModelCard.model_validate_json(card.model_dump_json()) == card

@@ -87,7 +87,7 @@ def model_file(path, *, task=None, size=32, **fields):
             "preprocessing": presets.preprocessing(task, presets.recipe(task, head), name),
             "complete": True,
             "synthetic": False,
-            "anb_standard": task.anb_standard,
+            "details": {"kind": "cephalometry", "standard": task.anb_standard} if head == "landmarks" else None,
             "calibration": {"angle_error": 2.0 if head == "landmarks" else None},
         }
         | fields

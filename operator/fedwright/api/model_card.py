@@ -7,9 +7,9 @@ import hashlib
 import json
 from collections.abc import Mapping
 from mmap import mmap
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
-from pydantic import BeforeValidator, Field, SerializeAsAny, ValidationError, model_validator
+from pydantic import Field, ValidationError, model_validator
 from pydantic.alias_generators import to_snake
 from pydantic_core import PydanticCustomError
 
@@ -44,7 +44,7 @@ class ModelCard(Document):
     site: str | None = None
     """The site whose own model this is."""
     synthetic: bool
-    details: Annotated[SerializeAsAny[ModelDetails] | None, BeforeValidator(ModelDetails.read)] = None
+    details: ModelDetails | None = None
     calibration: Calibration = Calibration()
     sha256: str = Field(UNHASHED, pattern=r"^[0-9a-f]{64}$")
     """Of the file that holds this card, as `api/model_card.py` defines it. Format 1 has none."""

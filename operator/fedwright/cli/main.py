@@ -103,7 +103,7 @@ def predict(
     ] = None,
     device: Device = "auto",
 ) -> None:
-    """Classify images, as CSV on standard output."""
+    """Predict on images, as CSV on standard output."""
     from fedwright.cli.predict import predict_command
 
     predict_command(model, images, draw, device)
@@ -139,7 +139,7 @@ def export(
     exported = commands.export(model, out)
     print(f"Model: {exported.path}")
     print(f"Input: {exported.preprocessing}")
-    print(f"In onnxruntime, its probabilities differ from PyTorch's by at most {exported.difference:.0e}.")
+    print(f"In onnxruntime, its {exported.output} differ from PyTorch's by at most {exported.difference:.0e}.")
 
 
 @app.command()

@@ -155,14 +155,7 @@ class Worker:
         return self._current
 
     def _keep_own_model(self, participant: Participant, calibration: Calibration) -> None:
-        card = ModelCard.of(
-            participant.run,
-            complete=True,
-            site=self._launch.site,
-            synthetic=any(site.data.synthetic for site in self._launch.spec.sites),
-            anb_standard=self._datasets[0].standard,
-            calibration=calibration,
-        )
+        card = ModelCard.of(participant.run, self._launch.spec, calibration, site=self._launch.site)
         group = self._guard.group_of(participant.run)
         label = f"{group.model} {group.strategy or participant.run.arm}" if self._launch.spec.study else None
         data = with_hash(weights.to_bytes(participant.model.state_dict(), card.metadata()))

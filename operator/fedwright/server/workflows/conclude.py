@@ -25,10 +25,9 @@ def conclude(session: Session, groups: list[TrialGroup]) -> tuple[Result, bytes]
     synthetic = any(site.data.synthetic for site in spec.sites)
     card = ModelCard.of(
         next(run for run in chosen.trials if run.index == finished.run),
+        spec,
+        stored.calibration or Calibration(angle_error=stored.best_validation.angle_error),
         complete=finished.complete,
-        synthetic=synthetic,
-        anb_standard=spec.task.anb_standard,
-        calibration=stored.calibration or Calibration(angle_error=stored.best_validation.angle_error),
     )
     sites = {name: each for name, each in sorted(session.federation.descriptions.items()) if name != POOLED}
     result = Result(
