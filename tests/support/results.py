@@ -7,9 +7,9 @@ import numpy as np
 
 from fedwright.api.images import DataSummary
 from fedwright.api.resources.experiment import ExperimentSpec
-from fedwright.results.schema import Environment, Result, RoundResult, RunResult, Validation
+from fedwright.results.schema import Environment, Result, RoundResult, RunResult
 from fedwright.tasks.classification.counts import count
-from fedwright.tasks.classification.metrics import score
+from fedwright.tasks.classification.metrics import ClassValidation, score
 
 IMAGES_PER_PATIENT = 3
 
@@ -141,7 +141,7 @@ def _rounds(sites, final_auc, rounds, angle_error, seed):
             bytes_sent=44_700_000 * len(sites),
             bytes_received=44_800_000 * len(sites),
             train_loss=0.1 + 0.6 * (left := 0.6**number),
-            validation=Validation(
+            validation=ClassValidation(
                 loss=0.25 + 0.5 * left + 0.03 * generator.random(),
                 accuracy=0.9 - 0.4 * left,
                 auc=auc(left, 0.005),

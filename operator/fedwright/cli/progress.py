@@ -8,6 +8,7 @@ from rich.progress import BarColumn, SpinnerColumn, TextColumn, TimeElapsedColum
 from rich.progress import Progress as Bar
 
 from fedwright.api.messages.progress import Figure, Progress
+from fedwright.tasks import KINDS
 
 
 def console() -> Console:
@@ -16,7 +17,8 @@ def console() -> Console:
 
 
 def figure(value: Figure) -> str:
-    return f"{'AUC' if value.metric == 'auc' else 'loss'} {value.value:.3f}"
+    titles = {metric.name: metric.title for kind in KINDS.values() for metric in kind.spec.metrics}
+    return f"{titles.get(value.metric, value.metric)} {value.value:.3f}"
 
 
 def duration(seconds: int) -> str:

@@ -9,6 +9,7 @@ import typer
 
 from fedwright.api.load import load_experiment
 from fedwright.common.devices import DeviceChoice
+from fedwright.tasks import kind_with
 
 if TYPE_CHECKING:
     from fedwright.results.schema import Result
@@ -49,7 +50,7 @@ def run_command(file: Path, out: Path, device: DeviceChoice) -> None:
 
 
 def _print_figures(result: "Result") -> None:
-    stored = next(each for each in result.runs if each.stored)
+    stored, scoring = result.stored, kind_with(result.stored.head).scoring
     scans = " on synthetic scans" if result.synthetic else ""
     tests = {
         " of the sites' own models" if stored.personal else "": stored.test,
@@ -58,8 +59,7 @@ def _print_figures(result: "Result") -> None:
     for subject, scores in tests.items():
         if scores and (pooled := scores.pooled):
             without = f", without the counts that {' and '.join(scores.withheld)} withheld" if scores.withheld else ""
-            auc = "undefined" if pooled.auc is None else f"{pooled.auc:.3f}"
             print(
-                f"Test{subject}{scans}: AUC {auc}, accuracy {pooled.accuracy:.3f} "
+                f"Test{subject}{scans}: {scoring.main_figures(pooled)} "
                 f"(per image; {stored.model}, {stored.strategy}, round {stored.best_round}){without}"
             )

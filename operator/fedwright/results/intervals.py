@@ -5,9 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 import numpy as np
-
-from fedwright.tasks.classification.counts import Floats
-from fedwright.tasks.classification.roc import Area
+from numpy.typing import NDArray
 
 Z = 1.96
 Interval = tuple[float, float]
@@ -35,30 +33,10 @@ def newcombe(rates: Sequence[tuple[int, int]]) -> Interval:
     return fmean(shares) - below, fmean(shares) + above
 
 
-def delong(*areas: Area | None) -> Interval | None:
-    """Of the mean of the areas. It is symmetric in log-odds, so that it stays within 0 and 1.
-
-    Histograms do not say how one patient's scores for several classes go together, so the classes' errors are taken to
-    move as one. That is their worst case, and can only widen the interval.
-    """
-    known = [(area.value, math.sqrt(area.variance)) for area in areas if area and area.variance is not None]
-    if len(known) < len(areas):
-        return None
-    value, error = map(fmean, zip(*known, strict=True))
-    if not error or not 0 < value < 1:
-        return None
-    centre, reach = math.log(value / (1 - value)), Z * error / (value * (1 - value))
-    return _sigmoid(centre - reach), _sigmoid(centre + reach)
-
-
-def percentile(resampled: Floats) -> Interval | None:
+def percentile(resampled: NDArray[np.float64]) -> Interval | None:
     """Over the resamples in which the figure is defined. If all agree, as for a flawless test, they say nothing."""
     defined = resampled[~np.isnan(resampled)]
     if not defined.size or defined.min() == defined.max():
         return None
     low, high = np.quantile(defined, [0.025, 0.975])
     return float(low), float(high)
-
-
-def _sigmoid(value: float) -> float:
-    return (1 + math.tanh(value / 2)) / 2

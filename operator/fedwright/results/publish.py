@@ -7,10 +7,8 @@ from pydantic import BaseModel, ValidationError
 
 from fedwright.api.resources.promotion import Verdict
 from fedwright.common.errors import InputError
-from fedwright.results.schema import MODEL_FILE, RESULT_FILE, SKIPPED_FILE, Comparison, Result
+from fedwright.results.schema import FORMAT, MODEL_FILE, RESULT_FILE, SKIPPED_FILE, Comparison, Result
 from fedwright.storage import Storage
-
-FORMAT = 1
 
 
 class _Versioned(BaseModel):
@@ -38,7 +36,7 @@ def publish(storage: Storage, result: Result, model: bytes) -> Result:
 
 def publish_skip(storage: Storage, verdict: Verdict) -> Verdict:
     """So that a server that is restarted does not wait for the sites, which have gone home."""
-    storage.put_verified(SKIPPED_FILE, _Skipped(format=FORMAT, verdict=verdict).model_dump_json().encode())
+    storage.put_verified(SKIPPED_FILE, _Skipped(format=1, verdict=verdict).model_dump_json().encode())
     return verdict
 
 
@@ -71,7 +69,7 @@ def read_result(storage: Storage) -> Result | None:
                 reason="ResultTooNew",
             )
         # A later release may add fields to a format.
-        return Result.model_validate_json(data, extra="ignore")
+        return Result.model_validate_json(data, extra="ignore", context={"extra": "ignore"})
     except ValidationError as error:
         first = error.errors()[0]
         fault = ": ".join(filter(None, [".".join(map(str, first["loc"])), first["msg"]]))

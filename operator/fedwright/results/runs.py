@@ -3,7 +3,7 @@
 from typing import Literal
 
 from fedwright.results.schema import Method, Result, RunResult
-from fedwright.tasks.classification.metrics import Metrics, Scores
+from fedwright.tasks.interface.scoring import Metrics, Scores
 
 TestKind = Literal["test", "global_test", "newcomer_test"]
 TEST_KINDS: tuple[TestKind, ...] = ("test", "global_test", "newcomer_test")

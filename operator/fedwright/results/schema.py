@@ -1,23 +1,25 @@
-"""`result.json`, format 1."""
+"""`result.json`."""
 
-from typing import Literal, Self
+from typing import Annotated, Final, Literal, Self
 
-from pydantic import model_validator
+from pydantic import AfterValidator, model_validator
 
 from fedwright.api.base import Document
 from fedwright.api.images import DataSummary
 from fedwright.api.resources.experiment import ExperimentSpec
 from fedwright.api.resources.privacy import Spent
-from fedwright.api.resources.task import Head
 from fedwright.results.intervals import Interval
 from fedwright.results.lineage import Judgement, Lineage
-from fedwright.tasks.classification.calibration import Calibration
-from fedwright.tasks.classification.metrics import Scores
+from fedwright.tasks.interface.scoring import Calibration, Scores
+from fedwright.tasks.interface.scoring import Validation as Validation
 
 Arm = Literal["federated", "local", "centralized"]
 Question = Literal["gain", "sacrifice", "strategy", "model"]
-Metric = Literal["auc", "accuracy"]
+Metric = str
 Verdict = Literal["higher", "lower", "noise"]
+
+FORMAT: Final = 2
+"""Format 1 is read too, and becomes this one. Its tallies, validations and metrics do not name their task kind."""
 
 RESULT_FILE = "result.json"
 MODEL_FILE = "model.safetensors"
@@ -27,21 +29,6 @@ SKIPPED_FILE = "skipped.json"
 
 PRIMARY = "primary"
 LEVEL = 0.05
-
-
-class Validation(Document):
-    """One round's figures on the validation images."""
-
-    loss: float
-    accuracy: float | None
-    """None if every site withholds its counts."""
-    auc: float | None
-    sites: dict[str, float | None]
-    """Each site's AUC."""
-    angle_error: float | None = None
-    """A landmark model's root mean square error of the ANB angle, in degrees."""
-    patients: list[int] = []
-    """Of each class, without those that are withheld. Empty in a result of release 0.1."""
 
 
 class RoundResult(Document):
@@ -80,17 +67,18 @@ class RunResult(Document):
     model: str
     strategy: str | None
     """None for the local and centralised arms. Strategies that a study lists twice carry their settings here."""
-    head: Head
+    head: str
     fold: int
     settings: dict[str, object]
     """The run's settings with every default filled in."""
     rounds: list[RoundResult]
     best_round: int
-    selected_by: Literal["auc", "loss"]
+    selected_by: str
+    """The metric that chose `best_round`, or `loss`."""
     personal: bool
     """Whether each site was tested with a private part of its own."""
     calibration: Calibration | None = None
-    """Of the global model, or of a baseline. None in a result from before models were calibrated."""
+    """Of the global model, or of a baseline. None if its kind has none, and in a result of release 0.1."""
     site_calibrations: dict[str, Calibration] = {}
     """Of the sites' own models, if `personal`."""
     test: Scores
@@ -144,7 +132,7 @@ class Comparison(Document):
     baseline: Method
     site: str | None
     """Whose test data. None is all sites' together."""
-    metric: Metric
+    metric: str
     unit: Literal["image", "patient"]
     """What the metric counts. It is `patient` where the test rests on the number of patients."""
     folds: list[int]
@@ -180,12 +168,13 @@ class Environment(Document):
 
 
 class Result(Document):
-    format: Literal[1] = 1
+    format: Annotated[Literal[1, 2], AfterValidator(lambda read: FORMAT)] = FORMAT
     name: str
     uid: str
     finished: str
     """ISO 8601, in UTC."""
     classes: list[str]
+    """The names of the model's outputs."""
     synthetic: bool
     """Whether any site trained on generated scans."""
     spec: ExperimentSpec
@@ -207,6 +196,10 @@ class Result(Document):
     files: dict[str, str]
     """The SHA-256 of each other result file."""
 
+    @property
+    def stored(self) -> RunResult:
+        return next(run for run in self.runs if run.stored)
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if not any(run.arm == "federated" for run in self.runs):
@@ -214,6 +207,6 @@ class Result(Document):
         if any(not set(run.test.tested) <= self.data.keys() for run in self.runs):
             raise ValueError("a run was tested at a site that is not in `data`")
         tested = [each for run in self.runs for each in (run.test.pooled, *run.test.sites.values()) if each]
-        if any(len(metrics.classes) != len(self.classes) for metrics in tested):
+        if any(metrics.counts.outputs != len(self.classes) for metrics in tested):
             raise ValueError("a run was tested on other classes than `classes`")
         return self

@@ -3,19 +3,20 @@
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 
 from flwr.app import Message
 
 from fedwright.api.messages.launch import ServerLaunch
-from fedwright.api.messages.protocol import EVALUATE, Evaluate, Trained
-from fedwright.results.answers import Evaluated
+from fedwright.api.messages.protocol import EVALUATE, Evaluate, Evaluated, Trained
 from fedwright.server.checkpoints.state import Beginning, Descriptions, State
 from fedwright.server.checkpoints.store import Checkpoints
 from fedwright.server.federation import Federation, Reply
 from fedwright.server.initial import InitialModels
 from fedwright.server.progress import Tracker
 from fedwright.server.refusals import Refusal
+from fedwright.tasks import kind_of, kind_with
+from fedwright.tasks.interface.scoring import Scoring
 from fedwright.transport import records
 
 _MAX_WARNINGS = 100
@@ -40,6 +41,11 @@ class Session:
     def beginning(self) -> Beginning:
         return self.state.beginning or Beginning()
 
+    @cached_property
+    def scoring(self) -> Scoring:
+        """Known once the sites have described their data, and agree on the head."""
+        return kind_with(next(iter(self.federation.descriptions.values())).head).scoring
+
     def commit(self) -> None:
         if self._described != self.federation.descriptions.keys():
             described = Descriptions(sites=self.federation.descriptions)
@@ -56,7 +62,7 @@ class Session:
     def evaluate(
         self, sites: list[str], compose: Callable[[str], list[Message]], least: int, what: str
     ) -> dict[str, Evaluated]:
-        replies = self.federation.ask(sites, compose, Evaluated, self._check_classes, least)
+        replies = self.federation.ask(sites, compose, Evaluated, self._check_tally, least)
         for site, refusal in self.federation.refusals.items():
             self.warn(f"Site {site} is missing from {what}, because {refusal}.")
         self.note_spent(replies)
@@ -86,6 +92,7 @@ class Session:
         content = records.content(order, weights=weights)
         return [self.federation.message(site, EVALUATE, content, orders[site].round)]
 
-    def _check_classes(self, reply: Reply[Evaluated]) -> None:
-        if reply.answer.evaluation.classes != len(self.launch.spec.task.classes):
+    def _check_tally(self, reply: Reply[Evaluated]) -> None:
+        task = self.launch.spec.task
+        if not self.scoring.accepts(reply.answer.evaluation, len(kind_of(task).spec.outputs(task))):
             raise Refusal.malformed("it counts other classes than the spec's")

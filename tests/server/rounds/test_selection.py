@@ -12,8 +12,9 @@ from fedwright.api.planning.plan import plan
 from fedwright.results.validation import summarize
 from fedwright.server.checkpoints.state import Best, Blob, Track
 from fedwright.server.rounds import selection
-from fedwright.server.rounds.selection import Standing, beats
+from fedwright.server.rounds.selection import beats
 from fedwright.tasks.classification.counts import count
+from fedwright.tasks.classification.metrics import ClassValidation
 from tests.support.specs import tiny_spec
 
 
@@ -93,5 +94,8 @@ _FIGURES = st.tuples(st.floats(0, 1), st.floats(-5, 50))
 @settings(derandomize=True, max_examples=200, deadline=None)
 @given(_FIGURES, _FIGURES, st.lists(st.integers(0, 500), min_size=2, max_size=4), st.booleans())
 def test_two_models_never_beat_each_other(first, second, patients, by_auc):
-    one, other = (Standing(auc if by_auc else None, loss, patients) for auc, loss in (first, second))
+    figures = [
+        ClassValidation(auc=auc, loss=loss, accuracy=None, sites={}, patients=patients) for auc, loss in (first, second)
+    ]
+    one, other = (selection.standing([each], "auc" if by_auc else "loss") for each in figures)
     assert not (beats(one, other) and beats(other, one)) and not beats(one, one)

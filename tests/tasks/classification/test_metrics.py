@@ -48,7 +48,7 @@ def test_a_known_confusion_matrix():
 def test_known_histograms():
     area = roc.area({1: 1, 2: 1, 3: 2}, {0: 2, 1: 1, 2: 1})
     assert (area.value, area.bound, area.variance) == approx((0.875, 0.0625, 0.015625))
-    assert intervals.delong(area) == approx((0.427, 0.985), abs=5e-4)
+    assert roc.delong(area) == approx((0.427, 0.985), abs=5e-4)
 
 
 @quick
@@ -199,7 +199,7 @@ def test_any_disease_against_normal_agrees_with_scikit_learn(drawn, normal):
 
 def test_the_interval_of_several_classes_auc_covers_the_true_one():
     truth = roc.auc(evaluation(999, 30_000, 3, 1.0).patients)
-    found = [intervals.delong(*roc.areas(evaluation(seed, 60, 3, 1.0).patients)) for seed in range(200)]
+    found = [roc.delong(*roc.areas(evaluation(seed, 60, 3, 1.0).patients)) for seed in range(200)]
     assert np.mean([low < truth < high for low, high in found]) >= 0.95
     assert np.mean([high - low for low, high in found]) < 0.25
     assert score({"a": evaluation(0, 60, 3, 1.0)}).pooled.intervals.auc == found[0]

@@ -19,7 +19,8 @@ class _Open(Document):
 class Figure(_Open):
     """A pooled validation figure of one round."""
 
-    metric: Literal["auc", "loss"]
+    metric: str
+    """One of the task kind's metrics, or `loss`."""
     value: float
     round: int
 

@@ -2,13 +2,13 @@
 
 from typing import Annotated, Literal, NamedTuple
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, field_validator
 
 from fedwright.api.base import DnsLabel, Document
 from fedwright.api.images import DataSummary
 from fedwright.api.resources.privacy import Spent
-from fedwright.api.resources.task import Head
-from fedwright.tasks.classification.calibration import Calibration
+from fedwright.tasks import KINDS
+from fedwright.tasks.interface.scoring import Calibration, Tally
 
 PROTOCOL = 2
 """Raised whenever a message, or the run list that a spec gives, changes. Releases that share it train together."""
@@ -123,11 +123,18 @@ class OptOuts(Answer):
 
 
 class Description(Answer):
-    head: Head
+    head: str
     data: DataSummary
     device: _Short
     precision: _Short
     versions: dict[_Short, _Short] = Field(max_length=20)
+
+    @field_validator("head")
+    @classmethod
+    def _known(cls, head: str) -> str:
+        if not any(head in kind.spec.heads for kind in KINDS.values()):
+            raise ValueError("no task kind has this head")
+        return head
 
 
 class Trained(Answer):
@@ -136,6 +143,14 @@ class Trained(Answer):
     """None if it was not finite."""
     seconds: float = Field(ge=0, le=10**9)
     privacy: Spent | None = None
+
+
+class Evaluated(Answer):
+    evaluation: Tally
+    seconds: NonNegativeFloat
+    leakage: Leakage = "none"
+    privacy: Spent | None = None
+    """It includes an update that the server refused or gave up on, which has left the site all the same."""
 
 
 MASK = "train.mask"

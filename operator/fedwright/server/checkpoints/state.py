@@ -1,18 +1,17 @@
-"""All that the server must remember to go on after a crash: checkpoint format 1."""
+"""All that the server must remember to go on after a crash."""
 
 import json
 from collections.abc import Iterator
-from typing import Literal, TypeVar
+from typing import Annotated, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from fedwright.api.base import Document
 from fedwright.api.messages.protocol import Description, Leakage, ScalingSource, Stamp
 from fedwright.api.resources.privacy import Spent
-from fedwright.api.resources.training import Selection
 from fedwright.results.lineage import Lineage, TrainedOn, joined
-from fedwright.results.schema import RoundResult, RunResult, Trial, Validation
-from fedwright.tasks.classification.counts import Evaluation
+from fedwright.results.schema import RoundResult, RunResult, Trial
+from fedwright.tasks.interface.scoring import Tally, Validation
 
 ALL_SITES = ""
 """The one track of a run whose sites share a model. In the local arm each site has a track under its own name."""
@@ -45,9 +44,9 @@ class Best(Document):
     round: int
     weights: Blob
     stamps: dict[str, Stamp]
-    evaluations: dict[str, Evaluation]
+    evaluations: dict[str, Tally]
     validation: Validation
-    metric: Selection
+    metric: str
 
 
 class _Changing(Document):
@@ -94,8 +93,8 @@ class GroupState(_Changing):
     trials: dict[str, dict[int, Trial]] = {}
     """By track and run."""
     finalists: dict[str, Finalist] = {}
-    newcomers: dict[str, Evaluation | None] = {}
-    global_validation: dict[str, Evaluation] = {}
+    newcomers: dict[str, Tally | None] = {}
+    global_validation: dict[str, Tally] = {}
     """Of the global model alone, where the rounds validated the sites' own models."""
     run: RunState | None = None
 
@@ -119,12 +118,12 @@ class Descriptions(Document):
 class Rival(Document):
     """The registry's current model when the experiment began."""
 
+    model_config = ConfigDict(extra="ignore")  # release 0.1 stored more of its card
+
     number: int
     misfit: str | None
     """Why it cannot be compared with."""
     scaling: ScalingSource | None = "preset"
-    angle_error: float | None = Field(None, exclude=True)
-    """Unused. Checkpoints of release 0.1 hold it."""
     trained_on: TrainedOn
 
 
@@ -147,7 +146,8 @@ class Beginning(Document):
 
 
 class State(_Changing):
-    format: Literal[1] = 1
+    format: Annotated[Literal[1, 2], AfterValidator(lambda read: 2)] = 2
+    """In format 1, tallies and validations do not name their task kind."""
     seconds: float = 0.0
     """Spent by all servers so far."""
     saved: str = ""
@@ -157,13 +157,13 @@ class State(_Changing):
     beginning: Beginning | None = None
     leakage: dict[str, Leakage] = Field({}, alias="exposure")
     """Of the sites where it is not `none`."""
-    candidate: dict[str, Evaluation] = {}
+    candidate: dict[str, Tally] = {}
     """The global model's test, for the gate."""
     finished: list[FinishedGroup] = []
     group: GroupState = Field(default_factory=GroupState, alias="cell")
 
 
-_LEAVES = (Evaluation, RoundResult, Layout, Lineage, Rival)
+_LEAVES = (Tally, RoundResult, Layout, Lineage, Rival)
 
 
 def shapes_of(data: bytes) -> dict[str, tuple[str, list[int]]]:

@@ -11,7 +11,6 @@ from fedwright.server.checkpoints.state import GroupResults
 from fedwright.server.rounds import selection
 from fedwright.server.session import Session
 from fedwright.server.workflows.start import lineage_of
-from fedwright.tasks.classification.calibration import Calibration
 
 
 def conclude(session: Session, groups: list[TrialGroup]) -> tuple[Result, bytes]:
@@ -26,7 +25,7 @@ def conclude(session: Session, groups: list[TrialGroup]) -> tuple[Result, bytes]
     card = ModelCard.of(
         next(run for run in chosen.trials if run.index == finished.run),
         spec,
-        stored.calibration or Calibration(angle_error=stored.best_validation.angle_error),
+        stored.calibration or session.scoring.uncalibrated(stored.best_validation),
         complete=finished.complete,
     )
     sites = {name: each for name, each in sorted(session.federation.descriptions.items()) if name != POOLED}
@@ -61,16 +60,17 @@ def _absences(groups: list[TrialGroup], results: list[list[RunResult]]) -> list[
         for each in (each for run in runs for each in run.rounds):
             for site in each.missed:
                 missed.setdefault(site, {}).setdefault(group.title, []).append(each.round)
-    return [
-        f"Site {site} is not in "
-        + "; ".join(_spans(rounds) + f" of {title}" * (len(groups) > 1) for title, rounds in runs.items())
-        + "."
-        for site, runs in sorted(missed.items())
-    ]
+    warnings = []
+    for site, runs in sorted(missed.items()):
+        where = (
+            f"{_spans(rounds)} of {title}" if len(groups) > 1 else _spans(rounds) for title, rounds in runs.items()
+        )
+        warnings.append(f"Site {site} is not in {'; '.join(where)}.")
+    return warnings
 
 
 def _spans(rounds: list[int]) -> str:
     among = set(rounds)
     firsts, lasts = [n for n in rounds if n - 1 not in among], [n for n in rounds if n + 1 not in among]
-    spans = (str(first) + f"–{last}" * (last > first) for first, last in zip(firsts, lasts, strict=True))
-    return f"round{'s' * (len(rounds) > 1)} {', '.join(spans)}"
+    spans = (f"{first}–{last}" if last > first else str(first) for first, last in zip(firsts, lasts, strict=True))
+    return f"{'rounds' if len(rounds) > 1 else 'round'} {', '.join(spans)}"

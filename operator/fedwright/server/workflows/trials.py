@@ -20,11 +20,10 @@ from fedwright.server.rounds import selection
 from fedwright.server.rounds.loop import Rounds, with_private_part
 from fedwright.server.rounds.uploads import TensorFile, size_limit
 from fedwright.server.session import Session
-from fedwright.tasks.classification import calibration
-from fedwright.tasks.classification.calibration import Calibration
-from fedwright.tasks.classification.counts import Evaluation
-from fedwright.tasks.classification.metrics import Scores, score
+from fedwright.tasks.interface.scoring import Calibration, Tally
 from fedwright.transport import records
+
+_Tallies = dict[str, Tally]
 
 
 class GroupRunner:
@@ -108,8 +107,8 @@ class GroupRunner:
             alone = self._test({site: self._order(finalist, "global") for site in self._sites}, weights, quorum)
         if self._session.launch.spec.promotion:
             self._session.state.candidate = alone or own
-        newcomers = {site: evaluation for site, evaluation in self._state.newcomers.items() if evaluation}
-        return [self._result(ALL_SITES, own, score(alone) if alone else None, score(newcomers) if newcomers else None)]
+        newcomers = {site: tally for site, tally in self._state.newcomers.items() if tally}
+        return [self._result(ALL_SITES, own, alone, newcomers)]
 
     def _test_local(self) -> list[RunResult]:
         finalists = self._state.finalists
@@ -117,7 +116,7 @@ class GroupRunner:
         own = self._test({site: self._order(each, "own", site) for site, each in finalists.items()}, nothing_shared, 0)
         return [self._result(site, {site: own[site]} | self._visit(site)) for site in own]
 
-    def _visit(self, source: str) -> dict[str, Evaluation]:
+    def _visit(self, source: str) -> _Tallies:
         """Test a site's local baseline at the others, if it shares it."""
         session, finalist = self._session, self._state.finalists[source]
         if not session.launch.spec.site(source).share_local_model:
@@ -152,22 +151,22 @@ class GroupRunner:
                 state.run = None
                 session.commit()
 
-    def _test(self, orders: dict[str, Evaluate], weights: bytes, least: int) -> dict[str, Evaluation]:
+    def _test(self, orders: dict[str, Evaluate], weights: bytes, least: int) -> _Tallies:
         return {site: answer.evaluation for site, answer in self._session.test(orders, weights, least).items()}
 
-    def _calibration(self, finalist: Finalist, site: str = "") -> Calibration:
+    def _calibration(self, finalist: Finalist, site: str = "") -> Calibration | None:
         """Of the global model, or of a site's own. A site whose counts are too few takes all sites' instead."""
-        evaluations, run = finalist.best.evaluations, self._runs[finalist.run]
+        scoring, task = self._session.scoring, self._session.launch.spec.task
+        tallies, run = finalist.best.evaluations, self._runs[finalist.run]
+        own = site and finalist.layout.personal
         if not site:
-            evaluations = self._state.global_validation or evaluations
-        elif finalist.layout.personal and site in evaluations and calibration.can_fit(evaluations[site]):
-            evaluations = {site: evaluations[site]}
-        counts = [evaluations[name] for name in sorted(evaluations)]
-        point, healthy = self._session.launch.spec.task.operating_point, calibration.healthy_class(run.classes)
-        if point and run.arm == "federated" and (caveat := calibration.caveat(counts, point, healthy)):
-            whose = f"site {site}'s own model" if site and finalist.layout.personal else "the model"
-            self._session.warn(f"New patients may fall short of {point} with {whose}: {caveat}.")
-        return calibration.fit(counts, point, healthy=healthy, balanced=run.class_weights == "balanced")
+            tallies = self._state.global_validation or tallies
+        elif own and site in tallies and scoring.can_calibrate(tallies[site]):
+            tallies = {site: tallies[site]}
+        model = f"site {site}'s own model" if own else "the model"
+        if run.arm == "federated" and (warning := scoring.shortfall(tallies, run, task, model)):
+            self._session.warn(warning)
+        return scoring.calibrate(tallies, run, task)
 
     def _order(self, finalist: Finalist, variant: Variant, site: str = "") -> Evaluate:
         best = finalist.best
@@ -181,11 +180,13 @@ class GroupRunner:
         )
 
     def _result(
-        self, track: str, test: dict[str, Evaluation], alone: Scores | None = None, newcomers: Scores | None = None
+        self, track: str, test: _Tallies, alone: _Tallies | None = None, newcomers: _Tallies | None = None
     ) -> RunResult:
         finalist = self._state.finalists[track]
         run, trials = self._runs[finalist.run], self._state.trials[track]
         personal = finalist.layout.personal and run.arm == "federated"
+        score, calibration = self._session.scoring.score, self._calibration(finalist)
+        own = {site: self._calibration(finalist, site) for site in sorted(test) if personal}
         return RunResult(
             arm=run.arm,
             site=track or None,
@@ -198,11 +199,11 @@ class GroupRunner:
             best_round=finalist.best.round,
             selected_by=finalist.best.metric,
             personal=personal,
-            calibration=self._calibration(finalist),
-            site_calibrations={site: self._calibration(finalist, site) for site in sorted(test) if personal},
+            calibration=calibration,
+            site_calibrations={site: each for site, each in own.items() if each},
             test=score(dict(sorted(test.items()))),
-            global_test=alone,
-            newcomer_test=newcomers,
+            global_test=score(alone) if alone else None,
+            newcomer_test=score(newcomers) if newcomers else None,
             trials=[t.model_copy(update={"chosen": i == run.index}) for i, t in trials.items() if run.searched],
         )
 

@@ -1,4 +1,4 @@
-"""Whether a model works, from its test scores. The gate, the command, status and the report all say what this says.
+"""Whether a classifier works, from its test scores.
 
 Everything counts patients. A model works if its decisions are shown to beat chance on all sites' patients together,
 it misses no class there, and it is inverted at no site. A site that withholds counts is judged by its loss.
@@ -9,32 +9,22 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from statistics import fmean
-from typing import Literal
+from typing import Any, cast
 
 from fedwright.api.resources.task import normal_class
 from fedwright.results.intervals import corrected_wilson, newcombe
-from fedwright.results.schema import Result
-from fedwright.tasks.classification.counts import Counts, Evaluation
-from fedwright.tasks.classification.metrics import Scores
+from fedwright.tasks.classification.counts import ClassTally, Counts
+from fedwright.tasks.classification.metrics import ClassMetrics
 from fedwright.tasks.classification.roc import areas, judged_classes
+from fedwright.tasks.interface.scoring import Assessment, Outcome, Scores
 
-Outcome = Literal["works", "fails", "unproven", "unknown"]
-"""`unproven` is not shown to beat chance. `unknown` has no counts of two classes to go by."""
-
-_HEADLINES: dict[Outcome, str] = {
-    "works": "The model works",
-    "fails": "The model does not work",
-    "unproven": "The model is not shown to work",
-    "unknown": "Whether the model works cannot be told",
-}
 _MOST_CLASSES = 5
-_MOST_CLAUSES = 4
 _ONE_SIDED_Z = 1.645
 _Confusion = Sequence[Sequence[int]]
 
 
 @dataclass(frozen=True)
-class Tally:
+class Findings:
     """A site's patients, for one class against the rest."""
 
     name: str
@@ -56,83 +46,51 @@ class Tally:
         return f"{own}, {flagged}" if self.others else f"{own}, no patient without it"
 
 
-@dataclass(frozen=True)
-class Assessment:
-    """Faults and cautions are clauses, with no capital and no full stop."""
-
-    outcome: Outcome
-    evidence: str
-    """What the pooled patients show about chance, or why they show nothing."""
-    pooled_faults: list[str]
-    site_faults: dict[str, str]
-    cautions: list[str]
-    """Weaknesses and blind spots that do not decide the outcome."""
-    tallies: dict[str, list[Tally]]
+@dataclass(frozen=True, kw_only=True)
+class ClassAssessment(Assessment):
+    findings: dict[str, list[Findings]]
     """By site that gave counts: of each class but the normal one. If none is, of the second of two, or of all."""
 
     @property
-    def works(self) -> bool:
-        return self.outcome == "works"
-
-    @property
-    def headline(self) -> str:
-        return _HEADLINES[self.outcome]
-
-    @property
-    def faults(self) -> list[str]:
-        return [*self.site_faults.values(), *self.pooled_faults]
-
-    @property
-    def why(self) -> str:
-        return sentences(self.faults or [self.evidence], _MOST_CLAUSES)
-
-    @property
-    def message(self) -> str:
-        """The headline, why, and the cautions."""
-        return f"{self.headline}. {self.why} {sentences(self.cautions, _MOST_CLAUSES)}".rstrip()
-
-    @property
-    def site_lines(self) -> dict[str, str]:
-        """Each site's patients in words, as a clause."""
-        return {site: _line(tallies) for site, tallies in self.tallies.items()}
+    def tallies(self) -> dict[str, list[Findings]]:
+        return self.findings
 
 
-def assess_stored(result: Result) -> Assessment:
-    """Of `model.safetensors`, or of the sites' own models where that file cannot predict alone."""
-    stored = next(run for run in result.runs if run.stored)
-    return assess(stored.global_test or stored.test, result.classes)
-
-
-def assess(scores: Scores, classes: Sequence[str]) -> Assessment:
+def assess(scores: Scores[ClassMetrics], classes: Sequence[str]) -> ClassAssessment:
     sites = {site: metrics.counts.patients for site, metrics in scores.sites.items()}
-    tallies = {site: _tallies(counts, classes) for site, counts in sites.items()}
-    evaluations = {site: metrics.counts for site, metrics in scores.sites.items()} | scores.uncounted
+    tallies = {site: metrics.counts for site, metrics in scores.sites.items()}
+    tallies |= cast(dict[str, ClassTally], scores.uncounted)
     inverted = {
         site: how
-        for site, each in sorted(evaluations.items())
-        if (how := _inversion(each.patients, classes) or _high_loss(each))
+        for site, tally in sorted(tallies.items())
+        if (how := _inversion(tally.patients, classes) or _high_loss(tally))
     }
     advice = "check this site's labels" if len(inverted) < len(scores.tested) else "check the labels at every site"
-    site_faults = {site: f"at site {site}, {how}; {advice}" for site, how in inverted.items()}
-    cautions = [each for site in sites if site not in inverted for each in _weak(site, sites[site], classes)]
-    if scores.pooled is None:
-        evidence = "every site withheld its counts (data.minCount)"
-        return Assessment("fails" if site_faults else "unknown", evidence, [], site_faults, cautions, tallies)
+    weak = {site: list(_weak(site, counts, classes)) for site, counts in sites.items()}
+    cautions = [clause for site in sites if site not in inverted for clause in weak[site]]
 
-    pooled = scores.pooled.counts.patients
-    outcome, evidence = _against_chance(pooled, classes)
-    missed = list(_missed(pooled, classes))
-    pooled_faults = missed or ([evidence] if outcome == "unproven" else [])
-    cautions += [f"site {site} withheld counts (data.minCount), which these figures lack" for site in scores.withheld]
-    if outcome != "unknown" and (absent := [name for name, n in zip(classes, pooled.support, strict=True) if not n]):
-        cautions.append(f"it is untested on {' and '.join(absent)}, of which no test patient was counted")
-    outcome = "fails" if missed or site_faults else outcome
-    return Assessment(outcome, evidence, pooled_faults, site_faults, cautions, tallies)
+    outcome: Outcome = "unknown"
+    evidence, missed = "every site withheld its counts (data.minCount)", []
+    if scores.pooled:
+        pooled = scores.pooled.counts.patients
+        (outcome, evidence), missed = _against_chance(pooled, classes), list(_missed(pooled, classes))
+        for site in scores.withheld:
+            cautions.append(f"site {site} withheld counts (data.minCount), which these figures lack")
+        absent = [name for name, patients in zip(classes, pooled.support, strict=True) if not patients]
+        if absent and outcome != "unknown":
+            cautions.append(f"it is untested on {' and '.join(absent)}, of which no test patient was counted")
 
-
-def sentences(clauses: Sequence[str], most: int) -> str:
-    more = [f"and {len(clauses) - most} more"] if len(clauses) > most else []
-    return " ".join(f"{clause[:1].upper()}{clause[1:]}." for clause in [*clauses[:most], *more])
+    findings = {site: findings_in(counts, classes) for site, counts in sites.items()}
+    return ClassAssessment(
+        outcome="fails" if missed or inverted else outcome,
+        evidence=evidence,
+        site_lines={site: _line(each) for site, each in findings.items()},
+        pooled_faults=missed or ([evidence] if outcome == "unproven" else []),
+        site_faults={site: f"at site {site}, {how}; {advice}" for site, how in inverted.items()},
+        cautions=cautions,
+        weak_sites=[site for site in sites if weak[site]],
+        findings=findings,
+    )
 
 
 def _against_chance(counts: Counts, classes: Sequence[str]) -> tuple[Outcome, str]:
@@ -179,14 +137,11 @@ def _inversion(counts: Counts, classes: Sequence[str]) -> str | None:
     return f"it is worse than guessing: it is right for {right:,} of {_patients(counts.total)}" if worse else None
 
 
-def _high_loss(evaluation: Evaluation) -> str | None:
-    """For a site that withholds counts. A landmark model's loss is no cross-entropy, so guessing has none."""
-    guessing = evaluation.guessing_loss
-    high = evaluation.loss > guessing + 3 * math.log(evaluation.classes) / math.sqrt(evaluation.size)
-    if high and evaluation.withheld_images and evaluation.angle_error is None:
-        return (
-            f"it is worse than guessing: its loss is {evaluation.loss:.2f}, where guessing gives at most {guessing:.2f}"
-        )
+def _high_loss(tally: ClassTally) -> str | None:
+    """For a site that withholds counts."""
+    guessing, noise = tally.guessing_loss, 3 * math.log(tally.outputs) / math.sqrt(tally.size)
+    if tally.withheld_images and guessing is not None and tally.loss > guessing + noise:
+        return f"it is worse than guessing: its loss is {tally.loss:.2f}, where guessing gives at most {guessing:.2f}"
     return None
 
 
@@ -207,23 +162,32 @@ def _rates(confusion: _Confusion) -> dict[int, tuple[int, int]]:
     return {index: (row[index], total) for index, row in enumerate(confusion) if (total := sum(row))}
 
 
-def _tallies(counts: Counts, classes: Sequence[str]) -> list[Tally]:
-    def tally(index: int) -> Tally:
+def findings_in(counts: Counts, classes: Sequence[str]) -> list[Findings]:
+    def of(index: int) -> Findings:
         found, patients = counts.confusion[index][index], sum(counts.confusion[index])
         flagged = sum(row[index] for row in counts.confusion)
-        return Tally(classes[index], found, patients - found, flagged - found, counts.total - patients)
+        return Findings(classes[index], found, patients - found, flagged - found, counts.total - patients)
 
     if (normal := normal_class([*classes])) is None:
-        return [tally(index) for index in judged_classes(len(classes))]
-    return [tally(index) for index in range(len(classes)) if index != normal]
+        return [of(index) for index in judged_classes(len(classes))]
+    return [of(index) for index in range(len(classes)) if index != normal]
 
 
-def _line(tallies: list[Tally]) -> str:
-    if len(tallies) <= _MOST_CLASSES:
-        return "; ".join(map(str, tallies))
-    found, missed = sum(each.found for each in tallies), sum(each.missed for each in tallies)
+def _line(findings: list[Findings]) -> str:
+    if len(findings) <= _MOST_CLASSES:
+        return "; ".join(map(str, findings))
+    found, missed = sum(each.found for each in findings), sum(each.missed for each in findings)
     return f"found the class of {found:,} of {_patients(found + missed)}, and falsely gave {missed:,} another"
 
 
 def _patients(count: int) -> str:
     return "1 patient" if count == 1 else f"{count:,} patients"
+
+
+from fedwright.common.text import sentences as sentences  # noqa: E402
+
+Tally = Findings
+
+
+def assess_stored(result: Any) -> ClassAssessment:
+    return assess(result.stored.global_test or result.stored.test, result.classes)

@@ -12,7 +12,8 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, model_validator
 
 from fedwright.api.base import Document
 from fedwright.api.resources.task import OperatingPoint, normal_class
-from fedwright.tasks.classification.counts import BINS, Evaluation, Floats, dense, log_odds_at, pool
+from fedwright.tasks.classification.counts import BINS, ClassTally, Floats, dense, log_odds_at
+from fedwright.tasks.interface import scoring
 
 _Share = Annotated[float, Field(gt=0, lt=1)]
 
@@ -24,9 +25,10 @@ class Curve(Document):
     intercept: float = Field(0.0, gt=-1e6, lt=1e6)
 
 
-class Calibration(Document):
+class ClassCalibration(scoring.Calibration):
     """The default changes nothing: the probabilities are the network's, and the most probable class is predicted."""
 
+    kind: str = "classification"
     curves: list[Curve] = Field([], max_length=100)
     """One per class. The healthy class's gives its probability, and the others divide the rest."""
     shares: list[_Share] = Field([], max_length=100)
@@ -50,8 +52,8 @@ class Calibration(Document):
             raise ValueError("there must be a share for each curve")
         return self
 
-    def fits(self, classes: int) -> bool:
-        return len(self.curves) in (0, classes) and self.healthy < classes
+    def fits(self, outputs: int) -> bool:
+        return len(self.curves) in (0, outputs) and self.healthy < outputs
 
 
 _CORRELATION = 0.5
@@ -67,29 +69,27 @@ def healthy_class(classes: list[str]) -> int:
     return normal_class(classes) or 0
 
 
-def can_fit(validation: Evaluation) -> bool:
+def can_fit(validation: ClassTally) -> bool:
     return sum(support > 0 for support in validation.images.support) > 1
 
 
 def fit(
-    validation: Sequence[Evaluation], point: OperatingPoint | None = None, *, healthy: int = 0, balanced: bool = False
-) -> Calibration:
+    validation: Sequence[ClassTally], point: OperatingPoint | None = None, *, healthy: int = 0, balanced: bool = False
+) -> ClassCalibration:
     """`validation` counts an uncalibrated model. `balanced` says that it was trained as if all classes were as common.
 
     A class without counts on both sides keeps the network's own log-odds.
     """
-    pooled = pool(validation)
-    if pooled.angle_error is not None:
-        return Calibration(angle_error=pooled.angle_error, patients=pooled.patients.total)
+    pooled = ClassTally.pool(validation)
     images, classes = pooled.images, pooled.classes
     if not can_fit(pooled):
-        return Calibration(healthy=healthy)
+        return ClassCalibration(healthy=healthy)
     shares = _shares(validation, _weight(pooled))
     curves = [_curve(pooled, index, share, 1 / classes if balanced else share) for index, share in enumerate(shares)]
     threshold = float(shares[1 - healthy]) if classes == 2 else None
     if (cut := _cut(pooled, healthy, point) if point else None) is not None:
         threshold = _probability(curves[healthy].slope * cut - curves[healthy].intercept)
-    return Calibration(
+    return ClassCalibration(
         curves=curves,
         # A class that was never seen would otherwise be predicted on the least evidence.
         shares=np.where(images.support, shares, shares.max()).tolist(),
@@ -100,7 +100,7 @@ def fit(
     )
 
 
-def own_threshold(validation: Evaluation, calibration: Calibration, point: OperatingPoint | None) -> float | None:
+def own_threshold(validation: ClassTally, calibration: ClassCalibration, point: OperatingPoint | None) -> float | None:
     """A threshold for one site, from counts of the calibrated model. None if they lack the healthy or all others.
 
     Without a target, few patients leave it near the one that weighs errors alike over all sites.
@@ -114,9 +114,9 @@ def own_threshold(validation: Evaluation, calibration: Calibration, point: Opera
     return _probability(curve.intercept / curve.slope)
 
 
-def caveat(validation: Sequence[Evaluation], point: OperatingPoint, healthy: int) -> str | None:
+def caveat(validation: Sequence[ClassTally], point: OperatingPoint, healthy: int) -> str | None:
     """Why a threshold fitted on these counts cannot be trusted to reach `point` on new patients."""
-    patients = pool(validation).patients
+    patients = ClassTally.pool(validation).patients
     well, ill = patients.support[healthy], patients.total - patients.support[healthy]
     if not (well and ill):
         return "no threshold could be fitted, since the validation counts lack the healthy class or all others"
@@ -127,12 +127,12 @@ def caveat(validation: Sequence[Evaluation], point: OperatingPoint, healthy: int
     return None
 
 
-def _weight(counts: Evaluation) -> float:
+def _weight(counts: ClassTally) -> float:
     """What an image is worth as a share of an independent patient."""
     return 1 / (1 + (counts.images.total / counts.patients.total - 1) * _CORRELATION)
 
 
-def _shares(validation: Sequence[Evaluation], weight: float) -> Floats:
+def _shares(validation: Sequence[ClassTally], weight: float) -> Floats:
     """With one more patient in every class. Withheld images are dealt evenly to the classes that their site omits."""
     totals = np.zeros(validation[0].classes)
     for each in validation:
@@ -142,7 +142,7 @@ def _shares(validation: Sequence[Evaluation], weight: float) -> Floats:
     return smoothed / float(smoothed.sum())
 
 
-def _curve(counts: Evaluation, index: int, share: float, trained_share: float) -> Curve:
+def _curve(counts: ClassTally, index: int, share: float, trained_share: float) -> Curve:
     """The most probable curve under Cauchy priors, which hold back a small change and let a clear one through.
 
     The priors can give it two maxima, so it is sought on a grid that narrows.
@@ -169,7 +169,7 @@ def _curve(counts: Evaluation, index: int, share: float, trained_share: float) -
     return Curve(slope=slope, intercept=float(shift + _logit(share) - slope * _logit(trained_share)))
 
 
-def _cut(counts: Evaluation, index: int, point: OperatingPoint) -> float | None:
+def _cut(counts: ClassTally, index: int, point: OperatingPoint) -> float | None:
     """The log-odds against the healthy class, as they were counted, from which to flag an image."""
     healthy, diseased = dense(counts.images.positives[index]), dense(counts.images.negatives[index])
     if not (healthy.any() and diseased.any()):
@@ -197,3 +197,6 @@ def _logit(probability: float) -> float:
 
 def _probability(log_odds: float) -> float:
     return 1 / (1 + math.exp(-min(max(log_odds, -_SURE), _SURE)))
+
+
+Calibration = ClassCalibration

@@ -10,18 +10,17 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import Field, model_validator
 
 from fedwright.api.base import Document
+from fedwright.tasks.interface.scoring import MAX_COUNT, MAX_FIGURE, Tally
 
 BINS = 256
 MAX_CLASSES = 100
-# Far above any real data set, and low enough that no sum of counts overflows.
-_MAX_COUNT = 10**12
-_MAX_FIGURE = 1e100
+_MAX_FIGURE = MAX_FIGURE
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
-Histogram = dict[Annotated[int, Field(ge=0, lt=BINS)], Annotated[int, Field(ge=1, le=_MAX_COUNT, strict=True)]]
+Histogram = dict[Annotated[int, Field(ge=0, lt=BINS)], Annotated[int, Field(ge=1, le=MAX_COUNT, strict=True)]]
 """The bins that are not empty, and their counts."""
-_Row = Annotated[list[Annotated[int, Field(ge=0, le=_MAX_COUNT, strict=True)]], Field(max_length=MAX_CLASSES)]
+_Row = Annotated[list[Annotated[int, Field(ge=0, le=MAX_COUNT, strict=True)]], Field(max_length=MAX_CLASSES)]
 
 
 class Counts(Document):
@@ -53,24 +52,19 @@ class Counts(Document):
         return self
 
 
-class Evaluation(Document):
-    """One model on one split of one site, or the sum of several."""
+class ClassTally(Tally):
+    """`data.minCount` withholds whole classes."""
 
+    kind: str = "classification"
     images: Counts
     patients: Counts
     """Probabilities are first averaged over the images of a patient that share a label."""
-    loss: float = Field(gt=-_MAX_FIGURE, lt=_MAX_FIGURE)
-    """The mean over images."""
-    angle_error: float | None = Field(None, ge=0, lt=_MAX_FIGURE)
-    """A landmark model's root mean square error of the ANB angle, in degrees."""
-    withheld_images: int = Field(0, ge=0, le=_MAX_COUNT, strict=True)
-    """Images of the classes that `data.minCount` withholds. They are in the loss and the angle's error, and in no
-    count."""
+    angle_error: float | None = None
     rarest_share: float | None = Field(None, gt=0, lt=1)
     """The least of the shares that the model is calibrated to, if it is."""
 
     @property
-    def guessing_loss(self) -> float:
+    def guessing_loss(self) -> float | None:
         """The loss of a model that knows only how common the classes are, at a site that has only the rarest.
 
         A calibrated model's expected loss is no higher, whatever a site's mix of classes.
@@ -82,12 +76,25 @@ class Evaluation(Document):
         return self.images.total + self.withheld_images
 
     @property
-    def has_counts(self) -> bool:
-        return self.images.total > 0
+    def outputs(self) -> int:
+        return self.classes
 
     @property
     def classes(self) -> int:
         return len(self.images.confusion)
+
+    @classmethod
+    def pool(cls, tallies: Sequence["ClassTally"]) -> "ClassTally":
+        if len({each.classes for each in tallies}) != 1:
+            raise ValueError("pooling needs at least one tally, and the same classes in all")
+        if len(tallies) == 1:
+            return tallies[0]
+        return ClassTally(
+            images=_sum([each.images for each in tallies]),
+            patients=_sum([each.patients for each in tallies]),
+            loss=float(np.average([each.loss for each in tallies], weights=[each.size for each in tallies])),
+            withheld_images=sum(each.withheld_images for each in tallies),
+        )
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -99,6 +106,9 @@ class Evaluation(Document):
             if not min(images, 1) <= patients <= images:
                 raise ValueError("a class has more patients than images, or images of no patient")
         return self
+
+
+Evaluation = ClassTally
 
 
 def count(
@@ -132,7 +142,9 @@ def count(
     log_probabilities = scores - np.logaddexp.reduce(scores, axis=1, keepdims=True)
     # The log of the summed probabilities is a logit of their mean, and keeps scores apart that would round to 1.
     patient_scores = np.logaddexp.reduceat(log_probabilities[order], starts)
-    return Evaluation(
+    from fedwright.tasks.cephalometry.scoring import AngleTally
+
+    return (ClassTally if angle_error is None else AngleTally)(
         images=_tally(scores, truth, decide(scores)),
         patients=_tally(patient_scores, truth[order][starts], decide(patient_scores)),
         loss=loss,
@@ -142,20 +154,7 @@ def count(
 
 
 def pool(evaluations: Sequence[Evaluation]) -> Evaluation:
-    """The sum of evaluations on different patients."""
-    if len({each.classes for each in evaluations}) != 1:
-        raise ValueError("pooling needs at least one evaluation, and the same classes in all")
-    if len(evaluations) == 1:
-        return evaluations[0]
-    sizes = [each.size for each in evaluations]
-    squares = [each.angle_error**2 for each in evaluations if each.angle_error is not None]
-    return Evaluation(
-        images=_sum([each.images for each in evaluations]),
-        patients=_sum([each.patients for each in evaluations]),
-        loss=float(np.average([each.loss for each in evaluations], weights=sizes)),
-        angle_error=float(np.average(squares, weights=sizes) ** 0.5) if len(squares) == len(sizes) else None,
-        withheld_images=sum(each.withheld_images for each in evaluations),
-    )
+    return (type(evaluations[0]) if evaluations else ClassTally).pool(evaluations)
 
 
 def dense(histogram: Histogram) -> Floats:

@@ -1,16 +1,16 @@
-"""A model's test figures, per site and pooled, from the sites' counts."""
+"""A classifier's figures and their intervals, from counts."""
 
 from collections.abc import Callable, Mapping
-from functools import reduce
-from operator import add
+from typing import Any
 
 import numpy as np
 
 from fedwright.api.base import Document
-from fedwright.results.intervals import Interval, delong, newcombe, percentile, wilson
+from fedwright.results.intervals import Interval, newcombe, percentile, wilson
 from fedwright.tasks.classification import reliability, roc
 from fedwright.tasks.classification.confusion import Margins
-from fedwright.tasks.classification.counts import BINS, Counts, Evaluation, Floats, Histogram, pool
+from fedwright.tasks.classification.counts import BINS, ClassTally, Counts, Floats, Histogram
+from fedwright.tasks.interface import scoring as interface
 
 
 class Rates(Document):
@@ -73,54 +73,28 @@ class Intervals(Document):
     classes: list[ClassIntervals]
 
 
-class Metrics(Figures):
+class ClassMetrics(interface.Metrics, Figures):
     """The figures per image, and beside them those per patient."""
 
-    loss: float
-    angle_error: float | None
+    kind: str = "classification"
+    angle_error: float | None = None
     patients: Figures
     intervals: Intervals
     """Of the figures in `patients`: a patient's images are not independent, so those per image have none."""
-    counts: Evaluation
-    """What all of this was computed from, and the ROC curves are drawn from."""
+    counts: ClassTally
 
 
-class Scores(Document):
-    pooled: Metrics | None
-    """None if every site withheld all of its counts."""
-    sites: dict[str, Metrics]
-    """Those that gave counts."""
-    withheld: list[str] = []
-    """The sites that were tested, and withheld the counts of some classes or of all."""
-    uncounted: dict[str, Evaluation] = {}
-    """What those that gave no counts at all did send, such as their loss."""
-
-    @property
-    def tested(self) -> list[str]:
-        return list(dict.fromkeys([*self.sites, *self.withheld]))
+class ClassValidation(interface.Validation):
+    kind: str = "classification"
+    accuracy: float | None
+    """None if every site withholds its counts."""
+    auc: float | None
+    angle_error: float | None = None
 
 
-def score(evaluations: Mapping[str, Evaluation]) -> Scores:
-    """The figures of each site and of all together. The order of the sites does not matter."""
-    withheld = sorted(name for name, each in evaluations.items() if each.withheld_images)
-    uncounted = {name: evaluations[name] for name in withheld if not evaluations[name].has_counts}
-    evaluations = {name: each for name, each in evaluations.items() if each.has_counts}
-    names = sorted(evaluations)
-    generator = np.random.default_rng(0)
-    resamples = {name: Margins.resampled(evaluations[name].patients.confusion, generator) for name in names}
-    sites = {name: _metrics(evaluation, resamples[name]) for name, evaluation in evaluations.items()}
-    if withheld and not names:
-        pooled = None
-    elif len(names) == 1:
-        pooled = sites[names[0]]
-    else:
-        pooled = _metrics(pool([evaluations[name] for name in names]), reduce(add, resamples.values()))
-    return Scores(pooled=pooled, sites=sites, withheld=withheld, uncounted=uncounted)
-
-
-def any_disease(evaluation: Evaluation, normal: int) -> tuple[ClassFigures, ClassFigures, ClassIntervals]:
+def any_disease(tally: ClassTally, normal: int) -> tuple[ClassFigures, ClassFigures, ClassIntervals]:
     """All other classes together against `normal`: per image, per patient, and the latter's intervals."""
-    images, patients = (_against(counts, normal) for counts in (evaluation.images, evaluation.patients))
+    images, patients = (_against(counts, normal) for counts in (tally.images, tally.patients))
     intervals = _intervals(patients, Margins.resampled(patients.confusion, np.random.default_rng(0)))
     return _figures(images).classes[1], _figures(patients).classes[1], intervals.classes[1]
 
@@ -140,15 +114,10 @@ def _against(counts: Counts, normal: int) -> Counts:
     )
 
 
-def _metrics(evaluation: Evaluation, resamples: Margins) -> Metrics:
-    return Metrics(
-        **dict(_figures(evaluation.images)),
-        loss=evaluation.loss,
-        angle_error=evaluation.angle_error,
-        patients=_figures(evaluation.patients),
-        intervals=_intervals(evaluation.patients, resamples),
-        counts=evaluation,
-    )
+def measure(tally: ClassTally, resamples: Margins) -> dict[str, Any]:
+    """The fields of `ClassMetrics`. `resamples` are of the patients."""
+    patients, intervals = _figures(tally.patients), _intervals(tally.patients, resamples)
+    return dict(_figures(tally.images), loss=tally.loss, patients=patients, intervals=intervals, counts=tally)
 
 
 def _figures(counts: Counts) -> Figures:
@@ -192,13 +161,13 @@ def _intervals(counts: Counts, resamples: Margins) -> Intervals:
             specificity=wilson(margins.true_negatives[index], margins.negatives[index]),
             precision=wilson(margins.correct[index], margins.predicted[index]),
             f1=percentile(f1[:, index]),
-            auc=delong(area),
+            auc=roc.delong(area),
         )
         for index, area in enumerate(areas)
     ]
     return Intervals(
         accuracy=wilson(margins.correct.sum(), counts.total),
-        auc=delong(*(areas[index] for index in roc.judged_classes(len(areas)))),
+        auc=roc.delong(*(areas[index] for index in roc.judged_classes(len(areas)))),
         balanced_accuracy=newcombe([(row[index], sum(row)) for index, row in enumerate(counts.confusion) if any(row)]),
         kappa=percentile(resamples.kappa),
         macro_f1=percentile(resamples.macro(f1)),
@@ -209,3 +178,11 @@ def _intervals(counts: Counts, resamples: Margins) -> Intervals:
 
 def _defined(value: Floats) -> float | None:
     return None if np.isnan(value) else float(value)
+
+
+Metrics = ClassMetrics
+Scores = interface.Scores
+
+
+def score(tallies: Mapping[str, Any]) -> Any:
+    return interface.scoring_of(next(iter(tallies.values()))).score(tallies)

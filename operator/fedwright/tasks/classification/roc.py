@@ -1,9 +1,11 @@
 """The ROC curve and the area under it, from score histograms."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from fedwright.results.intervals import Interval, Z
 from fedwright.tasks.classification.counts import Counts, Histogram, dense
 
 
@@ -40,6 +42,22 @@ def areas(counts: Counts) -> list[Area | None]:
     return [area(*pair) for pair in zip(counts.positives, counts.negatives, strict=True)]
 
 
+def delong(*areas: Area | None) -> Interval | None:
+    """Of the mean of the areas. It is symmetric in log-odds, so that it stays within 0 and 1.
+
+    Histograms do not say how one patient's scores for several classes go together, so the classes' errors are taken to
+    move as one. That is their worst case, and can only widen the interval.
+    """
+    known = [(area.value, math.sqrt(area.variance)) for area in areas if area and area.variance is not None]
+    if len(known) < len(areas):
+        return None
+    value, error = map(fmean, zip(*known, strict=True))
+    if not error or not 0 < value < 1:
+        return None
+    centre, reach = math.log(value / (1 - value)), Z * error / (value * (1 - value))
+    return _sigmoid(centre - reach), _sigmoid(centre + reach)
+
+
 def judged_classes(classes: int) -> range:
     """The classes whose AUCs make up a model's: the second of two, or else all."""
     return range(1 if classes == 2 else 0, classes)
@@ -56,6 +74,17 @@ def auc(counts: Counts) -> float | None:
     return mean_over_classes([each.value if each else None for each in areas(counts)])
 
 
+def standard_error(auc: float, patients: list[int]) -> float:
+    """Hanley and McNeil's (1982), with both groups' sizes averaged so that it stays sound when they differ."""
+
+    def variance(positives: int) -> float:
+        ill, well = max(positives, 1), max(sum(patients) - positives, 1)
+        spread = (1 - auc) / (2 - auc) + auc / (1 + auc)
+        return auc * (1 - auc) * (1 + ((ill + well) / 2 - 1) * spread) / (ill * well)
+
+    return math.sqrt(fmean(variance(patients[index]) for index in judged_classes(len(patients))))
+
+
 def curve(positives: Histogram, negatives: Histogram) -> list[tuple[float, float]]:
     """(1 − specificity, sensitivity) from the strictest threshold to the laxest. Empty if either side is."""
     if not positives or not negatives:
@@ -69,3 +98,7 @@ def curve(positives: Histogram, negatives: Histogram) -> list[tuple[float, float
 def sensitivity_at(specificity: float, positives: Histogram, negatives: Histogram) -> float | None:
     """The best of any threshold that has at least this specificity. None if either side is empty."""
     return max((up for across, up in curve(positives, negatives) if across <= 1 - specificity + 1e-12), default=None)
+
+
+def _sigmoid(value: float) -> float:
+    return (1 + math.tanh(value / 2)) / 2

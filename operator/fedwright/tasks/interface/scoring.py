@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, Generic, Literal, Self
+from typing import TYPE_CHECKING, Any, Generic, Literal, Self, cast
 
 from pydantic import Field
 from pydantic.alias_generators import to_camel
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from fedwright.api.images import DataSummary
     from fedwright.api.planning.plan import Run
     from fedwright.api.resources.task import Task
+    from fedwright.tasks.interface.comparison import Comparer
 
 # Far above any real data set's, and low enough that no sum over sites overflows.
 MAX_COUNT, MAX_FIGURE = 10**12, 1e100
@@ -177,9 +178,10 @@ class Scoring(Generic[_Tally, _Metrics]):
     tally: type[_Tally]
 
     @property
-    def comparison(self) -> Any:
+    def comparison(self) -> Comparer:
         """It is imported only when a study or the gate asks for it."""
-        return import_module(f"fedwright.tasks.{self.tally.model_fields['kind'].default}.comparison").COMPARER
+        kind = self.tally.model_fields["kind"].default
+        return cast("Comparer", import_module(f"fedwright.tasks.{kind}.comparison").COMPARER)
 
     def accepts(self, tally: Tally, outputs: int) -> bool:
         """Whether a site's tally can be pooled with those of a model with so many outputs."""
