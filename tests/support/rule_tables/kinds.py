@@ -24,10 +24,10 @@ BAD = [
     Bad(AGE | {"training.classWeights": "balanced"}, "training.classWeights", OF_CLASSES),
     Bad(AGE | {"strategy.name": "fedsr"}, "strategy", "cannot train the regression head"),
     Bad(AGE | {"study.strategies": [{"name": "apfl"}]}, "study.strategies[0]", "cannot train the regression head"),
-    Bad(AGE | {"privacy.differential": {"epsilon": 4.0}}, "privacy.differential", "get no noise"),
 ]
 GOOD = [
     AGE,
+    AGE | {"privacy.differential": {"epsilon": 4}},
     AGE | {"task.targets": ["age", "axial length"], "task.preset": "oct", "model.name": "vit"},
     AGE | {"training.selection": "mae", "training.classWeights": "none", "strategy.name": "fedprox"},
     AGE | {"training.selection": "loss"},

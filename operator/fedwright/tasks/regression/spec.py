@@ -46,16 +46,7 @@ class RegressionSpec(Spec):
         return [name.strip() for name in RegressionTask.of(task).targets]
 
     def rules(self) -> tuple[Rule, ...]:
-        return (
-            *self.output_rules("targets", "target"),
-            Rule(
-                ("privacy.differential",),
-                "a regression model holds its targets' mean and variance, which get no noise; remove "
-                "privacy.differential",
-                f"!{self.chosen.cel}",
-                lambda _, spec: not self.applies_to(spec.task),
-            ),
-        )
+        return self.output_rules("targets", "target")
 
 
 SPEC = RegressionSpec()
