@@ -22,7 +22,8 @@ from fedwright.common.machine import reuse_freed_memory, usable_cpus
 from fedwright.data import synthetic
 from fedwright.data.cache.pictures import decode_all
 from fedwright.data.dataset import load_site
-from fedwright.data.discovery.find import find_images, image_files
+from fedwright.data.discovery.folders import image_files
+from fedwright.data.listing import find_images
 
 CLASSES = ["normal", "amd"]
 CANVAS = Canvas(size=128, channels=1, fit="stretch")

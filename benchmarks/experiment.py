@@ -29,7 +29,7 @@ from fedwright.common.errors import InputError
 from fedwright.common.machine import usable_cpus
 from fedwright.data.cache.pictures import decode_all
 from fedwright.data.dataset import load_site
-from fedwright.data.discovery.find import find_images
+from fedwright.data.listing import find_images
 from fedwright.models import pretrained
 from fedwright.results.publish import read_result
 from fedwright.storage import open_storage

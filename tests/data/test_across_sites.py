@@ -4,12 +4,18 @@ import numpy as np
 import pytest
 
 from fedwright.api.images import DataSummary
+from fedwright.api.resources.task import Task
 from fedwright.common.errors import InputError
-from fedwright.data.across_sites import data_warnings, review
+from fedwright.data import across_sites
+from fedwright.data.across_sites import review
 from tests.support.specs import tiny_spec
 
 CLASSES = ["normal", "amd"]
 GREYS = np.arange(256)
+
+
+def data_warnings(summaries, classes):
+    return across_sites.data_warnings(summaries, Task(classes=list(classes)))
 
 
 def bell(mean, spread=25):

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 import fedwright
-from fedwright.data.discovery.find import image_files
+from fedwright.data.discovery.folders import image_files
 from fedwright.data.readers.decode import read_image
 from fedwright.inference import export
 from fedwright.inference.model import load_model

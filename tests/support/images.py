@@ -9,7 +9,7 @@ from fedwright.api.resources.sites import Data
 from fedwright.api.resources.task import Task
 from fedwright.common.errors import SiteError
 from fedwright.data.dataset import load_site
-from fedwright.data.discovery.find import find_images
+from fedwright.data.listing import find_images
 from fedwright.data.synthetic import Scan
 
 CANVAS = Canvas(size=32, channels=1, fit="stretch")

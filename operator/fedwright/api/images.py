@@ -15,7 +15,7 @@ DECODING = 2
 
 
 class Canvas(Document):
-    """The square of bytes that an image is decoded to: cropped, then resized bicubically."""
+    """What an image is decoded to: it is cropped, then resized bicubically."""
 
     size: int = Field(ge=32, le=2048)
     channels: Literal[1, 3]
@@ -63,16 +63,17 @@ class DataSummary(Document):
     """Copies removed, including all copies of a picture whose labels conflict."""
     patients: NonNegativeInt
     splits: dict[Split, list[NonNegativeInt | None]]
-    """Images per class, in the order of `task.classes`. None is a count that `data.minCount` withholds."""
+    """Images in the task kind's columns, such as its classes. None is a count that `data.minCount` withholds."""
     withheld_images: dict[Split, NonNegativeInt] = {}
-    """The images of all withheld classes together."""
+    """The images of all withheld columns together."""
     histogram: list[float] = Field(min_length=256, max_length=256)
     """The mean of the images' normalised grey histograms."""
     fingerprint: str = Field(pattern=r"^[0-9a-f]{64}$")
-    """Changes when any image, label, landmark or split does."""
+    """Changes when any image, target or split does."""
     shared_pictures: NonNegativeInt = 0
     """Pictures with copies under several patients. Those patients count as one."""
-    landmarks: bool = False
+    annotated: bool = Field(False, alias="landmarks")
+    """Whether the targets lie on the images, as points do. Release 0.1 gave it its stored name."""
     synthetic: bool = False
     decoding: int = Field(1, ge=1, le=DECODING)
     """The first version of decoding that gives all of these images as they are now."""
@@ -80,7 +81,7 @@ class DataSummary(Document):
 
     @property
     def withheld(self) -> list[int]:
-        """The classes whose counts stay at the site."""
+        """The columns whose counts stay at the site."""
         return [index for index, count in enumerate(self.class_images) if count is None]
 
     @property
@@ -90,7 +91,7 @@ class DataSummary(Document):
         return [None if None in column else sum(filter(None, column)) for column in columns]
 
     def size(self, split: Split) -> int:
-        """A split's images, of the withheld classes too."""
+        """A split's images, of the withheld columns too."""
         return sum(filter(None, self.splits.get(split, []))) + self.withheld_images.get(split, 0)
 
     @model_validator(mode="after")

@@ -10,16 +10,18 @@ import typer
 from fedwright.api.load import load_experiment
 from fedwright.commands import check
 from fedwright.common.errors import EXIT_BAD_INPUT, EXIT_FAILED
+from fedwright.tasks import kind_of
 
 if TYPE_CHECKING:
     from fedwright.local.check import SiteCheck
+    from fedwright.tasks.interface.targets import Targets
 
 _NOTES_SHOWN = 10
 _ENDINGS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
 
 
 def check_command(file: Path, out: Path | None, site: str | None, as_json: bool, sheet: Path | None) -> None:
-    load_experiment(file, site)  # a wrong spec is refused before the slower imports
+    task = load_experiment(file, site).spec.task  # a wrong spec is refused before the slower imports
 
     from fedwright.cli.progress import console
 
@@ -40,7 +42,7 @@ def check_command(file: Path, out: Path | None, site: str | None, as_json: bool,
         print(checked.model_dump_json())
     else:
         for name, found in checked.sites.items():
-            print(*_describe(name, found, checked.classes), "", sep="\n", flush=True)
+            print(*_describe(name, found, kind_of(task).targets(task)), "", sep="\n", flush=True)
     for warning in checked.warnings:
         print(f"warning: {warning}", file=sys.stderr)
     for problem in checked.problems:
@@ -58,13 +60,16 @@ def _end(*_: object) -> None:
     raise KeyboardInterrupt
 
 
-def _describe(name: str, site: "SiteCheck", classes: list[str]) -> list[str]:
+def _describe(name: str, site: "SiteCheck", targets: "Targets") -> list[str]:
     data = site.data
-    kind = "synthetic images" if data.synthetic else "images with landmarks" if data.landmarks else "images"
-    width = max(map(len, classes))
+    real = f"images with {targets.annotations}" if data.annotated else "images"
+    kind = "synthetic images" if data.synthetic else real
+    duplicates = "duplicate" if data.duplicates == 1 else "duplicates"
+    names = [name.strip() for name in targets.counted]
+    width = max(map(len, names))
     lines = [
         f"Site {name}: {data.images:,} {kind} of {data.patients:,} patients",
-        f"  Left out: {data.unreadable:,} unreadable, {data.duplicates:,} duplicate{'s' * (data.duplicates != 1)}",
+        f"  Left out: {data.unreadable:,} unreadable, {data.duplicates:,} {duplicates}",
         f"  Pictures filed under several patients, who then count as one: {data.shared_pictures:,}",
     ]
     if gone := site.opted_out:
@@ -73,9 +78,9 @@ def _describe(name: str, site: "SiteCheck", classes: list[str]) -> list[str]:
             f"  Patients on the opt-out list: {gone.patients:,}{joined}. Their files, left out: {gone.files:,}"
         )
     lines.append(f"  {'':{width}}" + "".join(f"{split:>12}" for split in data.splits))
-    for index, label in enumerate(classes):
+    for index, label in enumerate(names):
         lines.append(f"  {label:{width}}" + "".join(f"{counts[index]:>12,}" for counts in data.splits.values()))
-    lines += [f"  {note}" for note in site.notes[:_NOTES_SHOWN]]
+    lines += [f"  {line}" for line in [*targets.describe(data), *site.notes[:_NOTES_SHOWN]]]
     if len(site.notes) > _NOTES_SHOWN:
         lines.append(f"  and {len(site.notes) - _NOTES_SHOWN:,} more notes, which --json lists")
     return lines

@@ -1,6 +1,6 @@
 """Keeping users' text text, showing the names of files, and joining clauses."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -24,3 +24,9 @@ def sentences(clauses: Sequence[str], most: int) -> str:
     """Each of the first `most` clauses as a sentence, and how many more there are."""
     more = [f"and {len(clauses) - most} more"] if len(clauses) > most else []
     return " ".join(f"{clause[:1].upper()}{clause[1:]}." for clause in [*clauses[:most], *more])
+
+
+def some(items: Iterable[object], limit: int = 5) -> str:
+    """The first few items, for a message."""
+    texts = [str(item) for item in items]
+    return ", ".join(texts[:limit]) + (f" and {len(texts) - limit} more" if len(texts) > limit else "")

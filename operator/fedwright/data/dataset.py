@@ -11,30 +11,29 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedwright.api.images import SPLITS, Canvas, DataSummary
-from fedwright.common.errors import SiteCode, SiteError
 from fedwright.data import duplicates, synthetic
-from fedwright.data.cache.notes import nearly_blank, picture_notes
 from fedwright.data.cache.old_digests import carry_splits
 from fedwright.data.cache.pictures import Pictures, decode_all
-from fedwright.data.discovery.listing import Entry, Listing
-from fedwright.data.discovery.samples import collect, unreadable_files
-from fedwright.data.opt_out.exclude import OptedOut, Remaining, decode_remaining
+from fedwright.data.exclude import OptedOut, Remaining, decode_remaining
+from fedwright.data.listing import Entry, Listing
+from fedwright.data.samples import collect, nearly_blank, picture_notes, unreadable_files
 from fedwright.data.splits import dealing
 from fedwright.data.splits.assign import Sample, assign_splits, require_all_splits
 from fedwright.data.splits.assignments import kept_assignments
+from fedwright.data.splits.dealing import TRAIN
 from fedwright.data.splits.elsewhere import used_here
 from fedwright.data.splits.history import Recalled, recall
-from fedwright.tasks.cephalometry import landmarks
+from fedwright.tasks.interface.targets import Arrays, Targets
 
 
 @dataclass(frozen=True)
 class SiteData:
     """N images, in the order of their files' names."""
 
-    pixels: NDArray[np.uint8]
-    """[M, channels, size, size], mapped read-only from the cache. Image i is `pixels[rows[i]]`."""
+    pixels: NDArray[Any]
+    """[M, *canvas.shape] of the canvas's type, mapped read-only from the cache. Image i is `pixels[rows[i]]`."""
     rows: NDArray[np.int64]
-    targets: dict[str, NDArray[Any]]
+    targets: Arrays
     """By the names that the task kind gives them, with a row for each image."""
     strata: NDArray[np.int64]
     """What the splits and folds are stratified by."""
@@ -49,8 +48,8 @@ class SiteData:
     summary: DataSummary
     notes: list[str]
     """What was left out or joined, and why. They name files, so they must stay at the site."""
-    split_seed: int = 0
-    field: str = "data"
+    kind: Targets
+    """What read the targets."""
     identities: Sequence[tuple[str, str]] = ()
     """Each image's patient and the hash of its pixels. They must stay at the site."""
     opted_out: OptedOut | None = None
@@ -82,8 +81,10 @@ class SiteData:
         if not 0 <= index < folds:
             raise ValueError(f"there is no fold {index} among {folds}")
         stratum = dealing.strata(self.patients, self.strata)
-        splits = dealing.fold(stratum, self.split_seed, index, folds)
-        require_all_splits(splits, len(stratum), f"{self.field}, fold {index}", "Add patients, or use fewer folds.")
+        splits = dealing.fold(stratum, self.kind.data.split_seed, index, folds)
+        require_all_splits(
+            splits, len(stratum), f"{self.kind.field}, fold {index}", "Add patients, or use fewer folds."
+        )
         return splits[self.patients]
 
 
@@ -99,44 +100,39 @@ def load_site(listing: Listing, canvas: Canvas, *, site: str, state: Path, threa
     samples, shared, recalled = _split(decoded, pictures, listing, state, notes)
 
     rows = np.array([sample.row for sample in samples], np.int64)
-    labels = np.array([sample.label for sample in samples], np.int64)
     splits = np.array([sample.split for sample in samples], np.int8)
     patients = np.unique([sample.person for sample in samples], return_inverse=True)[1].astype(np.int64)
     geometries = pictures.geometries(rows.tolist(), canvas)
-    targets: dict[str, NDArray[Any]] = {"label": labels}
-    if listing.has_landmarks:
-        marks = np.array([sample.landmarks for sample in samples])
-        placed = [geometry.to_canvas(mark[1:]) for geometry, mark in zip(geometries, marks, strict=True)]
-        targets["points"] = np.array(placed, np.float32)
-        targets["facing"] = landmarks.facings(marks, listing.data).astype(np.float32)
-    classes = len(listing.task.classes)
+    kind, targets = listing.targets, [sample.target for sample in samples]
+    arrays, training = kind.arrays(targets, geometries), splits == TRAIN
+    columns, width = np.array([*map(kind.column, targets)], np.int64), len(kind.counted)
     summary = DataSummary(
         images=len(samples),
         unreadable=len(unreadable),
         duplicates=len(decoded) - len(samples) - recalled.retired,
         shared_pictures=shared,
         patients=int(patients.max()) + 1,
-        splits={name: np.bincount(labels[splits == i], minlength=classes).tolist() for i, name in enumerate(SPLITS)},
+        splits={name: np.bincount(columns[splits == i], minlength=width).tolist() for i, name in enumerate(SPLITS)},
         histogram=pictures.facts["histogram"][rows].mean(0, dtype=np.float64).tolist(),
         fingerprint=_fingerprint(samples, pictures.facts["aspect"] if canvas.fit == "pad" else None),
         decoding=int(pictures.facts["decoding"][rows].max()),
-        landmarks=listing.has_landmarks,
+        annotated=listing.annotated,
+        details=kind.details({name: each[training] for name, each in arrays.items()}, len(set(patients[training]))),
         synthetic=listing.data.synthetic is not None,
     )
     extents = np.array([geometry.extent for geometry in geometries], np.float32)
     return SiteData(
         pixels=pictures.pixels,
         rows=rows,
-        targets=targets,
-        strata=labels,
-        columns=labels,
+        targets=arrays,
+        strata=kind.strata(targets, patients),
+        columns=columns,
         patients=patients,
         splits=splits,
         extents=extents,
         summary=summary,
         notes=notes,
-        split_seed=listing.data.split_seed,
-        field=listing.field,
+        kind=kind,
         identities=[(sample.patient, sample.digest) for sample in samples],
         opted_out=found.opted_out,
         aliases=recalled.aliases,
@@ -163,8 +159,11 @@ def _decode(listing: Listing, canvas: Canvas, site: str, state: Path, threads: i
     if listing.opt_out:
         return decode_remaining(listing, listing.opt_out, canvas, state, threads, notes)
     if listing.data.synthetic:
-        scans = synthetic.scans(len(listing.task.classes), listing.data.synthetic.images, site)
-        entries = [Entry(f"synthetic/{s.patient}-{s.number}", s.label, f"synthetic {s.patient}") for s in scans]
+        scans = synthetic.scans(listing.targets.grades, listing.data.synthetic.images, site)
+        entries = [
+            Entry(f"synthetic/{s.patient}-{s.number}", listing.targets.of_scan(s), f"synthetic {s.patient}")
+            for s in scans
+        ]
         return Remaining(entries, decode_all(scans, canvas, None, state, threads))
     paths = [f"{listing.root}/{entry.name}" for entry in listing.entries]
     return Remaining(listing.entries, decode_all(paths, canvas, listing.data.slices, state, threads))
@@ -175,12 +174,9 @@ def _split(
 ) -> tuple[list[Sample], int, Recalled]:
     """The samples to use, each with its split, and how many pictures are filed under several patients."""
     samples = duplicates.without_conflicts(decoded, notes)
-    if lost := {sample.label for sample in decoded} - {sample.label for sample in samples}:
-        raise SiteError(
-            SiteCode.EMPTY_CLASS,
-            f"{listing.field}: every image of the class {listing.task.classes[min(lost)]} in {listing.root} is also "
-            "filed under another class. Give each picture one label. Pictures that decode to blank count as one.",
-        )
+    before, after = ({listing.targets.column(sample.target) for sample in each} for each in (decoded, samples))
+    if lost := before - after:
+        raise listing.targets.all_conflict(min(lost), listing.root)
     with kept_assignments(state) as kept:
         carry_splits(pictures.former, kept)
         noted = len(notes)
@@ -189,7 +185,7 @@ def _split(
         causes = "".join(f"{note}. " for note in notes[noted:])
         samples = duplicates.without_placeholders(samples, kept, notes)
         copies = duplicates.find_copies(samples, pictures.facts["signature"], notes)
-        advice = _advice(samples, causes, bool(kept.patients), state)
+        advice = _advice(samples, listing.targets.of_one_stratum, causes, bool(kept.patients), state)
         assign_splits(samples, copies, kept, listing)
         samples = duplicates.without_copies(samples, copies, kept, notes)
         kept.pictures.update((sample.digest, SPLITS[sample.split]) for sample in samples)
@@ -198,10 +194,10 @@ def _split(
     return samples, sum(len({sample.patient for sample in group}) > 1 for group in copies), recalled
 
 
-def _advice(samples: list[Sample], causes: str, dealt_before: bool, state: Path) -> str:
+def _advice(samples: list[Sample], alike: str, causes: str, dealt_before: bool, state: Path) -> str:
     if samples[0].declared is not None:
-        return f"{causes}The table's split column must name test patients, and two or more of one class for training."
-    advice = f"{causes}A site needs at least three patients of one class: add some, or check how patients are named."
+        return f"{causes}The table's split column must name test patients, and two or more{alike} for training."
+    advice = f"{causes}A site needs at least three patients{alike}: add some, or check how patients are named."
     if dealt_before:
         advice += (
             f" Patients and pictures keep the splits in {state / 'splits.json'}. To deal them again, delete that file "
@@ -213,9 +209,9 @@ def _advice(samples: list[Sample], causes: str, dealt_before: bool, state: Path)
 def _fingerprint(samples: list[Sample], aspects: NDArray[np.float32] | None) -> str:
     digest = hashlib.sha256()
     for sample in sorted(samples, key=lambda sample: sample.digest):
-        digest.update(f"{sample.digest} {sample.label} {sample.split}\n".encode())
+        digest.update(f"{sample.digest} {sample.target.value} {sample.split}\n".encode())
         if aspects is not None and aspects[sample.row] != 1:
             digest.update(f"{aspects[sample.row]:.4f}".encode())
-        if sample.landmarks is not None:
-            digest.update(np.nan_to_num(sample.landmarks).astype("<f8").tobytes())
+        if sample.target.annotation is not None:
+            digest.update(np.nan_to_num(sample.target.annotation).astype("<f8").tobytes())
     return digest.hexdigest()

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from fedwright.api.images import SPLITS
-from fedwright.data.discovery.listing import some
+from fedwright.common.text import some
+from fedwright.data.patient_ids import components
 from fedwright.data.readers.resize import Pyramid
-from fedwright.data.splits.assign import Sample, components
+from fedwright.data.splits.assign import Sample
 from fedwright.data.splits.assignments import Assignments
 
 SIGNATURE_BYTES = 128
@@ -78,7 +79,7 @@ def without_conflicts(samples: list[Sample], notes: list[str]) -> list[Sample]:
     """Drop every copy of a picture whose labels disagree."""
     dropped = set()
     for group in identical(samples):
-        if len({sample.label for sample in group}) > 1:
+        if len({sample.target.value for sample in group}) > 1:
             dropped.add(group[0].digest)
             notes.append(f"Left out, because one picture has different labels: {some(s.name for s in group)}")
     return [sample for sample in samples if sample.digest not in dropped]

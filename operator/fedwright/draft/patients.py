@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from fedwright.data.discovery.listing import patient_key
+from fedwright.data.patient_ids import patient_key
 
 _NUMBERS_TRIED = 6
 _LEAST_PATIENTS = 3

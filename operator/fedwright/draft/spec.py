@@ -9,17 +9,16 @@ from pathlib import Path
 
 from fedwright.api.base import API_VERSION
 from fedwright.api.resources.experiment import KIND
-from fedwright.api.resources.sites import Data
 from fedwright.api.resources.task import CLASS_I_DEGREES, SKELETAL_CLASSES, Task, class_key
 from fedwright.common.errors import InputError, SiteError
 from fedwright.common.files import create
-from fedwright.data.discovery.listing import some
+from fedwright.common.text import some
 from fedwright.data.tables.columns import has_value
 from fedwright.data.tables.grouping import Grouping, groupings
-from fedwright.data.tables.rows import table_entries
 from fedwright.draft.patients import suggest
 from fedwright.draft.survey import Survey, survey
 from fedwright.draft.writer import Writer, mapping, scalar, sequence
+from fedwright.tasks.cephalometry.targets import LandmarkTargets
 from fedwright.tasks.classification.draft import Classes, reconcile
 
 _MOST_CLASSES = 100
@@ -123,7 +122,7 @@ def _follows(site: Survey, standard: str) -> bool:
     assert site.table is not None
     task = Task.model_validate({"preset": "cephalogram", "classes": SKELETAL_CLASSES, "anbStandard": standard})
     try:
-        table_entries(site.table, site.root, Data(), task, "data")
+        LandmarkTargets(task).of_table(site.table, site.root, [])
     except SiteError:
         return False
     return True

@@ -8,14 +8,15 @@ from pathlib import Path
 from fedwright.api.resources.sites import Columns
 from fedwright.api.resources.task import class_key
 from fedwright.common.errors import InputError, SiteError
+from fedwright.common.text import some
 from fedwright.data.discovery.folders import children, is_mask, walk
-from fedwright.data.discovery.listing import some
 from fedwright.data.discovery.locate import Files
 from fedwright.data.opt_out.id_list import find_lists
-from fedwright.data.tables.columns import POINTS, Table, read_table
+from fedwright.data.tables.columns import Table, read_table
 from fedwright.data.tables.files import SUFFIXES
 from fedwright.data.tables.grouping import groupings, patient_in
 from fedwright.tasks.classification.draft import UNLABELLED, TableLabels, storage_folders, table_labels, why_not_classes
+from fedwright.tasks.classification.labels import LANDMARK_COLUMNS, POINTS
 
 _TRAINING_FOLDERS = {"train", "training"}
 _SPLIT_FOLDERS = {*_TRAINING_FOLDERS, "val", "valid", "validation", "test", "testing"}
@@ -175,7 +176,7 @@ def _read_tables(found: Survey, folders: list[str], files: Files) -> tuple[dict[
     for name in [name for name in names if name not in found.opt_out_lists][:_TABLES_OPENED]:
         fault = None
         try:
-            table = read_table(found.root / name, name, Columns(), files, name, "data")
+            table = read_table(found.root / name, name, Columns(), files, name, "data", LANDMARK_COLUMNS)
             if any(table.files):
                 tables[name] = table
             else:

@@ -13,7 +13,7 @@ from typing import TypeVar
 from fedwright.api.images import Canvas
 from fedwright.common.errors import InputError
 from fedwright.common.machine import usable_cpus
-from fedwright.data.discovery.find import image_files
+from fedwright.data.discovery.folders import image_files
 from fedwright.data.readers.decode import Decoded, Unreadable, read_frames
 
 _AHEAD_BYTES = 128 << 20

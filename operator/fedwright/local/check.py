@@ -18,8 +18,8 @@ from fedwright.api.resources.experiment import ExperimentSpec
 from fedwright.api.resources.task import Head
 from fedwright.common.errors import EXIT_BAD_INPUT, FedwrightError, InputError
 from fedwright.common.text import printable
-from fedwright.data.across_sites import agreed_head, review, shared_warnings, standard_warnings, withheld_warnings
-from fedwright.data.opt_out.exclude import OptedOut
+from fedwright.data.across_sites import review, shared_warnings, targets_of
+from fedwright.data.exclude import OptedOut
 from fedwright.data.withhold import summary_to_send
 from fedwright.local.contact_sheet import ContactSheet
 from fedwright.local.folder import OutputFolder, claim
@@ -28,6 +28,7 @@ from fedwright.local.memory import memory_warnings
 from fedwright.local.shared_patients import keep_apart
 from fedwright.promotion.stored_models import check_start, require_same_decoding
 from fedwright.site.dataset import SiteDataset
+from fedwright.tasks import kind_of
 
 
 class Problem(Document):
@@ -74,7 +75,8 @@ def check(
         raise InputError(f"--site: {file} has no site {only}; use one of {', '.join(names)}")
     sites: dict[str, SiteCheck] = {}
     problems: list[Problem] = []
-    warnings = standard_warnings(spec)
+    targets = targets_of(spec.task)
+    warnings = targets.spec_warnings(spec)
 
     @contextmanager
     def noting(site: str | None) -> Iterator[None]:
@@ -98,12 +100,12 @@ def check(
                 notes = [*map(printable, data.notes)]
                 sites[name] = SiteCheck(data=data.summary, head=dataset.head, opted_out=data.opted_out, notes=notes)
                 if sheet:
-                    sheet.add(name, data, spec.task.classes)
+                    sheet.add(name, data)
                 folds = (spec.study and spec.study.folds) or 0
                 for index in range(folds):
                     data.fold(index, folds)
-                sent = summary_to_send(data, spec.site(name).data.min_count, folds)
-                warnings += withheld_warnings({name: sent}, spec.task.classes)
+                if withheld := summary_to_send(data, spec.site(name).data.min_count, folds).withheld:
+                    warnings.append(targets.withheld_warning(name, withheld))
                 if data.opted_out and not data.opted_out.patients:
                     warnings.append(f"Site {name} has no patient who is on its opt-out list.")
     if sheet:
@@ -115,13 +117,13 @@ def check(
             with noting(None):
                 if start := check_start(spec, base, None):
                     require_same_decoding(start, {name: site.data for name, site in sites.items()})
-    with noting(None):
-        head = agreed_head({name: site.head for name, site in sites.items()})
-        for group in plan(spec, head) if sites else []:
-            require_buildable(group.first, warm=bool(spec.start_from or spec.promotion))
+    if sites:
+        with noting(None):
+            for group in plan(spec, targets.agreed_head({name: site.head for name, site in sites.items()})):
+                require_buildable(group.first, warm=bool(spec.start_from or spec.promotion))
     with noting(None):
         warnings += review(spec, {name: site.data for name, site in sites.items()})
-    classes = [name.strip() for name in spec.task.classes]
+    classes = kind_of(spec.task).spec.outputs(spec.task)
     return Checked(name=experiment.metadata.name, classes=classes, sites=sites, warnings=warnings, problems=problems)
 
 

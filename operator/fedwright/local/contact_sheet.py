@@ -1,4 +1,4 @@
-"""A contact sheet: some of each site's and class's pictures, as the model gets them."""
+"""A contact sheet: some of each site's pictures, grouped by their targets, as the model gets them."""
 
 import os
 from contextlib import suppress
@@ -29,8 +29,8 @@ class ContactSheet:
         self._path, self._rows = path, list[Image.Image]()
         self._font = ImageFont.load_default(12)
 
-    def add(self, site: str, data: SiteData, classes: list[str]) -> None:
-        groups = {name: np.flatnonzero(data.labels == label) for label, name in enumerate(classes)}
+    def add(self, site: str, data: SiteData) -> None:
+        groups = data.kind.groups(data.targets)
         for name, images in [*groups.items(), ("nearly blank", np.array(data.blank, np.int64))]:
             if len(images) and len(self._rows) < _MAX_ROWS:
                 shown = images[np.unique(np.linspace(0, len(images) - 1, _COLUMNS).round().astype(int))]
@@ -51,7 +51,7 @@ class ContactSheet:
 
     def _row(self, title: str, data: SiteData, images: NDArray[np.int64]) -> Image.Image:
         row = Image.new("RGB", (_GAP + _COLUMNS * (_TILE + _GAP), _TILE + 2 * _LINE + 2 * _GAP), _PAPER)
-        pen = ImageDraw.Draw(row)
+        pen, points = ImageDraw.Draw(row), data.kind.points(data.targets)
         pen.text((_GAP, _GAP), title, _INK, self._font)
         for column, image in enumerate(images):
             left, top = _GAP + column * (_TILE + _GAP), _GAP + _LINE
@@ -59,7 +59,7 @@ class ContactSheet:
             tile = Image.fromarray(pixels[0] if len(pixels) == 1 else pixels.transpose(1, 2, 0))
             method = Image.Resampling.NEAREST if tile.width < _TILE else Image.Resampling.BICUBIC
             row.paste(tile.resize((_TILE, _TILE), method), (left, top))
-            for x, y in [] if data.points is None else (data.points[image] + 1) / 2 * _TILE:
+            for x, y in [] if points is None else (points[image] + 1) / 2 * _TILE:
                 pen.circle((left + float(x), top + float(y)), 2, _POINTS)
             name = printable(data.names[image])
             while pen.textlength(name, self._font) > _TILE:

@@ -13,7 +13,8 @@ import numpy as np
 from fedwright.api.images import SPLITS
 from fedwright.common.errors import SiteError
 from fedwright.data.duplicates import similar_pairs
-from fedwright.data.splits.assign import Sample, components
+from fedwright.data.patient_ids import components
+from fedwright.data.splits.assign import Sample
 from fedwright.data.splits.assignments import kept_assignments
 from fedwright.data.splits.dealing import TEST
 from fedwright.data.splits.elsewhere import read_elsewhere, write_elsewhere
@@ -34,7 +35,7 @@ def keep_apart(datasets: Sequence[SiteDataset]) -> dict[str, int]:
     """Tell each site whom to leave out, and return how many those are at the sites that have any."""
     real = [dataset for dataset in datasets if not dataset.is_synthetic]  # generated scans differ by site
     images, persons = _persons(real) if len(real) > 1 else ({}, [])
-    homes = _homes(images, persons, [read_elsewhere(dataset.state) for dataset in real])
+    homes = _homes(real, images, persons)
     leaving = [dict[str, str]() for _ in real]
     for person, home in homes:
         for patient in person:
@@ -92,24 +93,27 @@ def _most_at_one_site(patients: set[_Patient]) -> int:
 
 
 def _homes(
-    images: _Images, persons: list[list[_Patient]], left_before: list[dict[str, str]]
+    datasets: Sequence[SiteDataset], images: _Images, persons: list[list[_Patient]]
 ) -> list[tuple[list[_Patient], int]]:
     """Each person who is at several sites, with the one that uses them.
 
     It is the site where their split is already nearest to training, since training cannot be undone. Failing that it
-    is the one with the fewest patients of their class, so that no site is emptied.
+    is the one with the fewest patients like them, so that no site is emptied.
     """
     held = Counter[tuple[int, int]]()
-    homes = []
+    left_before, homes = [read_elsewhere(dataset.state) for dataset in datasets], []
+
+    def place(patient: _Patient) -> tuple[int, int]:
+        return patient.site, datasets[patient.site].targets.column(images[patient][0].target)
 
     def claim(patient: _Patient) -> tuple[int, bool, int, int]:
         first = images[patient][0]
         split = next((each for each in (first.earlier, first.declared) if each is not None), TEST + 1)
-        return split, patient.id in left_before[patient.site], held[patient.site, first.label], patient.site
+        return split, patient.id in left_before[patient.site], held[place(patient)], patient.site
 
     for person in sorted(persons, key=_is_shared):
         home = min(person, key=claim)
-        held[home.site, images[home][0].label] += 1
+        held[place(home)] += 1
         if _is_shared(person):
             homes.append((person, home.site))
     return homes

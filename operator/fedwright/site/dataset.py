@@ -5,13 +5,11 @@ from numpy.typing import NDArray
 
 from fedwright.api.images import Canvas
 from fedwright.api.messages.launch import SiteLaunch
-from fedwright.api.planning import presets
 from fedwright.api.planning.plan import plan
-from fedwright.api.resources.task import AnbStandard, Head
-from fedwright.common.errors import SiteCode, SiteError
+from fedwright.api.resources.task import AnbStandard
 from fedwright.common.machine import usable_cpus
 from fedwright.data.dataset import SiteData, load_site, survey_site
-from fedwright.data.discovery.find import find_images
+from fedwright.data.listing import find_images
 from fedwright.data.splits.assign import Sample
 from fedwright.storage.state_volume import Volume
 
@@ -28,13 +26,8 @@ class SiteDataset:
         self.state = self._volume.dataset(launch.dataset)
         self._decoded: dict[Canvas, SiteData] = {}
         self.standard: AnbStandard | None = site.data.anb_standard or spec.task.anb_standard
-        self.head: Head = presets.choose_head(spec.task, self._listing.has_landmarks)
-        if self.head == "landmarks" and not self._listing.has_landmarks:
-            raise SiteError(
-                SiteCode.LANDMARKS_INVALID,
-                f"{field}: the landmark head needs a table with the columns N_x, N_y, A_x, A_y, B_x and B_y; "
-                "add them, or set task.head: class",
-            )
+        self.targets = self._listing.targets
+        self.head = self.targets.head(self._listing.annotated)
 
     def data(self, canvas: Canvas) -> SiteData:
         if canvas not in self._decoded:

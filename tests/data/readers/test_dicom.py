@@ -89,7 +89,8 @@ def test_pydicoms_samples_load_or_are_refused_and_nothing_is_printed():
 import logging, sys
 from pathlib import Path
 from fedwright.api.images import Canvas
-from fedwright.data.readers.decode import Unreadable, read_frames
+from fedwright.data.readers.decode import Unreadable
+from fedwright.data.readers.decode import read_frames
 logging.basicConfig(level=logging.DEBUG)
 for path in Path(sys.argv[1]).glob("*.dcm"):
     try:

@@ -23,7 +23,7 @@ def listing(root, text, files=FILES, task=OCT, **data):
 
 
 def read(*arguments, **data):
-    return [(entry.name, entry.label, entry.patient) for entry in listing(*arguments, **data).entries]
+    return [(entry.name, entry.target.value, entry.patient) for entry in listing(*arguments, **data).entries]
 
 
 def labels(*arguments, **data):
@@ -54,7 +54,10 @@ def test_the_spec_names_other_columns_and_overrides_the_usual(tmp_path):
     text = "Export\nAufnahme;label;Zweitleser;patient;Wer;Teil\n1;amd;normal;a;7;train\n2;amd;amd;b;8;test\n"
     columns = {"image": "aufnahme", "label": "Zweitleser", "patient": "Wer", "split": "Teil"}
     entries = listing(tmp_path, text, columns=columns).entries
-    assert [(e.name, e.label, e.patient, e.split) for e in entries] == [("1.png", 0, "7", 0), ("2.png", 1, "8", 2)]
+    assert [(e.name, e.target.value, e.patient, e.split) for e in entries] == [
+        ("1.png", 0, "7", 0),
+        ("2.png", 1, "8", 2),
+    ]
     message = refusal(SiteCode.TABLE_INVALID, read, tmp_path, text, columns=columns | {"patient": "who"})
     assert "columns.patient is 'who', but no column" in message and "'Wer'" in message
 
@@ -219,7 +222,7 @@ def test_names_from_macos(tmp_path):
     save(tmp_path / decomposed("Zürich/Ödem/Müller-1.png"), scan())
     for task, data in ((Task(classes=["normal", "ödem"]), {}), (OCT, {"label_map": {"Ödem": "amd"}})):
         (entry,) = find(tmp_path / "Zürich", task, patient_pattern=r"(\w+)-", **data).entries
-        assert (entry.name, entry.label, entry.patient) == (decomposed("Ödem/Müller-1.png"), 1, "müller")
+        assert (entry.name, entry.target.value, entry.patient) == (decomposed("Ödem/Müller-1.png"), 1, "müller")
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ MEANING = [("amd/a.png", 1, "7", 0), ("normal/é b.png", 0, "12", 2)]
 def read(folder, content, task=OCT):
     if content is not None:
         (folder / "labels").write_bytes(content if isinstance(content, bytes) else content.encode())
-    return [(e.name, e.label, e.patient, e.split) for e in find(folder, task, table="labels").entries]
+    return [(e.name, e.target.value, e.patient, e.split) for e in find(folder, task, table="labels").entries]
 
 
 @pytest.mark.parametrize(

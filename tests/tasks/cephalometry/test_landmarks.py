@@ -23,13 +23,13 @@ def write(folder, points=HEAD, header=HEADER, extra="", turn=lambda pixels: pixe
 
 
 def labels(folder, task=CEPH, **data):
-    return {entry.label for entry in find(folder, task, table="t.csv", **data).entries}
+    return {entry.target.value for entry in find(folder, task, table="t.csv", **data).entries}
 
 
 def test_the_senior_doctors_test_images(real_data):
     def classes(table, standard):
         entries = find(real_data / "ceph/isbi", CEPH, table=table, anb_standard=standard).entries
-        return np.array([entry.label for entry in entries])
+        return np.array([entry.target.value for entry in entries])
 
     senior = classes("senior.csv", "isbi")
     assert np.bincount(senior[300:]).tolist() == [32, 26, 42]
@@ -44,7 +44,7 @@ def test_points_follow_crop_and_padding(tmp_path, state):
     assert site.points[0] == pytest.approx((HEAD[1:] - (64, 0) + (16, 0) + 0.5) / 48 - 1, abs=1e-6)
     assert site.extents[0] == pytest.approx([2 / 3, 1])
     assert signed_anb(site.points, site.facing) == pytest.approx(4.004, abs=1e-3)
-    assert site.summary.landmarks
+    assert site.summary.annotated and site.summary.model_dump()["landmarks"]
 
 
 @pytest.mark.parametrize("marked_on", ["stored", "upright"])
@@ -78,13 +78,13 @@ def test_labels_may_not_contradict_landmarks(tmp_path):
     write(tmp_path, header=HEADER + ",label", extra=",II")
     assert "row 2: the label is 'II'" in refusal(SiteCode.LANDMARKS_INVALID, labels, tmp_path)
     assert labels(tmp_path, UNDECLARED) == {1}
-    assert not find(tmp_path, UNDECLARED, table="t.csv").has_landmarks
+    assert not find(tmp_path, UNDECLARED, table="t.csv").annotated
 
 
 def test_decimal_commas(tmp_path):
     table = write(tmp_path) / "t.csv"
     table.write_text(table.read_text().replace(",", ";").replace(".", ",").replace(",png", ".png"))
-    assert find(tmp_path, CEPH, table="t.csv").entries[0].landmarks == pytest.approx(HEAD)
+    assert find(tmp_path, CEPH, table="t.csv").entries[0].target.annotation == pytest.approx(HEAD)
 
 
 @pytest.mark.parametrize("text", ["1,405.5", "1.405,5", "1\xa0405,5", "1'405.5", "1.4055E+03", "1,405", "1.405"])
@@ -93,7 +93,7 @@ def test_thousands_separators_are_read_unless_ambiguous(tmp_path, text):
     if len(text) == 5:
         assert f"row 2: B_y is '{text}'" in refusal(SiteCode.LANDMARKS_INVALID, labels, tmp_path)
     else:
-        assert find(tmp_path, CEPH, table="t.csv").entries[0].landmarks[3, 1] == 1405.5
+        assert find(tmp_path, CEPH, table="t.csv").entries[0].target.annotation[3, 1] == 1405.5
 
 
 @pytest.mark.parametrize(

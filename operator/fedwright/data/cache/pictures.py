@@ -1,5 +1,6 @@
 """Decoding a site's images in parallel, into the cache."""
 
+import math
 import os
 import time
 from collections import deque
@@ -61,7 +62,7 @@ class Source(NamedTuple):
 
 @dataclass(frozen=True)
 class Pictures:
-    pixels: NDArray[np.uint8]
+    pixels: NDArray[Any]
     facts: NDArray[Any]
     sources: list[Source]
     former: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
@@ -88,9 +89,9 @@ def decode_all(
     """Decode the items whose content is not yet in the cache, and map all of it. With `only`, nothing else stays."""
     settings = f"{__version__} {DECODING} {PIL.__version__} {FACTS} {canvas!r} {slices!r}"
     folder = state / "cache" / xxhash.xxh3_64_hexdigest(settings.encode())
-    shape = (canvas.channels, canvas.size, canvas.size)
+    row_bytes = math.prod(canvas.shape) * np.dtype(canvas.dtype).itemsize
     old_digests.replace_old_caches(state)
-    with locked(folder.parent), closing(Cache(folder, (int(np.prod(shape)), FACTS.itemsize))) as cache:
+    with locked(folder.parent), closing(Cache(folder, (row_bytes, FACTS.itemsize))) as cache:
         stamps = [_stamp(item) for item in items]
         keys = [cache.stamps.get(stamp, "") for stamp in stamps]
         cache.forget_damaged(keys)
@@ -119,9 +120,9 @@ def decode_all(
         else Source(range(0), "", problems[index].problem, problems[index].is_scan)
         for index, key in enumerate(keys)
     ]
-    known = facts.reshape(-1).view(FACTS)
+    images, known = pixels.view(canvas.dtype).reshape(-1, *canvas.shape), facts.reshape(-1).view(FACTS)
     files = {key: source.rows for key, source in zip(keys, sources, strict=True) if source.rows}
-    return Pictures(pixels.reshape(-1, *shape), known, sources, old_digests.digests(state, files, known))
+    return Pictures(images, known, sources, old_digests.digests(state, files, known))
 
 
 def inspect_all(items: Sequence[Item], slices: Slices | None, threads: int) -> Pictures:

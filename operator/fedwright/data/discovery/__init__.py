@@ -1,1 +1,1 @@
-"""Finding a site's images, without decoding any."""
+"""Finding files in a data folder."""

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from fedwright.common.errors import SiteCode, SiteError
-from fedwright.data.discovery.listing import some
+from fedwright.common.text import some
 
 _JUNK = {"thumbs.db", "ehthumbs.db", "desktop.ini", "lost+found", "@eadir", "dicomdir", "__macosx", "#recycle"}
 _JUNK |= {"#snapshot", "$recycle.bin", "system volume information", "icon\r", "readme", "license", "lockfile"}
@@ -105,3 +105,8 @@ def walk(folder: str | Path, boundary: Path | None = None, seen: set[str] | None
             yield entry.path
         elif os.path.isdir(entry):  # noqa: PTH112
             yield from walk(entry.path, boundary, seen)
+
+
+def image_files(folder: Path) -> list[Path]:
+    """Every file below `folder` that may be an image, sorted."""
+    return [Path(path) for path in sorted(walk(folder))]

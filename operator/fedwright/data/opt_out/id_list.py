@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fedwright.common.errors import SiteCode, SiteError
+from fedwright.common.text import some
 from fedwright.data.discovery.folders import is_document, is_junk, require_inside
-from fedwright.data.discovery.listing import some
 from fedwright.data.opt_out.mentions import Ids
 from fedwright.data.opt_out.row_numbers import without_row_numbers, without_short_dates
-from fedwright.data.splits.spellings import plain
+from fedwright.data.patient_ids import plain
 from fedwright.data.tables.files import ROUNDED, read_pages
 
 _ERROR_CELL = re.compile(r"#(N/A|(REF|VALUE|NUM|NULL|DIV/0)!|NAME\?)")

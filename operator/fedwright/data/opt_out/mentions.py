@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from fedwright.data.splits.spellings import FILE, ID_WORDS, keys, plain
+from fedwright.data.patient_ids import FILE, ID_WORDS, keys, plain
 
 _EXCEL_DIGITS, _LONGEST_RANGE, _MOST_WORDS, _FEW = 15, 100, 12, 4
 _DAY, _YEAR = r"[0-3]?\d", r"(?:19|20)\d\d"

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 
 from fedwright.data.opt_out.mentions import undated
-from fedwright.data.splits.spellings import plain
+from fedwright.data.patient_ids import plain
 
 _NUMBER = re.compile(r"[(#]?(\d{1,7})(?:\.0|([.)]))?:?")
 _ROWS = re.compile(r"|#|row.*|line|index|idx|unnamed.*|zeile|lfd.*|pos.?|s[/.] ?n.*|serial.*")

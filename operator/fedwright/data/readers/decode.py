@@ -74,7 +74,7 @@ def fit(frame: Frame, canvas: Canvas, at_hand: Pyramid | None = None) -> Decoded
     (width, height), (left, top) = geometry.inner, geometry.corner
     pyramid = at_hand if at_hand and at_hand.image is image else Pyramid(image)
     resized = np.asarray(pyramid.resized((width, height), Image.Resampling.BICUBIC))
-    pixels = np.zeros((canvas.channels, canvas.size, canvas.size), np.uint8)
+    pixels = np.zeros(canvas.shape, canvas.dtype)
     pixels[:, top : top + height, left : left + width] = resized if resized.ndim == 2 else resized.transpose(2, 0, 1)
     reshaped = frame.aspect != 1 and canvas.fit == "pad"
     return Decoded(pixels, geometry, frame.number, max(frame.decoding, 2 if reshaped else 1))

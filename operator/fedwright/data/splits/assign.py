@@ -1,7 +1,6 @@
 """Which images are used, and the split of each: what the table says, else what was kept, else a new deal."""
 
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,9 +8,12 @@ from numpy.typing import NDArray
 
 from fedwright.api.images import SPLITS
 from fedwright.common.errors import SiteCode, SiteError
-from fedwright.data.discovery.listing import Listing, some
+from fedwright.common.text import some
+from fedwright.data.listing import Listing
+from fedwright.data.patient_ids import components
 from fedwright.data.splits.assignments import Assignments
 from fedwright.data.splits.dealing import TEST, TRAIN, UNDEALT, VALIDATION, deal, shuffled, strata
+from fedwright.tasks.interface.targets import Target
 
 
 @dataclass(slots=True)
@@ -19,13 +21,12 @@ class Sample:
     """One decoded image."""
 
     name: str
-    label: int
+    target: Target
     patient: str
     declared: int | None
     """The split that the table gives it."""
     digest: str
     row: int
-    landmarks: NDArray[np.float64] | None = None
     file: str = ""
     dicom_id: str = ""
     earlier: int | None = None
@@ -33,22 +34,6 @@ class Sample:
     person: int = 0
     """Shared by patients who have a picture in common, since they are one person filed twice."""
     split: int = UNDEALT
-
-
-def components(count: int, links: Iterable[tuple[int, int]]) -> NDArray[np.int64]:
-    """Number the connected groups of `count` items, in the order of their first items."""
-    parent = list(range(count))
-
-    def root(item: int) -> int:
-        while parent[item] != item:
-            parent[item] = parent[parent[item]]
-            item = parent[item]
-        return item
-
-    for one, other in links:
-        low, high = sorted((root(one), root(other)))
-        parent[high] = low
-    return np.unique([root(item) for item in range(count)], return_inverse=True)[1].astype(np.int64)
 
 
 def assign_splits(samples: list[Sample], copies: list[list[Sample]], kept: Assignments, listing: Listing) -> None:
@@ -66,7 +51,8 @@ def assign_splits(samples: list[Sample], copies: list[list[Sample]], kept: Assig
     order = shuffled(first_names, str(listing.data.split_seed))
     if not shares[1]:
         order = order[splits[order] != TEST]
-    stratum = strata(np.array([s.person for s in samples]), np.array([s.label for s in samples]))
+    of_images = np.array([sample.person for sample in samples], np.int64)
+    stratum = strata(of_images, listing.targets.strata([sample.target for sample in samples], of_images))
     splits = deal(splits, stratum, order, *shares)
     for sample in samples:
         sample.split = fixed.get(sample.patient, int(splits[sample.person]))

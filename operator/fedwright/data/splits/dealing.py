@@ -1,4 +1,4 @@
-"""Dealing patients into splits and folds, stratified by each patient's commonest label."""
+"""Dealing patients into splits and folds, stratified by each patient's commonest stratum."""
 
 import hashlib
 from collections.abc import Sequence
@@ -11,10 +11,10 @@ UNDEALT = -1
 _FOLD_VALIDATION = 0.15
 
 
-def strata(patients: NDArray[np.int64], labels: NDArray[np.int64]) -> NDArray[np.int64]:
-    """The commonest label of each patient, for patients numbered from 0."""
-    counts = np.zeros((patients.max() + 1, labels.max() + 1), np.int32)
-    np.add.at(counts, (patients, labels), 1)
+def strata(patients: NDArray[np.int64], of_images: NDArray[np.int64]) -> NDArray[np.int64]:
+    """The commonest stratum of each patient's images, for patients numbered from 0."""
+    counts = np.zeros((patients.max() + 1, of_images.max() + 1), np.int32)
+    np.add.at(counts, (patients, of_images), 1)
     return np.asarray(counts.argmax(1), np.int64)
 
 
@@ -29,12 +29,12 @@ def deal(
 ) -> NDArray[np.int8]:
     """Give a split to each patient in `order` who has none, so that every stratum comes closest to the shares.
 
-    A stratum fills its empty splits first, so three patients of a class are enough to put it in all three.
+    A stratum fills its empty splits first, so three patients are enough to put it in all three.
     """
     splits = splits.copy()
     shares = (1 - validation - test, validation, test)
-    for label in np.unique(stratum[order]):
-        members = order[stratum[order] == label]
+    for each in np.unique(stratum[order]):
+        members = order[stratum[order] == each]
         have, site = ([int((splits[group] == split).sum()) for split in range(3)] for group in (members, order))
         held_out = (VALIDATION, TEST) if site[VALIDATION] < site[TEST] else (TEST, VALIDATION)
         open_splits = [split for split in (TRAIN, *held_out) if shares[split] > 0]

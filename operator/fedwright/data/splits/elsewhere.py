@@ -8,7 +8,8 @@ from pydantic import ValidationError
 from fedwright.api.base import Document
 from fedwright.common.errors import SiteCode, SiteError
 from fedwright.common.files import write_atomically
-from fedwright.data.discovery.listing import Listing, some
+from fedwright.common.text import some
+from fedwright.data.listing import Listing
 from fedwright.data.splits.assign import Sample
 from fedwright.data.splits.assignments import locked
 

@@ -2,15 +2,15 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 from fedwright.api.images import SPLITS
-from fedwright.data.discovery.listing import Listing, patient_key, some
+from fedwright.common.text import some
+from fedwright.data.listing import Listing
+from fedwright.data.patient_ids import by_dicom_id, file_id, one_spelling, patient_key
 from fedwright.data.splits.assign import Sample
 from fedwright.data.splits.assignments import Assignments
 from fedwright.data.splits.dealing import TEST
-from fedwright.data.splits.spellings import FILE, one_spelling
 
 
 @dataclass(frozen=True)
@@ -70,24 +70,6 @@ def recall(samples: list[Sample], kept: Assignments, listing: Listing, notes: li
         )
     aliases = {patient: frozenset(names - {patient}) for patient, names in ids.items() if len(names) > 1}
     return Recalled(staying, aliases, len(retired))
-
-
-def by_dicom_id(files: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
-    """From each file's patient and DICOM id, the patients who go by that id wherever a table's cell is empty."""
-    patients: defaultdict[str | None, set[str]] = defaultdict(set)
-    for patient, dicom_id in set(files):
-        patients[patient_key(dicom_id)].add(patient)
-    return [
-        (dicom_id, min(others))
-        for dicom_id, names in patients.items()
-        if dicom_id and dicom_id in names and (others := names - {dicom_id})
-        if len(set(one_spelling(others).values())) == 1
-    ]
-
-
-def file_id(name: str) -> str:
-    """The id of a file that is its own patient."""
-    return f"{FILE}{name}".encode(errors="backslashreplace").decode()  # names may be any bytes
 
 
 def _former_id(sample: Sample, listing: Listing, kept: Assignments, written: set[str]) -> str | None:

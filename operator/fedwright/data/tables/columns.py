@@ -13,7 +13,6 @@ from fedwright.api.resources.sites import Columns
 from fedwright.data.discovery.locate import Files
 from fedwright.data.tables.files import Likeness, Sheet, read_sheet
 
-POINTS = [f"{point}_{axis}" for point in "snab" for axis in "xy"]
 SPLIT_WORDS = {"training": 0, "val": 1, "valid": 1, "dev": 1, "testing": 2} | {s: i for i, s in enumerate(SPLITS)}
 ID_WORDS = ["id", "ids", "no", "nr", "num", "number", "nummer", "code", "uid", "identifier", "key"]
 _NO_VALUE = {"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "#ref!", "#value!"}
@@ -50,7 +49,7 @@ _PATIENT = [
 ]
 _PATIENT_WITHIN = re.compile(rf"\b((patient|subject|participant) ?({'|'.join(ID_WORDS)})|mrn)\b")
 """Among other words, as in `deid_patient_id`."""
-_KNOWN = {*_IMAGE, *_VAGUE_IMAGE, *_LABEL, *_PATIENT, "split", *(point.replace("_", "") for point in POINTS)}
+_KNOWN = {*_IMAGE, *_VAGUE_IMAGE, *_LABEL, *_PATIENT, "split"}
 
 
 def words(name: str) -> list[str]:
@@ -59,7 +58,7 @@ def words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", plain).casefold())
 
 
-def _key(name: str) -> str:
+def name_key(name: str) -> str:
     return "".join(words(name))
 
 
@@ -73,7 +72,7 @@ class Table:
 
     sheet: Sheet
     places: dict[str, int]
-    """The column of `image`, `label`, `patient`, `split` and each of `POINTS`, where there is one."""
+    """The column of `image`, `label`, `patient`, `split` and the task kind's own roles, where there is one."""
     paths: Sequence[str] = ()
     """Each row's image, as a path."""
     files: Sequence[list[str]] = ()
@@ -87,6 +86,14 @@ class Table:
     def name(self, role: str) -> str:
         return self.sheet.header[self.places[role]]
 
+    def named(self, role: str, *, joined: bool = False) -> dict[str, int]:
+        """The place of the unused column whose name has the words of `role`, or with `joined` just its letters."""
+        spelt = name_key if joined else words
+        found = [place for place in self.others if spelt(self.sheet.header[place]) == spelt(role)]
+        if len(found) > 1:
+            raise self.sheet.error(f"the column {role!r} appears twice. Remove or rename one.")
+        return {role: found[0]} if found else {}
+
     @property
     def others(self) -> list[int]:
         """The columns that have a name and no use yet."""
@@ -95,7 +102,7 @@ class Table:
     @property
     def usual_labels(self) -> list[int]:
         """The columns with names such as `diagnosis`, from which only the labels themselves can choose."""
-        return [place for place in self.others if _key(self.sheet.header[place].partition("(")[0]) in _LABEL]
+        return [place for place in self.others if name_key(self.sheet.header[place].partition("(")[0]) in _LABEL]
 
     @property
     def unused_split(self) -> str | None:
@@ -117,26 +124,18 @@ class TargetColumns:
     """Their places, by roles of the kind's choosing."""
 
 
-def read_table(path: Path, name: str, declared: Columns, files: Files, where: str, field: str) -> Table:
+def read_table(
+    path: Path, name: str, declared: Columns, files: Files, where: str, field: str, own: TargetColumns
+) -> Table:
     """`name` is the table's path below the data folder, and `field` names `data` in messages."""
-    sheet = read_sheet(path, where, partial(_likeness, declared))
-    keys = [_key(each) for each in sheet.header]
+    sheet = read_sheet(path, where, partial(_likeness, declared, own.names))
+    keys = [name_key(each) for each in sheet.header]
     places = _declared_places(sheet, declared, field)
-    roles = [role for role, own in declared if own is None] + POINTS
-    # Apart from a whole set of landmarks, `Nx` and `By` are other things.
-    compact = all(point.replace("_", "") in keys for point in POINTS[2:])
-    for role in roles:
-        found = [
-            place
-            for place, each in enumerate(sheet.header)
-            if place not in places.values()
-            and (words(each) == role.split("_") or (compact and keys[place] == role.replace("_", "")))
-        ]
-        if len(found) > 1:
-            raise sheet.error(f"the column {role!r} appears twice. Remove or rename one.")
-        if found:
-            places[role] = found[0]
     table = Table(sheet, places)
+    roles = [role for role, column in declared if column is None]
+    for role in roles:
+        places |= table.named(role)
+    places |= own.find(table)
     if "patient" in roles and "patient" not in places:
         usual = [place for place in table.others if keys[place] in _PATIENT]
         worded = [place for place in table.others if _PATIENT_WITHIN.search(" ".join(words(sheet.header[place])))]
@@ -162,12 +161,12 @@ def _located(sheet: Sheet, places: dict[str, int], name: str, files: Files) -> T
     return Table(sheet, places, paths, files.matches(paths))
 
 
-def _likeness(declared: Columns, row: list[str]) -> Likeness:
+def _likeness(declared: Columns, targets: Sequence[str], row: list[str]) -> Likeness:
     if any(_PICTURE.search(cell) for cell in row):
         return Likeness(0, 0, 0)
-    keys = {_key(cell[:256]) for cell in row} - {""}
-    own = {_key(name) for _, name in declared if name}
-    image = 2 if _key(declared.image or "image") in keys else int(not keys.isdisjoint(_IMAGE))
+    keys = {name_key(cell[:256]) for cell in row} - {""}
+    own = {name_key(name) for name in (*dict(declared).values(), *targets) if name}
+    image = 2 if name_key(declared.image or "image") in keys else int(not keys.isdisjoint(_IMAGE))
     return Likeness(len(keys & (_KNOWN | own)), image, sum(not key.isdecimal() for key in keys))
 
 
@@ -177,7 +176,7 @@ def _declared_places(sheet: Sheet, declared: Columns, field: str) -> dict[str, i
         if not own:
             continue
         found = [place for place, name in enumerate(sheet.header) if name == own.strip()]
-        found = found or [place for place, name in enumerate(sheet.header) if name and _key(name) == _key(own)]
+        found = found or [place for place, name in enumerate(sheet.header) if name and name_key(name) == name_key(own)]
         if len(found) != 1:
             count = "several columns are" if found else "no column is"
             raise sheet.error(f"{field}.columns.{role} is {own!r}, but {count} named so; it has {sheet.names()}.")

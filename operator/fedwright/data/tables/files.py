@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from fedwright.common.errors import SiteCode, SiteError
+from fedwright.common.text import some
 from fedwright.data.discovery.folders import unreadable
-from fedwright.data.discovery.listing import some
 
 MAX_BYTES = 256 * 2**20
 MAX_ROWS = 1_000_000

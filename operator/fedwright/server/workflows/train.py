@@ -6,7 +6,7 @@ from functools import partial
 from fedwright.api.planning.plan import POOLED, TrialGroup, plan
 from fedwright.api.resources.promotion import Verdict
 from fedwright.common.errors import InputError
-from fedwright.data.across_sites import agreed_head, review, standard_warnings
+from fedwright.data.across_sites import review, targets_of
 from fedwright.promotion.registry import Registry
 from fedwright.promotion.stored_models import check_start, resolved
 from fedwright.results.schema import Result
@@ -30,7 +30,7 @@ def train(session: Session, gather: Callable[[], None]) -> tuple[Result, bytes] 
             check_start(launch.spec, launch.base, launch.credentials)
     gather()
     state, heads = session.state, {site: each.head for site, each in session.federation.descriptions.items()}
-    groups = plan(launch.spec, agreed_head(heads))
+    groups = plan(launch.spec, targets_of(launch.spec.task).agreed_head(heads))
     beginning = state.beginning or begin(session, groups, registry)
     if isinstance(beginning, Verdict):
         return beginning
@@ -57,7 +57,7 @@ def _registry(session: Session) -> Registry | None:
 def _play(session: Session, groups: list[TrialGroup]) -> None:
     spec, state, initial, beginning = session.launch.spec, session.state, session.initial, session.beginning
     summaries = {site: each.data for site, each in session.federation.descriptions.items()}
-    for warning in [*standard_warnings(spec), *review(spec, summaries)]:
+    for warning in [*targets_of(spec.task).spec_warnings(spec), *review(spec, summaries)]:
         session.warn(warning)
     remaining = groups[len(state.finished) :]
     initial.runs = [run for group in remaining for run in group.trials]

@@ -11,7 +11,6 @@ from fedwright.api.images import Canvas
 from fedwright.api.resources.sites import Data
 from fedwright.api.resources.task import CLASS_I_DEGREES, SKELETAL_CLASSES, AnbStandard, Task, class_key
 from fedwright.common.errors import SiteCode, SiteError
-from fedwright.data.discovery.listing import Entry, Listing
 from fedwright.data.readers.formats import pixel_layout
 from fedwright.data.readers.frame import Unreadable
 from fedwright.data.readers.geometry import Geometry
@@ -108,28 +107,27 @@ def classify(
     return degrees, order[skeletal_class(degrees, standard)]
 
 
-def upright(entry: Entry, geometry: Geometry, listing: Listing) -> NDArray[np.float64]:
-    """An entry's landmarks in the pixels of its upright image, checked to lie on it."""
-    assert entry.landmarks is not None
-    points = _turned(entry.landmarks, geometry)
+def upright(given: NDArray[np.float64], name: str, geometry: Geometry, task: Task, field: str) -> NDArray[np.float64]:
+    """A row's landmarks in the pixels of its upright image, checked to lie on it."""
+    points = _turned(given, geometry)
     if ((points < -1) | (points > (geometry.width, geometry.height))).any():
         raise SiteError(
             SiteCode.LANDMARKS_INVALID,
-            f"{listing.field}.table: a landmark of {entry.name} lies outside its {geometry.width}×{geometry.height} "
+            f"{field}.table: a landmark of {name} lies outside its {geometry.width}×{geometry.height} "
             "pixels. Give landmarks in the pixels of the image as it is stored.",
         )
     face, corner = geometry.to_square(np.array([points[3] - points[1], (geometry.width, geometry.height)]))
     if np.hypot(*face) < _MIN_FACE * corner.max():
         raise SiteError(
             SiteCode.LANDMARKS_INVALID,
-            f"{listing.field}.table: N and B of {entry.name} are too close together for a face of this image's size. "
+            f"{field}.table: N and B of {name} are too close together for a face of this image's size. "
             "Give landmarks in pixels, not in shares or millimetres.",
         )
     cut_off = (np.abs(geometry.to_canvas(points[1:])) > np.add(geometry.extent, 0.02)).any()
-    if cut_off and listing.task.head != "class":
+    if cut_off and task.head != "class":
         raise SiteError(
             SiteCode.LANDMARKS_INVALID,
-            f"task.crop cuts off N, A or B in {entry.name} of {listing.field}. Widen the crop.",
+            f"task.crop cuts off N, A or B in {name} of {field}. Widen the crop.",
         )
     return points
 

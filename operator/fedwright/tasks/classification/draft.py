@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from fedwright.api.resources.task import class_key, is_normal
-from fedwright.data.discovery.listing import some
-from fedwright.data.tables.columns import POINTS, SPLIT_WORDS, Table, words
-from fedwright.tasks.classification.labels import folder_labels, marked_rows, plain_label
+from fedwright.common.text import some
+from fedwright.data.tables.columns import SPLIT_WORDS, Table, words
+from fedwright.tasks.classification.labels import POINTS, folder_labels, marked_rows, plain_label
 
 
 @dataclass(frozen=True)

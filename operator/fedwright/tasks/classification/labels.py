@@ -8,12 +8,23 @@ from decimal import Decimal
 from fedwright.api.resources.sites import Data
 from fedwright.api.resources.task import Task, class_key
 from fedwright.common.errors import SiteCode, SiteError
-from fedwright.data.discovery.listing import some
-from fedwright.data.tables.columns import Table
+from fedwright.common.text import some
+from fedwright.data.tables.columns import Table, TargetColumns, name_key
 
 _NUMBER = re.compile(r"[-+]?\d{1,30}([.,]\d{1,30})?([eE][-+]\d\d?)?")
 _ON = {"1", "true", "yes", "y", "x", "wahr", "ja", "vrai", "oui"}
 _OFF = {"0", "false", "no", "n", "falsch", "nein", "faux", "non", "", "-"}
+POINTS = [f"{point}_{axis}" for point in "snab" for axis in "xy"]
+"""Cephalometry's columns. They are set aside under any preset, so that a table without labels can be explained."""
+
+
+def _point_places(table: Table) -> dict[str, int]:
+    # Apart from a whole set of landmarks, `Nx` and `By` are other things.
+    joined = {*map(name_key, POINTS[2:])} <= {*map(name_key, table.sheet.header)}
+    return {role: place for point in POINTS for role, place in table.named(point, joined=joined).items()}
+
+
+LANDMARK_COLUMNS = TargetColumns(POINTS, _point_places)
 
 
 def plain_label(label: str) -> str:
@@ -25,7 +36,7 @@ class Labels:
     """The labels that a site's spec knows."""
 
     def __init__(self, data: Data, task: Task, field: str) -> None:
-        self._task, self._field = task, field
+        self._data, self._task, self._field = data, task, field
         classes = {class_key(name): index for index, name in enumerate(task.classes)}
         self._known: dict[str, int | None] = dict(classes)
         for own, meant in data.label_map.items():
@@ -61,7 +72,35 @@ class Labels:
             )
         return {label: self._meanings(label).pop() for label in labels}
 
-    def of_rows(self, table: Table) -> list[str]:
+    def of_table(self, table: Table) -> dict[int, int]:
+        """The class of each row that `ignoreLabels` does not leave out."""
+        texts = table.column("label") if self._data.columns.label == "" else self._of_rows(table)
+        if not texts:
+            raise self._no_labels(table)
+        if "" in texts and "" not in self:
+            field = self._field
+            raise table.sheet.error(
+                f"the label is empty. Fill it in, or say what an empty label means: {field}.ignoreLabels: [''] "
+                f"leaves such rows out, and {field}.labelMap: {{'': {self._task.classes[0]}}} gives them a class.",
+                texts.index(""),
+            )
+        indices = self.indices(texts)
+        return {row: label for row, text in enumerate(texts) if (label := indices[text]) is not None}
+
+    def _no_labels(self, table: Table) -> SiteError:
+        if any(name in table.places for name in POINTS):
+            preset = "" if self._task.preset == "cephalogram" else "set task.preset: cephalogram and "
+            return table.sheet.error(
+                f"it has landmarks and no label column. To label from landmarks, {preset}declare the standard, isbi or "
+                f"dicle, in task.anbStandard or {self._field}.anbStandard.",
+                code=SiteCode.LANDMARKS_INVALID,
+            )
+        return table.sheet.error(
+            f"no column is named 'label', or after a class; it has {table.sheet.names()}. "
+            f"Name the column of labels in {self._field}.columns.label."
+        )
+
+    def _of_rows(self, table: Table) -> list[str]:
         """Each row's label: from a column of labels, a column for each class, or the folders. Empty without any."""
         if "label" in table.places:
             return table.column("label")

@@ -16,7 +16,7 @@ from fedwright.data.readers.geometry import Geometry
 from fedwright.data.synthetic import Scan
 from fedwright.data.tables.columns import Table, TargetColumns
 
-Arrays = Mapping[str, NDArray[Any]]
+Arrays = dict[str, NDArray[Any]]
 """Targets by name, with a row for each image."""
 
 

@@ -1,14 +1,15 @@
-"""Listing a site's images and labels, without decoding any."""
+"""Listing a site's images and their targets, without decoding any."""
 
 import os
 import re
 from collections import defaultdict
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fedwright.api.resources.sites import Data
 from fedwright.api.resources.task import Task
 from fedwright.common.errors import SiteCode, SiteError
+from fedwright.common.text import some
 from fedwright.data.discovery.folders import (
     children,
     composed,
@@ -19,25 +20,48 @@ from fedwright.data.discovery.folders import (
     unreadable,
     walk,
 )
-from fedwright.data.discovery.listing import Entry, Listing, patient_key, patients_unknown, some
 from fedwright.data.discovery.locate import Files
-from fedwright.data.opt_out.id_list import read_opt_outs
+from fedwright.data.opt_out.id_list import OptOutList, read_opt_outs
+from fedwright.data.patient_ids import one_spelling, patient_key
 from fedwright.data.readers.formats import is_dicom, opened
 from fedwright.data.readers.frame import Unreadable
-from fedwright.data.splits.spellings import one_spelling
 from fedwright.data.tables.columns import Table, has_value, read_table
 from fedwright.data.tables.grouping import Grouping, groupings, patient_in
-from fedwright.data.tables.rows import table_entries
-from fedwright.tasks.classification.labels import Labels
-
-__all__ = ["Listing", "find_images", "image_files"]
+from fedwright.data.tables.rows import image_of, patient_of_row, split_of
+from fedwright.tasks import kind_of
+from fedwright.tasks.interface.targets import Target, Targets
 
 _SAMPLED = 20
 
 
-def image_files(folder: Path) -> list[Path]:
-    """Every file below `folder` that may be an image, sorted."""
-    return [Path(path) for path in sorted(walk(folder))]
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """One file and its target."""
+
+    name: str
+    """Its path below the data folder."""
+    target: Target
+    patient: str | None = None
+    split: int | None = None
+    """The index in `SPLITS` that the table gives it."""
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A site's files, sorted by name. Synthetic data has no root and no entries."""
+
+    data: Data
+    field: str
+    targets: Targets
+    root: Path | None
+    entries: list[Entry]
+    notes: tuple[str, ...] = ()
+    opt_out: OptOutList | None = None
+    """Its patients are still among the entries, since some are known only once their files are read."""
+
+    @property
+    def annotated(self) -> bool:
+        return bool(self.entries) and self.entries[0].target.annotation is not None
 
 
 def find_images(data: Data, task: Task, root: Path | None, *, field: str, confine: Path | None = None) -> Listing:
@@ -45,8 +69,9 @@ def find_images(data: Data, task: Task, root: Path | None, *, field: str, confin
 
     `confine` is the volume that `root` must lie in. No path or link may lead out of `root`.
     """
+    targets = kind_of(task).targets(task, data, field)
     if data.synthetic:
-        return Listing(data, task, field, None, [])
+        return Listing(data, field, targets, None, [])
     if root is None:
         raise SiteError(SiteCode.DATA_MISSING, f"{field} names no images. Set {field}.path to the data folder.")
     if data.slices and data.slices.last and data.slices.last < data.slices.first:
@@ -66,21 +91,30 @@ def find_images(data: Data, task: Task, root: Path | None, *, field: str, confin
         opt_outs = read_opt_outs(file, boundary, f"{field}.optOut ({file})")
     notes: list[str] = []
     if data.table:
-        entries = _from_table(data.table, root, boundary, data, task, field, notes)
+        entries = _from_table(data.table, root, boundary, targets, notes)
     else:
-        entries = _with_patients(_from_folders(root, boundary, data, task, field, notes), data, field)
+        entries = _with_patients(_from_folders(root, boundary, targets, notes), data, field)
     if not entries:
-        raise SiteError(
-            SiteCode.DATA_MISSING,
-            f"{field}.path: {root} gives no labelled image. Put the images in one folder per class "
-            f"({', '.join(task.classes)}), or name a label table in {field}.table, and check {field}.ignoreLabels.",
-        )
+        problem = f"{field}.path: {root} gives no labelled image. {targets.advice_if_none()}"
+        raise SiteError(SiteCode.DATA_MISSING, problem)
     entries.sort(key=lambda entry: entry.name)
     if not data.one_image_per_patient:
         unknown = [entry.name for entry in entries if entry.patient is None]
         if any(_cannot_name_patient(root / name) for name in unknown[:_SAMPLED]):
             raise patients_unknown(unknown, data, field)
-    return Listing(data, task, field, root, entries, entries[0].landmarks is not None, tuple(notes), opt_outs)
+    return Listing(data, field, targets, root, entries, tuple(notes), opt_outs)
+
+
+def patients_unknown(names: list[str], data: Data, field: str) -> SiteError:
+    if data.patient_pattern:
+        problem = f"{field}.patientPattern ('{data.patient_pattern}') finds no patient in {some(names)}. Correct it."
+    else:
+        problem = (
+            f"{field}: nothing names the patient of {some(names, 3)}, and guessing would put one patient in both "
+            f"training and test. Set {field}.patientPattern, fill in a table's patient column, or, if no two images "
+            f"show the same patient, set {field}.oneImagePerPatient: true."
+        )
+    return SiteError(SiteCode.PATIENTS_UNKNOWN, problem)
 
 
 def _require_folder(root: Path, field: str) -> None:
@@ -95,9 +129,8 @@ def _require_folder(root: Path, field: str) -> None:
         ) from None
 
 
-def _from_table(
-    name: str, root: Path, boundary: Path, data: Data, task: Task, field: str, notes: list[str]
-) -> list[Entry]:
+def _from_table(name: str, root: Path, boundary: Path, targets: Targets, notes: list[str]) -> list[Entry]:
+    data, field = targets.data, targets.field
     path = on_disk(root / name.replace("\\", "/"))
     where = f"{field}.table ({path})"
     require_inside(path, boundary, where)
@@ -105,10 +138,15 @@ def _from_table(
     if data.image_folder and not (files.names or files.denied):
         problem = f"{field}.imageFolder: {root} has no folder {data.image_folder} that holds images. Correct it."
         raise SiteError(SiteCode.DATA_MISSING, problem)
-    table = read_table(path, name, data.columns, files, where, field)
+    table = read_table(path, name, data.columns, files, where, field, targets.table_columns)
     if files.denied and 2 * sum(map(bool, table.files)) < len(table.files):
         raise unreadable(f"The folder {files.denied[0].filename}", files.denied[0])
-    rows = table_entries(table, root, data, task, field)
+    if not table.sheet.rows:
+        raise table.sheet.error("it has no rows below its header. Add one row per image.", code=SiteCode.DATA_MISSING)
+    rows = {
+        row: Entry(image_of(table, row, data, field), target, patient_of_row(table, row), split_of(table, row))
+        for row, target in targets.of_table(table, root, notes).items()
+    }
     entries = _with_patients(list(rows.values()), data, field)
     folders = {entry.name.rpartition("/")[0]: entry.name for entry in entries}
     links = [entry.name for entry in entries if os.path.islink(f"{root}/{entry.name}")]  # noqa: PTH114
@@ -181,26 +219,24 @@ def _check_stand_ins(table: Table, entries: dict[int, Entry], unknown: list[int]
         raise table.sheet.error(problem, unknown[0], SiteCode.PATIENTS_UNKNOWN)
 
 
-def _from_folders(root: Path, boundary: Path, data: Data, task: Task, field: str, notes: list[str]) -> list[Entry]:
+def _from_folders(root: Path, boundary: Path, targets: Targets, notes: list[str]) -> list[Entry]:
     found = children(root)
     if loose := [child.name for child in found if is_candidate(child)]:
         notes.append(f"Left out, because they are in no class folder: {some(loose)}")
     folders = [child for child in found if os.path.isdir(child)]  # noqa: PTH112
-    labels = Labels(data, task, field).indices(folder.name for folder in folders)
+    by_folder = targets.of_folders([folder.name for folder in folders])
     entries, masks = [], []
     for folder in folders:
-        if (label := labels[folder.name]) is None:
+        if folder.name not in by_folder:
             continue
         require_inside(folder.path, boundary, f"The link {folder.path}")
         names = [folder.name + path[len(folder.path) :] for path in walk(folder.path, boundary, {str(root.resolve())})]
         if not names:
-            raise SiteError(
-                SiteCode.EMPTY_CLASS,
-                f"{field}.path: the class folder {folder.path} holds no image. Add images, or remove the folder.",
-            )
+            problem = f"the class folder {folder.path} holds no image. Add images, or remove the folder."
+            raise SiteError(SiteCode.EMPTY_CLASS, f"{targets.field}.path: {problem}")
         images = [name for name in names if not is_mask(name.partition("/")[2])] or names
         masks += sorted(set(names) - set(images))
-        entries += [Entry(name, label) for name in images]
+        entries += [Entry(name, by_folder[folder.name]) for name in images]
     if masks:
         notes.append(f"Left out, because they are named as masks: {len(masks):,} files ({some(masks, 3)})")
     return entries

@@ -3,9 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fedwright.data.patient_ids import by_dicom_id, one_spelling
 from fedwright.data.splits.dealing import TEST, TRAIN
-from fedwright.data.splits.history import by_dicom_id
-from fedwright.data.splits.spellings import one_spelling
 from tests.support.images import load, save_dicom
 from tests.support.patients import noise, table_site
 

@@ -1,11 +1,13 @@
-"""Telling which ids are spellings of one."""
+"""Patients' ids, and which of them are spellings of one."""
 
 import re
 import unicodedata
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Iterable
 
-from fedwright.data.splits.assign import components
+import numpy as np
+from numpy.typing import NDArray
 
 FILE = "file "
 """Begins the id of an image that is its own patient. The rest is the file's name."""
@@ -15,6 +17,17 @@ ID_WORDS = frozenset(["id", "mrn", "no", "nr", "p", "pat", "patid", "patient", "
 _RUN = re.compile(r"[0-9]+|[^\x00-\x60\x7b-\x7f]+")
 _DECIMAL_ZERO = re.compile(r"(?<=[0-9])[.,]00?$")
 _ZEROS = re.compile(r"(?<![0-9])0+(?=[0-9])")
+
+
+def patient_key(text: str) -> str | None:
+    """One spelling per patient. Spreadsheets drop leading zeros, and to take one patient for two would leak."""
+    key = unicodedata.normalize("NFC", text).strip().casefold()
+    return (key.lstrip("0") or "0") if key.isdecimal() else key or None
+
+
+def file_id(name: str) -> str:
+    """The id of a file that is its own patient."""
+    return f"{FILE}{name}".encode(errors="backslashreplace").decode()  # names may be any bytes
 
 
 def plain(text: str) -> str:
@@ -61,3 +74,32 @@ def one_spelling(ids: Iterable[str], same: Iterable[tuple[str, str]] = ()) -> di
     groups = components(len(names), links).tolist()
     first: dict[int, str] = {}
     return {name: first.setdefault(group, name) for name, group in zip(names, groups, strict=True)}
+
+
+def by_dicom_id(files: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
+    """From each file's patient and DICOM id, the patients who go by that id wherever a table's cell is empty."""
+    patients: defaultdict[str | None, set[str]] = defaultdict(set)
+    for patient, dicom_id in set(files):
+        patients[patient_key(dicom_id)].add(patient)
+    return [
+        (dicom_id, min(others))
+        for dicom_id, names in patients.items()
+        if dicom_id and dicom_id in names and (others := names - {dicom_id})
+        if len(set(one_spelling(others).values())) == 1
+    ]
+
+
+def components(count: int, links: Iterable[tuple[int, int]]) -> NDArray[np.int64]:
+    """Number the connected groups of `count` items, in the order of their first items."""
+    parent = list(range(count))
+
+    def root(item: int) -> int:
+        while parent[item] != item:
+            parent[item] = parent[parent[item]]
+            item = parent[item]
+        return item
+
+    for one, other in links:
+        low, high = sorted((root(one), root(other)))
+        parent[high] = low
+    return np.unique([root(item) for item in range(count)], return_inverse=True)[1].astype(np.int64)

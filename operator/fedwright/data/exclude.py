@@ -15,15 +15,15 @@ from fedwright.api.base import Document
 from fedwright.api.images import Canvas
 from fedwright.common.errors import SiteCode, SiteError
 from fedwright.common.files import write_atomically
+from fedwright.common.text import some
 from fedwright.data import duplicates
 from fedwright.data.cache.pictures import Pictures, decode_all, inspect_all
-from fedwright.data.discovery.listing import Entry, Listing, patient_key, some
-from fedwright.data.discovery.samples import patient_of
+from fedwright.data.listing import Entry, Listing
 from fedwright.data.opt_out.id_list import OptOutList
-from fedwright.data.splits.assign import Sample, components
+from fedwright.data.patient_ids import by_dicom_id, components, file_id, one_spelling, patient_key
+from fedwright.data.samples import patient_of
+from fedwright.data.splits.assign import Sample
 from fedwright.data.splits.assignments import Assignments, locked, patients_ever_dealt
-from fedwright.data.splits.history import by_dicom_id, file_id
-from fedwright.data.splits.spellings import one_spelling
 
 
 class OptedOut(Document):
@@ -126,7 +126,7 @@ def _with_aliases(parts: _Parts, patients: dict[int, str], listed: set[str]) -> 
         offset, digests = sum(map(len, signatures)), pictures.facts["digest"].tolist()
         signatures.append(pictures.facts["signature"])
         samples += [
-            Sample(entry.name, entry.label, patients[id(entry)], None, digests[row].decode(), offset + row)
+            Sample(entry.name, entry.target, patients[id(entry)], None, digests[row].decode(), offset + row)
             for entry, source in zip(entries, pictures.sources, strict=True)
             for row in source.rows
         ]

@@ -8,7 +8,8 @@ import pytest
 
 from fedwright.api.resources.sites import Data
 from fedwright.common.errors import SiteCode, SiteError
-from fedwright.data.discovery.find import find_images, image_files
+from fedwright.data.discovery.folders import image_files
+from fedwright.data.listing import find_images
 from tests.support.images import OCT, find, load, refusal, save, scan
 
 
@@ -18,7 +19,7 @@ def test_classes_come_from_the_spec_whatever_the_folders_are_called(root):
     save(root / "DRUSEN/2019/left/x-77-1.PNG", scan())
     save(root / "CNV/x-78-1.png", scan(1))
     entries = find(root, label_map={"drusen": "AMD"}, ignore_labels=["cnv"]).entries
-    assert {(entry.name.split("/")[0], entry.label) for entry in entries} == {("Normal ", 0), ("DRUSEN", 1)}
+    assert {(entry.name.split("/")[0], entry.target.value) for entry in entries} == {("Normal ", 0), ("DRUSEN", 1)}
     assert (len(entries), entries[0].name, entries[0].patient) == (49, "DRUSEN/2019/left/x-77-1.PNG", "77")
 
 
@@ -40,7 +41,7 @@ def test_an_unknown_label_lists_those_found(root):
 
 def test_a_site_may_lack_a_class_but_not_have_an_empty_one(root):
     shutil.rmtree(root / "normal")
-    assert {entry.label for entry in find(root).entries} == {1}
+    assert {entry.target.value for entry in find(root).entries} == {1}
     (root / "normal").mkdir()
     assert str(root / "normal") in refusal(SiteCode.EMPTY_CLASS, find, root)
 
