@@ -2684,10 +2684,6 @@ spec:
             - rule: ((!has(self.task) || (has(self.task.targets) || !(has(self.task.kind) && self.task.kind == 'regression'))))
               message: required; add it
               fieldPath: .task.targets
-            - rule: ((!has(self.privacy) || (!has(self.privacy.differential) || (!(has(self.task.kind) && self.task.kind ==
-                'regression')))))
-              message: a regression model holds its targets' mean and variance, which get no noise; remove privacy.differential
-              fieldPath: .privacy.differential
             - rule: ((!has(self.strategy) || (!(has(self.strategy.name) && self.strategy.name in ['fedsr', 'apfl']) || !(has(self.task.kind)
                 && self.task.kind == 'regression'))))
               message: this strategy cannot train the regression head; choose another strategy
