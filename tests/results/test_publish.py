@@ -36,7 +36,7 @@ def test_result_json_has_the_fields_that_scripts_rely_on(tmp_path):
     publish(open_storage(str(tmp_path)), make_result(), b"")
     stored = json.loads((tmp_path / "result.json").read_text())
     (run,) = stored["runs"]
-    assert (stored["format"], stored["comparisons"]) == (1, [])
+    assert (stored["format"], stored["comparisons"]) == (2, [])
     assert stored["data"]["north"].items() >= {"images": 1800, "unreadable": 0, "duplicates": 2}.items()
     expected = {"arm": "federated", "site": None, "model": "resnet18", "strategy": "fedavg", "fold": 0}
     assert run.items() >= expected.items()
@@ -82,15 +82,15 @@ def test_a_damaged_result_is_named(tmp_path, damage):
 
 
 def test_a_newer_format_asks_for_an_upgrade(tmp_path):
-    (tmp_path / "result.json").write_text('{"format": 2, "anything": []}')
-    with pytest.raises(InputError, match=r"format 2.*upgrade"):
+    (tmp_path / "result.json").write_text('{"format": 3, "anything": []}')
+    with pytest.raises(InputError, match=r"format 3.*upgrade"):
         read_result(open_storage(str(tmp_path)))
 
 
 def test_a_result_with_added_fields_and_saved_by_a_windows_editor_still_reads(tmp_path):
     result = make_result()
     content = result.model_dump(mode="json")
-    content["runs"][0]["added"] = content["added"] = 1
+    content["runs"][0]["added"] = content["runs"][0]["test"]["pooled"]["macro"]["added"] = content["added"] = 1
     (tmp_path / "result.json").write_text(json.dumps(content, indent=2), "utf-8-sig", newline="\r\n")
     assert read_result(open_storage(str(tmp_path))) == result
 

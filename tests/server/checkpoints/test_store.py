@@ -91,7 +91,7 @@ def test_a_file_managers_litter_is_ignored(tmp_path):
 
 
 def test_a_newer_format_is_refused_and_kept(tmp_path):
-    data = State().model_dump_json().replace('"format":1', '"format":2').encode()
+    data = State().model_dump_json().replace('"format":2', '"format":3').encode()
     name = f"checkpoints/states/{1:015}-{1:09}-{hashlib.sha256(data).hexdigest()}.json"
     open_storage(str(tmp_path)).put(name, data)
     with pytest.raises(FedwrightError) as caught:

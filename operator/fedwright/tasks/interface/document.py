@@ -47,7 +47,7 @@ class KindDocument(Document):
             raise ValueError("it is not an object")
         found = cls._of_kind(str(fields["kind"])) if "kind" in fields else cls._best_fit(fields)
         if found is None:
-            raise ValueError("its task kind is unknown to this release, or has no such document")
+            raise ValueError("no task kind of this release has such a document")
         return found.model_validate(fields, extra=(info.context or {}).get("extra"), context=info.context)
 
     @classmethod
@@ -58,10 +58,9 @@ class KindDocument(Document):
 
     @classmethod
     def _best_fit(cls, fields: dict[str, Any]) -> type[Self] | None:
-        """Release 0.1 named no kind. It is the first of those that know the most of the fields that are set."""
+        """Release 0.1 named no kind. It is the first that has every field which is set."""
         given = {key for key, value in fields.items() if value is not None}
-        documents = filter(None, map(cls._of_kind, KINDS))
-        return max(documents, key=lambda each: len(given & each._keys()), default=None)
+        return next((found for kind in KINDS if (found := cls._of_kind(kind)) and given <= found._keys()), None)
 
     @model_validator(mode="before")
     @classmethod
