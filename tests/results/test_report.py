@@ -6,18 +6,17 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fedwright.api.resources.task import OperatingPoint
 from fedwright.results.comparisons import compare
 from fedwright.results.publish import rendered
-from fedwright.results.report import gains, tables
+from fedwright.results.report import gains
 from fedwright.results.report import wording as words
 from fedwright.results.report.answer import answer
-from fedwright.results.report.decision import decision_rule
+from fedwright.results.report.page import view_of
 from fedwright.results.report.svg import Axis, width_of, wrapped
-from fedwright.results.report.view import View
 from fedwright.results.schema import Trial
-from fedwright.tasks.classification.calibration import Calibration, Curve
-from fedwright.tasks.classification.metrics import score
+from fedwright.tasks.classification.calibration import ClassCalibration, Curve
+from fedwright.tasks.classification.scoring import SCORING
+from fedwright.tasks.classification.spec import OperatingPoint
 from tests.support.reports import decided, with_tests
 from tests.support.results import evaluation, make_result
 from tests.support.retraining import counted
@@ -28,11 +27,11 @@ def compared(result):
 
 
 def opening(*arguments, **options):
-    return answer(View(compared(make_result(*arguments, **options))))
+    return answer(view_of(compared(make_result(*arguments, **options))))
 
 
 def gained(result):
-    view = View(compared(result))
+    view = view_of(compared(result))
     return gains.answer(view, gains.findings(view))
 
 
@@ -83,7 +82,7 @@ def test_a_model_that_learnt_nothing_is_not_praised(skill):
 def test_a_withholding_site_whose_loss_is_worse_than_guessing_is_marked():
     south = evaluation(withheld=[0, 1]).model_copy(update={"loss": 9.0})
     result = with_tests(make_result(withheld={"south": [0, 1]}), {"north": evaluation(), "south": south})
-    found = answer(View(result))
+    found = answer(view_of(result))
     assert found.headline == "The model does not work."
     assert [(card.badge, card.tone) for card in found.cards] == [
         ("Better than guessing", "plain"),
@@ -96,12 +95,12 @@ def test_a_class_that_was_not_tested_is_named():
 
 
 def test_the_stored_model_of_a_personalised_strategy_is_the_shared_one():
-    view = View(make_result(strategies=["apfl"]))
+    view = view_of(make_result(strategies=["apfl"]))
     assert view.scores.pooled.counts == view.stored.global_test.pooled.counts != view.stored.test.pooled.counts
 
 
 def test_folds_are_summed_and_repeats_are_not():
-    views = View(make_result(folds=5)), View(make_result(repeats=5))
+    views = view_of(make_result(folds=5)), view_of(make_result(repeats=5))
     assert [view.summed(view.featured, None).patients.count for view in views] == [1000, 150]
 
 
@@ -122,10 +121,10 @@ def test_it_claims_only_the_separation_that_was_checked(shared, said):
 )
 def test_the_threshold_is_stated(fitted, said):
     result = make_result()
-    calibration = Calibration(curves=[Curve(), Curve()], shares=[0.8, 0.2], patients=40, **fitted)
+    calibration = ClassCalibration(curves=[Curve(), Curve()], shares=[0.8, 0.2], patients=40, **fitted)
     runs = [result.runs[0].model_copy(update={"calibration": calibration})]
-    assert said in decision_rule(View(result.model_copy(update={"runs": runs})))
-    assert "not calibrated" in decision_rule(View(result))
+    assert said in view_of(result.model_copy(update={"runs": runs})).decision_rule()
+    assert "not calibrated" in view_of(result).decision_rule()
 
 
 @pytest.mark.parametrize(
@@ -134,16 +133,16 @@ def test_the_threshold_is_stated(fitted, said):
 )
 def test_the_threshold_is_stated_against_the_healthy_class_wherever_it_is_listed(classes, said):
     result, count = make_result(classes=classes), len(classes)
-    calibration = Calibration(curves=[Curve()] * count, shares=[1 / count] * count, healthy=1, threshold=0.3)
+    calibration = ClassCalibration(curves=[Curve()] * count, shares=[1 / count] * count, healthy=1, threshold=0.3)
     runs = [result.runs[0].model_copy(update={"calibration": calibration})]
-    assert said in decision_rule(View(result.model_copy(update={"runs": runs})))
+    assert said in view_of(result.model_copy(update={"runs": runs})).decision_rule()
 
 
 def test_sensitivity_at_a_specificity_is_of_the_disease_where_normal_is_listed_second():
     result = make_result(classes=["amd", "normal"])
-    test = score({site: counted([[10, 10], [1, 19]]) for site in result.data})
-    view = View(result.model_copy(update={"runs": [result.runs[0].model_copy(update={"test": test})]}))
-    table = next(each for each in tables.details(view) if "ranking" in each.title)
+    test = SCORING.score({site: counted([[10, 10], [1, 19]]) for site in result.data})
+    view = view_of(result.model_copy(update={"runs": [result.runs[0].model_copy(update={"test": test})]}))
+    table = next(each for each in view.tables() if "ranking" in each.title)
     assert table.rows[0][table.head.index("Sensitivity at 90% specificity")] == "0.500"
 
 

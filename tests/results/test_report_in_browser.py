@@ -7,7 +7,8 @@ from PIL import Image
 
 import fedwright
 from fedwright.results.publish import publish
-from fedwright.results.report.terms import TERMS
+from fedwright.results.report.page import view_of
+from fedwright.results.report.terms import Glossary
 from fedwright.storage import open_storage
 from tests.support.browser import chromium, opened, screenshot
 from tests.support.reports import decided, with_tests
@@ -134,7 +135,7 @@ class TestInOneBrowser:
         with opened(browser, report(tmp_path, **options)) as (page, _):
             explanations = page.locator(".terms:visible").all_inner_texts()
             said = page.inner_text("main")
-        for name, pattern, meaning in TERMS:
+        for name, pattern, meaning in Glossary(view_of(make_result())).left:
             before, explained, _ = said.partition(f"{name}: {meaning}")
             for each in explanations:  # from here on, they only divide the page into its parts
                 before = before.replace(each, "\0")

@@ -11,7 +11,7 @@ from fedwright.data.synthetic import write_folders
 from fedwright.results.comparisons import compare
 from fedwright.results.publish import rendered
 from fedwright.results.report.answer import answer
-from fedwright.results.report.view import View
+from fedwright.results.report.page import view_of
 from fedwright.results.schema import Result
 from fedwright.results.validation import summarize
 from fedwright.server.rounds import selection
@@ -71,7 +71,7 @@ def test_a_study_compares_only_the_sites_that_gave_counts(study):
     result, page, rows = published({"north": 200, "south": 20}, withheld={"south": [0, 1]}, **options)
     assert {each.site for each in result.comparisons} == {"north", None}
     assert "south: its patients with “normal” and “amd”" in page
-    assert answer(View(result)).cards[1].badge == "Counts withheld"
+    assert answer(view_of(result)).cards[1].badge == "Counts withheld"
     assert {(row["withheld"], row["count"], row["auc"]) for row in rows if row["site"] == "south"} == {("all", "", "")}
     assert {(row["site"], row["withheld"]) for row in rows if row["auc"]} == {("north", ""), ("(all)", "some")}
 
@@ -88,7 +88,7 @@ def test_a_result_without_any_counts_says_so(options):
 @pytest.mark.parametrize("north", [[], [1, 3]])
 def test_a_withheld_class_is_not_shown_as_absent(options, north):
     result, page, rows = published(classes=FOUR, withheld={"north": north, "south": [1, 3]}, **options)
-    assert "withheld its counts of “cnv” and “drusen”" in " ".join(answer(View(result)).cards[1].sentences)
+    assert "withheld its counts of “cnv” and “drusen”" in " ".join(answer(view_of(result)).cards[1].sentences)
     assert not any(words in page for words in ("No test patient here", "lack a class", "is absent") if not north)
     south = {(row["class"], row["withheld"], bool(row["count"])) for row in rows if row["site"] == "south"}
     assert {("normal", "some", True), ("cnv", "all", False)} <= south

@@ -1,4 +1,4 @@
-"""The four kinds of chart. They know nothing of experiments, and all but a large grid fit a phone unscaled."""
+"""The kinds of chart. They know nothing of experiments, and all but a large grid fit a phone unscaled."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -75,6 +75,17 @@ def lines(title: str, x: Axis, y: Axis, drawn: Sequence[Line], *, notes: Sequenc
     for row, (note, colour) in enumerate(reversed(notes)):
         parts.append(text(right - 5, bottom - 7 - 14 * row, note, "end", fill=colour, font_weight="bold"))
     return canvas(right + 16, bottom + 40, f"{title}: {y.label} against {x.label}", parts)
+
+
+def histograms(panels: Mapping[str, Sequence[tuple[Sequence[float], Pen, float]]]) -> list[Element]:
+    """Shares of the 256 grey levels, each with its pen and width. All panels have one scale."""
+    x = Axis("Grey level", 0, 255, (0, 64, 128, 192, 255))
+    peaks = [100 * max(shares) for panel in panels.values() for shares, _, _ in panel]
+    y = Axis.around("Pixels, % (square-root scale)", [0, *peaks], root=True)
+    return [
+        lines(title, x, y, [Line([*enumerate(100 * v for v in each)], pen, width) for each, pen, width in panel])
+        for title, panel in panels.items()
+    ]
 
 
 def forest(axis: Axis, rows: Sequence[Estimate], reference: float) -> Element:

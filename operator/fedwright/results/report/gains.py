@@ -1,18 +1,16 @@
-"""Whether federating helped each hospital. The ranking's test decides only where the decisions agree with it."""
+"""Whether federating helped each hospital. A test decides only where a second figure agrees with it."""
 
 from dataclasses import dataclass
 from typing import Literal
 
 from fedwright.results.report import charts
 from fedwright.results.report import wording as words
-from fedwright.results.report.answer import Answer, Card, Tone, coarse, omission, rivals
+from fedwright.results.report.answer import Answer, judged, rivals
 from fedwright.results.report.charts import Estimate
-from fedwright.results.report.figure import Figure
+from fedwright.results.report.parts import Card, Figure, Table, Tone
 from fedwright.results.report.svg import GREY, PALETTE, Axis, Pen
-from fedwright.results.report.tables import Table
-from fedwright.results.report.view import View
-from fedwright.results.schema import LEVEL, PRIMARY, Comparison, Method, Verdict
-from fedwright.tasks.classification.metrics import Figures, Metrics
+from fedwright.results.schema import LEVEL, PRIMARY, Comparison, Method
+from fedwright.tasks.interface.report import Report
 
 Kind = Literal["helped", "worse", "unusable", "mixed", "noise"]
 
@@ -32,9 +30,9 @@ _WORDINGS: dict[Kind, _Wording] = {
     "mixed": _Wording("Mixed result", "plain", PALETTE[4], "For {}, federating had mixed results."),
     "noise": _Wording("No clear difference", "plain", GREY, "For {}, federating made no clear difference."),
 }
-_CENTRALIZED: dict[Verdict, str] = {
-    "higher": "Gathering all images in one place did better than federating.",
-    "lower": "Gathering all images in one place did worse than federating.",
+_CENTRALIZED: dict[str, str] = {
+    "better": "Gathering all images in one place did better than federating.",
+    "worse": "Gathering all images in one place did worse than federating.",
     "noise": "Gathering all images in one place was not clearly better.",
 }
 
@@ -43,73 +41,72 @@ _CENTRALIZED: dict[Verdict, str] = {
 class Finding:
     kind: Kind
     gain: Comparison
-    federated: Metrics
-    alone: Metrics
     reasons: list[str]
     """Why the kind is not simply the gain's verdict."""
 
 
-def findings(view: View) -> dict[str, Finding]:
+def findings(view: Report) -> dict[str, Finding]:
     return {site: _finding(view, site, view.primary[site]) for site in view.sites if site in view.primary}
 
 
-def answer(view: View, found: dict[str, Finding]) -> Answer | None:
+def answer(view: Report, found: dict[str, Finding]) -> Answer | None:
     if not found:
         return None
     cards = [_card(view, site, found[site]) if site in found else _uncompared(view, site) for site in view.sites]
     return Answer(_headline(view, found), [_design(view), *rivals(view)], cards)
 
 
-def figure(found: dict[str, Finding]) -> Figure:
-    rows = []
+def figure(view: Report, found: dict[str, Finding]) -> Figure:
+    metric, rows = view.compared[0], []
     for site, finding in found.items():
-        gain = finding.gain
+        gain, colour = finding.gain, _WORDINGS[finding.kind].colour
         interval = gain.deciding.interval if gain.deciding else None
-        note = words.signed(gain.difference) + (f" ({words.signed_span(interval)})" if interval else "")
-        label = site + ("" if gain.metric == "auc" else " (accuracy)")
-        rows.append(Estimate(label, gain.difference, interval, _WORDINGS[finding.kind].colour, note))
-    ends = [end for row in rows for end in row.interval or [row.value or 0.0]]
+        label = site if gain.metric == metric.name else f"{site} ({view.metrics[gain.metric].title})"
+        rows.append(Estimate(label, gain.difference, interval, colour, words.difference(gain, view.digits)))
+    least = 10.0 ** (1 - view.digits)
+    ends = [-least, least, *(end for row in rows for end in row.interval or [row.value or 0.0])]
     kinds = {finding.kind for finding in found.values()}
+    side, scored = ("Right", "higher") if metric.higher_is_better else ("Left", "lower, and so better,")
     return Figure(
         "gain",
         "What each hospital gained",
-        "Right of the line, the federated models scored higher than the hospital’s own. Bars are 95% intervals; "
-        "colours also allow for the models’ decisions, and for the number of hospitals compared.",
-        [charts.forest(Axis.around("AUC, federated minus alone", [-0.01, 0.01, *ends]), rows, 0.0)],
+        f"{side} of the line, the federated models scored {scored} than the hospital’s own. Bars are 95% intervals; "
+        f"colours also allow for the models’ {view.answers}, and for the number of hospitals compared.",
+        [charts.forest(Axis.around(f"{words.capitalized(metric.title)}, federated minus alone", ends), rows, 0.0)],
         {each.badge: Pen(each.colour) for kind, each in _WORDINGS.items() if kind in kinds},
     )
 
 
-def _finding(view: View, site: str, gain: Comparison) -> Finding:
-    federated, alone = view.summed(gain.subject, site), view.summed(gain.baseline, site)
-    change = federated.patients.balanced_accuracy - alone.patients.balanced_accuracy
-    here = view.assessed(federated)
-    accuracy = [each.verdict for each in _beside(view, gain, "accuracy") if each.subject == gain.subject]
+def _finding(view: Report, site: str, gain: Comparison) -> Finding:
+    federated, confirming = view.summed(gain.subject, site), view.metrics[view.confirming]
+    change = view.confirming_figure(federated) - view.confirming_figure(view.summed(gain.baseline, site))
+    improvement = change if confirming.higher_is_better else -change
+    here, verdict = view.assessed(federated), judged(view, gain)
+    if verdict == "worse" and improvement <= 0:
+        return Finding("worse", gain, [])
+    if here.outcome == "fails" or (here.outcome == "unproven" and verdict == "better"):
+        return Finding("unusable", gain, [f"But the federated model is not shown to work here. {here.why}"])
+    if verdict == "better" and view.assessment.outcome in ("fails", "unproven"):
+        return Finding("unusable", gain, ["But the stored model is not shown to work."])
+    if verdict == "better" and improvement >= 0:
+        return Finding("helped", gain, [])
+    if verdict != "noise":
+        return Finding("mixed", gain, [f"But the {confirming.title} of its {view.answers} moved the other way."])
+    for metric in view.compared[1:]:
+        for each in _beside(view, gain, metric.name):
+            if each.subject == gain.subject and each.verdict != "noise":
+                reason = f"But the {metric.title} of its {view.answers} is clearly {each.verdict}."
+                return Finding("mixed", gain, [reason])
+    return Finding("noise", gain, [])
 
-    kind: Kind = "noise"
-    reasons = []
-    if gain.verdict == "lower" and change <= 0:
-        kind = "worse"
-    elif here.outcome == "fails" or (here.outcome == "unproven" and gain.verdict == "higher"):
-        kind, reasons = "unusable", [f"But the federated model is not shown to work here. {here.why}"]
-    elif gain.verdict == "higher" and view.assessment.outcome in ("fails", "unproven"):
-        kind, reasons = "unusable", ["But the stored model is not shown to work."]
-    elif gain.verdict == "higher" and change >= 0:
-        kind = "helped"
-    elif gain.verdict != "noise":
-        kind, reasons = "mixed", ["But the balanced accuracy of its decisions moved the other way."]
-    elif accuracy and accuracy[0] != "noise":
-        kind, reasons = "mixed", [f"But the accuracy of its decisions is clearly {accuracy[0]}."]
-    return Finding(kind, gain, federated, alone, reasons)
 
-
-def _beside(view: View, gain: Comparison, metric: str, kind: str = "gain") -> list[Comparison]:
+def _beside(view: Report, gain: Comparison, metric: str, kind: str = "gain") -> list[Comparison]:
     return [
         each for each in view.result.comparisons if (each.site, each.metric, each.kind) == (gain.site, metric, kind)
     ]
 
 
-def _headline(view: View, found: dict[str, Finding]) -> str:
+def _headline(view: Report, found: dict[str, Finding]) -> str:
     if all(each.kind == "noise" for each in found.values()):
         which = " that gave counts" if set(view.withholding) - found.keys() else ""
         return f"Federating made no clear difference to any hospital{which}: every difference is within noise."
@@ -121,7 +118,7 @@ def _headline(view: View, found: dict[str, Finding]) -> str:
     return " ".join(said)
 
 
-def _design(view: View) -> str:
+def _design(view: Report) -> str:
     if view.crossed:
         how = f"over {view.folds} folds. These figures are of all folds’ models, not of the stored one alone"
     else:
@@ -133,51 +130,39 @@ def _design(view: View) -> str:
     )
 
 
-def _uncompared(view: View, site: str) -> Card:
-    if view.withheld(site):
-        return Card(site, "Counts withheld", "plain", [], [omission(view, site)])
-    return Card(site, "Not compared", "plain", [], ["The two models were not both tested at this hospital."])
+def _uncompared(view: Report, site: str) -> Card:
+    if site in view.withholding:
+        return Card(site, "Counts withheld", "plain", [view.omission(site)])
+    return Card(site, "Not compared", "plain", ["The two models were not both tested at this hospital."])
 
 
-def _card(view: View, site: str, finding: Finding) -> Card:
-    gain = finding.gain
+def _card(view: Report, site: str, finding: Finding) -> Card:
+    def row(name: str, method: Method, mean: float | None) -> list[str]:
+        figures = mean, view.confirming_figure(view.summed(method, site))
+        return [name, *(words.number(each, view.digits) for each in figures)]
 
-    def tested(method: Method) -> list[Figures]:
-        folds = [metrics for fold, metrics in view.tested(method, site).items() if fold in gain.folds]
-        return [metrics.patients if gain.unit == "patient" else metrics for metrics in folds]
-
-    name = words.METRICS[gain.metric]
+    gain, name = finding.gain, view.metrics[finding.gain.metric].title
     which = ", all folds" if view.crossed else ", first repeat" if view.folds > 1 else ""
     head = [
         "Trained",
         f"{words.capitalized(name)} per {gain.unit}{view.averaged}",
-        f"Balanced accuracy per patient{which}",
+        f"{words.capitalized(view.metrics[view.confirming].title)} per patient{which}",
     ]
-    rows = [_row("Federated", gain.subject_mean, finding.federated), _row("Alone", gain.baseline_mean, finding.alone)]
-    interval = f" (95% interval {words.signed_span(gain.deciding.interval)})" if gain.deciding else ""
-    said = [f"Federating changed the {name} by {words.signed(gain.difference)}{interval}. {_meaning(gain)}"]
-    said += finding.reasons
-    if view.withheld(site):
-        said.append(f"{omission(view, site)} Accuracy on the other patients is compared.")
-    elif gain.metric != "auc":
-        said.append("Accuracy is compared because the test patients here lack a class, so there is no AUC.")
-    else:
-        said += coarse("hospital’s own", tested(gain.baseline)) + coarse("federated", tested(gain.subject))
+    rows = [row("Federated", gain.subject, gain.subject_mean), row("Alone", gain.baseline, gain.baseline_mean)]
+    change = words.difference(gain, view.digits, "95% interval ")
+    said = [f"Federating changed the {name} by {change}. {_meaning(gain)}", *finding.reasons, *view.remarks(gain, site)]
     for each in _beside(view, gain, gain.metric, "sacrifice"):
         if each.baseline == gain.subject:
-            mean = words.mean([getattr(fold, gain.metric) for fold in tested(each.subject)])
-            rows.append(_row("Centralised", mean, view.summed(each.subject, site)))
-            said.append(_CENTRALIZED[each.verdict])
-    others = [each for each in _beside(view, gain, gain.metric) if each.family != PRIMARY and each.verdict == "higher"]
-    if others and gain.verdict != "higher":
-        names = words.listed([words.recipe(each.subject) for each in others], 3)
-        said.append(f"Of the other methods tried, {names} did beat training alone by {name}.")
+            folds = [metrics for fold, metrics in view.tested(each.subject, site).items() if fold in gain.folds]
+            mean = words.mean([view.scoring.comparison.study_figure(fold, gain.metric, gain.unit) for fold in folds])
+            rows.append(row("Centralised", each.subject, mean))
+            said.append(_CENTRALIZED[judged(view, each)])
+    others = [each for each in _beside(view, gain, gain.metric) if each.family != PRIMARY]
+    better = [words.recipe(each.subject) for each in others if judged(view, each) == "better"]
+    if better and judged(view, gain) != "better":
+        said.append(f"Of the other methods tried, {words.listed(better, 3)} did beat training alone by {name}.")
     wording = _WORDINGS[finding.kind]
-    return Card(site, wording.badge, wording.tone, [], said, Table(f"Comparison at {site}", head, rows))
-
-
-def _row(name: str, figure: float | None, summed: Metrics) -> list[str]:
-    return [name, words.number(figure), words.number(summed.patients.balanced_accuracy)]
+    return Card(site, wording.badge, wording.tone, said, table=Table(f"Comparison at {site}", head, rows))
 
 
 def _meaning(gain: Comparison) -> str:

@@ -3,52 +3,47 @@
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from fedwright.results.report import gains, privacy, process, promotion, record, svg, tables, wording
+from fedwright.results.report import gains, privacy, process, promotion, record, study, svg, wording
 from fedwright.results.report.answer import answer
-from fedwright.results.report.decision import decision_rule
 from fedwright.results.report.terms import Glossary
-from fedwright.results.report.view import View
 from fedwright.results.schema import MODEL_FILE, REPORT_FILE, Result
-from fedwright.tasks.classification import charts
+from fedwright.tasks import kind_with
+from fedwright.tasks.interface.report import Report
+
+
+def view_of(result: Result) -> Report:
+    return kind_with(result.stored.head).report(result)
 
 
 def report_files(result: Result) -> dict[str, bytes]:
     """The page, which needs no other file, and each of its figures on its own."""
-    view = View(result)
-    counted, study = view.scores.pooled is not None, len(view.methods) > 1 or view.folds > 1
+    view = view_of(result)
+    counted, is_study = view.scores.pooled is not None, len(view.methods) > 1 or view.folds > 1
     findings = gains.findings(view)
-    figures = {
-        "answer": [charts.overview(view)] if counted else [],
+    figures = (view.figures() if counted else {"answer": [], "results": []}) | {
         "promotion": promotion.figures(view),
-        "curves": [charts.confusions(view), *charts.curves(view), charts.reliability_plot(view)] if counted else [],
-        "gain": [gains.figure(findings)] if findings else [],
-        "methods": [*charts.method_curves(view)] if counted and study else [],
-        "cross_site": [charts.cross_site(view)] if counted and (study or view.stored.personal) else [],
+        "gain": [gains.figure(view, findings)] if findings else [],
+        "methods": [*view.study_figures()] if counted and is_study else [],
+        "cross_site": [study.cross_site(view)] if counted and (is_study or view.stored.personal) else [],
         "training": [process.convergence(view)],
-        "data": [process.class_counts(view), process.intensities(view)],
+        "data": [*view.data_figures(), process.intensities(view)],
         "cost": [process.cost(view)],
     }
-    environment = Environment(
-        loader=PackageLoader(__package__),
-        autoescape=True,
-        undefined=StrictUndefined,
-    )
+    environment = Environment(loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined)
     environment.filters["drawn"] = lambda drawing: Markup(svg.markup(drawing))
     environment.filters["width"] = lambda drawing: svg.size(drawing)[0]
-    environment.filters["explained"] = Glossary().explained
+    environment.filters["explained"] = Glossary(view).explained
     page = environment.get_template("report.html").render(
         result=result,
         view=view,
-        study=study,
+        study=study if is_study else None,
         answer=answer(view),
         gains=gains.answer(view, findings),
-        decision_rule=decision_rule(view),
         figures=figures,
         model_hash=result.files.get(MODEL_FILE),
-        privacy=privacy.section(view),
-        promotion=promotion.section(view),
+        spent=privacy.spent_table(result),
+        promotion=promotion if result.promotion and result.spec.promotion else None,
         record=record,
-        tables=tables,
         words=wording,
     )
     drawn = [figure for section in figures.values() for figure in section]

@@ -7,46 +7,56 @@ import numpy as np
 
 from fedwright.results.report import charts, wording
 from fedwright.results.report.charts import Line
-from fedwright.results.report.figure import Figure
-from fedwright.results.report.svg import GREY, PALETTE, Axis, Pen
-from fedwright.results.report.view import View
-from fedwright.results.schema import RoundResult, RunResult
+from fedwright.results.report.parts import Figure
+from fedwright.results.report.svg import GREY, INK, PALETTE, Axis, Pen
+from fedwright.results.schema import Method, RoundResult, RunResult
+from fedwright.tasks.interface.report import Report
 
 Measure = Callable[[RoundResult], float | None]
-
-_MEASURES: dict[str, Measure] = {
-    "Validation AUC": lambda each: each.validation.auc,
-    "Validation loss": lambda each: each.validation.loss,
-    "Training loss": lambda each: each.train_loss,
-    "ANB error, degrees": lambda each: each.validation.angle_error,
-}
 
 
 def megabytes(count: int | None) -> float | None:
     return None if count is None else count / 1e6
 
 
-def convergence(view: View) -> Figure:
-    single = len(view.result.runs) == 1
-    panels = []
+def pen(view: Report, method: Method) -> Pen:
+    """The same for a way of training in every figure."""
+    if method.arm != "federated":
+        return Pen(GREY) if method.arm == "local" else Pen(INK, "5 3")
+    return Pen.number(list(dict.fromkeys(each.strategy for each in view.federated)).index(method.strategy))
+
+
+def legend(view: Report, methods: list[Method]) -> dict[str, Pen]:
+    return {wording.training(method): pen(view, method) for method in methods}
+
+
+def convergence(view: Report) -> Figure:
+    first, *_ = view.metrics.values()
+    measures: dict[str, Measure] = {
+        f"Validation {first.title}": _validation(first.name),
+        "Validation loss": _validation("loss"),
+        "Training loss": lambda each: each.train_loss,
+    } | {label: _validation(name) for label, name in view.round_figures}
+    single, panels = len(view.result.runs) == 1, []
+    by_site = single and len(view.sites) > 1
     for model in view.models:
-        for label, measure in _MEASURES.items():
+        for index, (label, measure) in enumerate(measures.items()):
             drawn = [
-                _line(run, measure, view.pen(method), 2 if single else 0.6 if method.arm == "local" else 1.1)
+                _line(run, measure, pen(view, method), 2 if single else 0.6 if method.arm == "local" else 1.1)
                 for method in view.with_model(model)
                 for run in view.of(method)
             ]
-            if single and label == "Validation AUC" and len(view.sites) > 1:
-                drawn = [*(_line(view.example, _auc_at(site), Pen(GREY), 0.7) for site in view.sites), *drawn]
+            if by_site and index == 0:
+                drawn = [*(_line(view.example, _at(site), Pen(GREY), 0.7) for site in view.sites), *drawn]
             panels += _panel(model if len(view.models) > 1 else label, label, drawn)
     caption = "Per image. A dot marks the round that was kept and tested."
     if not single:
         caption = f"One line for each run. {caption}"
-    legend = view.legend(view.methods) | ({"Each site": Pen(GREY)} if single and len(view.sites) > 1 else {})
-    return Figure("convergence", "Convergence", caption, panels, legend)
+    keys = legend(view, view.methods) | ({"Each site": Pen(GREY)} if by_site else {})
+    return Figure("convergence", "Convergence", caption, panels, keys)
 
 
-def cost(view: View) -> Figure:
+def cost(view: Report) -> Figure:
     pens = [Pen(PALETTE[0]), Pen(PALETTE[1]), Pen(PALETTE[2]), Pen(PALETTE[3], "6 3")]
     measures: dict[str, Measure] = {
         "Training and aggregation": lambda each: each.seconds,
@@ -54,9 +64,7 @@ def cost(view: View) -> Figure:
         "To the sites": lambda each: megabytes(each.bytes_sent),
         "From the sites": lambda each: megabytes(each.bytes_received),
     }
-    drawn = [
-        Line(_line(view.example, each, pen, 0).points, pen) for each, pen in zip(measures.values(), pens, strict=True)
-    ]
+    drawn = [Line(_points(view.example, each), pen) for each, pen in zip(measures.values(), pens, strict=True)]
     return Figure(
         "cost",
         "Time and traffic per round",
@@ -66,45 +74,32 @@ def cost(view: View) -> Figure:
     )
 
 
-def class_counts(view: View) -> Figure:
-    pens = {name: Pen(Pen.number(index).colour) for index, name in enumerate(view.result.classes)}
-    totals = {site: [count or 0 for count in each.class_images] for site, each in view.result.data.items()}
-    if any(each.withheld for each in view.result.data.values()):
-        pens["Withheld classes together"] = Pen(GREY)
-        totals = {site: [*row, sum(view.result.data[site].withheld_images.values())] for site, row in totals.items()}
-    return Figure(
-        "classes",
-        "Images of each class",
-        "All images in use: training, validation and test.",
-        [charts.bars("Images", totals, [pen.colour for pen in pens.values()])],
-        pens,
-    )
-
-
-def intensities(view: View) -> Figure:
-    shares = {site: 100 * np.array(summary.histogram) for site, summary in view.result.data.items()}
-    average = Line(list(enumerate(np.mean(list(shares.values()), axis=0).tolist())), Pen(GREY), 1)
-    x = Axis("Grey level", 0, 255, (0, 64, 128, 192, 255))
-    y = Axis.around("Pixels, % (square-root scale)", [0, *(float(each.max()) for each in shares.values())], root=True)
-    panels = [
-        charts.lines(site, x, y, [average, Line(list(enumerate(each.tolist())), Pen(PALETTE[0]), 1.5)])
-        for site, each in shares.items()
-    ]
+def intensities(view: Report) -> Figure:
+    shares = {site: summary.histogram for site, summary in view.result.data.items()}
+    average = np.mean(list(shares.values()), axis=0).tolist(), Pen(GREY), 1
     return Figure(
         "intensity",
         "Mean intensity histograms",
         "Curves that differ suggest other scanners or settings, which can make one shared model harder to learn.",
-        panels,
+        charts.histograms({site: [average, (each, Pen(PALETTE[0]), 1.5)] for site, each in shares.items()}),
         {"This site": Pen(PALETTE[0]), "Mean of the sites": Pen(GREY)},
     )
 
 
-def _auc_at(site: str) -> Measure:
+def _validation(name: str) -> Measure:
+    return lambda each: each.validation.figure(name)
+
+
+def _at(site: str) -> Measure:
     return lambda each: each.validation.sites.get(site)
 
 
+def _points(run: RunResult, measure: Measure) -> list[tuple[int, float]]:
+    return [(each.round, value) for each in run.rounds if (value := measure(each)) is not None]
+
+
 def _line(run: RunResult, measure: Measure, pen: Pen, width: float) -> Line:
-    points = [(each.round, value) for each in run.rounds if (value := measure(each)) is not None]
+    points = _points(run, measure)
     chosen = next((point for point in points if point[0] == run.best_round), None)
     return Line(points, pen, width, chosen if width >= 1 else None)
 

@@ -10,26 +10,26 @@ from fedwright.api.base import API_VERSION
 from fedwright.api.images import SPLITS
 from fedwright.api.resources.experiment import KIND
 from fedwright.results.report import wording
+from fedwright.results.report.parts import Table, from_records
 from fedwright.results.report.process import megabytes
-from fedwright.results.report.tables import Table, from_records
-from fedwright.results.report.view import View
 from fedwright.results.runs import method_of
 from fedwright.results.schema import RunResult
+from fedwright.tasks.interface.report import Report
 
 
-def data(view: View) -> Table:
+def data(view: Report) -> Table:
     splits = () if view.crossed else SPLITS
     rows = []
     for site, each in view.result.data.items():
-        counts = [each.patients, each.images, *each.class_images, *map(each.size, splits)]
-        counts += [each.unreadable, each.duplicates]
-        rows.append([site, *(wording.WITHHELD if count is None else wording.number(count, 0) for count in counts)])
-    head = ["Site", "Patients", "Images", *(f"“{name}”" for name in view.result.classes), *map(str.title, splits)]
+        own = view.data_columns(each)
+        cells = [f"{count:,}" for count in (*map(each.size, splits), each.unreadable, each.duplicates)]
+        rows.append([site, f"{each.patients:,}", f"{each.images:,}", *(cell for _, cell in own), *cells])
+    head = ["Site", "Patients", "Images", *(heading for heading, _ in own), *map(str.title, splits)]
     note = "All but patients are counts of images. Unreadable files and duplicates were left out."
     return Table("Each site’s data", [*head, "Unreadable", "Duplicates"], rows, note)
 
 
-def cost(view: View) -> Iterator[Table]:
+def cost(view: Report) -> Iterator[Table]:
     records = []
     for method in view.methods:
         runs = view.of(method)
@@ -68,10 +68,12 @@ def cost(view: View) -> Iterator[Table]:
     yield replace(from_records("Per site", records, f"Medians for {wording.recipe(view.featured)}."), labels=3)
 
 
-def searches(view: View) -> Iterator[Table]:
+def searches(view: Report) -> Iterator[Table]:
+    first, *_ = view.metrics.values()
     records = [
         {"Model": run.model, "Training": wording.training(method_of(run)), view.unit.title(): str(run.fold + 1)}
-        | {"Trials": str(len(run.trials)), "Validation AUC": wording.number(trial.validation.auc)}
+        | {"Trials": str(len(run.trials))}
+        | {f"Validation {first.title}": wording.number(trial.validation.figure(first.name), view.digits)}
         | {field.rpartition(".")[2]: f"{value:.4g}" for field, value in trial.values.items()}
         for run in view.result.runs
         for trial in run.trials
@@ -82,7 +84,7 @@ def searches(view: View) -> Iterator[Table]:
         yield from_records("The settings that the search chose", records, note, labels=3, folded=True)
 
 
-def provenance(view: View) -> Table:
+def provenance(view: Report) -> Table:
     def versions(site: str) -> str:
         environment = view.result.environments.get(site)
         return (
@@ -94,7 +96,7 @@ def provenance(view: View) -> Table:
     return Table("Data and software", ["Site", "Data fingerprint", "Versions"], rows, note, labels=3)
 
 
-def spec(view: View) -> str:
+def spec(view: Report) -> str:
     result = view.result
     given = result.spec.model_dump(mode="json", exclude_defaults=True)
     return _yaml({"apiVersion": API_VERSION, "kind": KIND, "metadata": {"name": result.name}, "spec": given})

@@ -5,12 +5,10 @@ from collections.abc import Sequence
 from statistics import fmean, stdev
 
 from fedwright.results.intervals import Interval
-from fedwright.results.schema import Method
+from fedwright.results.schema import Comparison, Method
 
 NONE = "–"
 WITHHELD = "withheld"
-ALL_SITES = "All sites"
-METRICS = {"auc": "AUC", "accuracy": "accuracy"}
 
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ufffe\uffff]")
 
@@ -24,8 +22,8 @@ def number(value: float | None, digits: int = 3) -> str:
     return NONE if value is None else f"{value:z,.{digits}f}".replace("-", "−")
 
 
-def signed(value: float) -> str:
-    return f"{value:+z.3f}".replace("-", "−")
+def signed(value: float, digits: int = 3) -> str:
+    return f"{value:+z.{digits}f}".replace("-", "−")
 
 
 def percent(value: float) -> str:
@@ -33,22 +31,25 @@ def percent(value: float) -> str:
     return f"{min(0.99, max(0.01, value)) if 0 < value < 1 else value:.0%}"
 
 
-def span(interval: Interval) -> str:
-    return f"{number(interval[0])} to {number(interval[1])}"
+def ranged(value: float | None, interval: Interval | None, digits: int = 3) -> str:
+    if interval is None or value is None:
+        return number(value, digits)
+    return "{} ({} to {})".format(*(number(each, digits) for each in (value, *interval)))
 
 
-def signed_span(interval: Interval) -> str:
-    return f"{signed(interval[0])} to {signed(interval[1])}"
+def difference(comparison: Comparison, digits: int, label: str = "") -> str:
+    """With its sign, and its interval after `label`."""
+    said = signed(comparison.difference, digits)
+    if comparison.deciding is None:
+        return said
+    low, high = (signed(end, digits) for end in comparison.deciding.interval)
+    return f"{said} ({label}{low} to {high})"
 
 
-def ranged(value: float | None, interval: Interval | None) -> str:
-    return f"{number(value)} ({span(interval)})" if interval and value is not None else number(value)
-
-
-def spread(values: Sequence[float | None]) -> str:
+def spread(values: Sequence[float | None], digits: int) -> str:
     """The mean and standard deviation of those that are defined."""
     known = [value for value in values if value is not None]
-    return f"{number(fmean(known))} ± {number(stdev(known))}" if len(known) > 1 else number(mean(values))
+    return number(mean(known), digits) + (f" ± {number(stdev(known), digits)}" if len(known) > 1 else "")
 
 
 def mean(values: Sequence[float | None]) -> float | None:
@@ -77,7 +78,7 @@ def quoted(names: Sequence[str]) -> str:
 
 
 def place(site: str | None) -> str:
-    return site or ALL_SITES
+    return site or "All sites"
 
 
 def training(method: Method) -> str:

@@ -1,21 +1,24 @@
-"""The figures of how well the models did on test patients."""
+"""The figures of a classifier's report."""
+
+from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 from xml.etree.ElementTree import Element
 
 import numpy as np
 
 from fedwright.results.intervals import wilson
-from fedwright.results.report import charts, wording
-from fedwright.results.report.charts import Cell, Estimate, Line, Point
-from fedwright.results.report.figure import Figure
+from fedwright.results.report import charts, process, wording
+from fedwright.results.report.charts import Estimate, Line, Point
+from fedwright.results.report.parts import Figure
 from fedwright.results.report.svg import GREY, MUTED, PALETTE, Axis, Pen
-from fedwright.results.report.view import View
-from fedwright.results.runs import TEST_KINDS, TestKind
-from fedwright.results.schema import Method
 from fedwright.tasks.classification import reliability, roc
 from fedwright.tasks.classification.counts import Counts
-from fedwright.tasks.classification.metrics import Metrics
+from fedwright.tasks.classification.metrics import ClassMetrics
+
+if TYPE_CHECKING:
+    from fedwright.tasks.classification.report import ClassReport
 
 _TICKS = (0.0, 0.25, 0.5, 0.75, 1.0)
 _DIAGONAL = Line([(0, 0), (1, 1)], Pen(GREY, "3 3"), 1)
@@ -24,7 +27,7 @@ _MOST_NOTES = 6
 _MOST_CELLS = 12_000
 
 
-def overview(view: View) -> Figure:
+def overview(view: ClassReport) -> Figure:
     chance, rows = 1 / len(view.result.classes), []
     for site, metrics in view.details.items():
         value, interval = metrics.patients.balanced_accuracy, metrics.intervals.balanced_accuracy
@@ -38,16 +41,13 @@ def overview(view: View) -> Figure:
     )
 
 
-def curves(view: View) -> Iterator[Figure]:
+def curves(view: ClassReport) -> Iterator[Figure]:
     """The stored model's, per patient."""
     classes, pen = view.result.classes, Pen(PALETTE[0])
-    judged, counts = (
-        roc.judged_classes(len(classes)),
-        {site: each.counts.patients for site, each in view.details.items()},
-    )
+    judged = roc.judged_classes(len(classes))
     panels = [
-        _roc(wording.place(site), [(pen, [each], judged)], _decision(view.details[site]))
-        for site, each in counts.items()
+        _roc(wording.place(site), [(pen, [each.counts.patients], judged)], _decision(each))
+        for site, each in view.details.items()
         if not view.withheld(site)
     ]
     dot = " The dot is where its own decisions lie." if len(classes) == 2 else ""
@@ -60,20 +60,21 @@ def curves(view: View) -> Iterator[Figure]:
         yield Figure("roc-classes", "ROC curves by class", caption, panels)
 
 
-def method_curves(view: View) -> Iterator[Figure]:
+def method_curves(view: ClassReport) -> Iterator[Figure]:
     classes, methods = view.result.classes, view.with_model(view.featured.model)
     panels = []
     for site in (site for site in view.places if not view.withheld(site)):
-        tested = [
-            (view.pen(each), [fold.counts.images for fold in view.tested(each, site).values()]) for each in methods
-        ]
-        panels.append(_roc(wording.place(site), [(*each, roc.judged_classes(len(classes))) for each in tested]))
+        tested = {each: [fold.counts.images for fold in view.by_fold(each, site).values()] for each in methods}
+        series = [(process.pen(view, each), folds, roc.judged_classes(len(classes))) for each, folds in tested.items()]
+        panels.append(_roc(wording.place(site), series))
     caption = f"Of {view.featured.model}, per image{view.averaged}, {_of(classes)}."
     if panels:
-        yield Figure("roc-methods", "ROC curves of each way of training", caption, panels, view.legend(methods))
+        yield Figure(
+            "roc-methods", "ROC curves of each way of training", caption, panels, process.legend(view, methods)
+        )
 
 
-def reliability_plot(view: View) -> Figure:
+def reliability_plot(view: ClassReport) -> Figure:
     classes, pen, panels = view.result.classes, Pen(PALETTE[0]), []
     for site, metrics in view.details.items():
         groups = reliability.groups(metrics.counts.patients, 10 if metrics.patients.count >= _MANY_PATIENTS else 5)
@@ -95,14 +96,14 @@ def _of(classes: list[str]) -> str:
     return f"for “{classes[1]}”" if len(classes) == 2 else "averaged over each class against the rest"
 
 
-def _decision(metrics: Metrics) -> Point | None:
+def _decision(metrics: ClassMetrics) -> Point | None:
     positive, *others = metrics.patients.classes[1:]
     if others or positive.specificity is None or positive.sensitivity is None:
         return None
     return 1 - positive.specificity, positive.sensitivity
 
 
-def _roc(title: str, series: list[tuple[Pen, list[Counts], Sequence[int]]], mark: Point | None = None) -> Element:
+def _roc(title: str, series: Sequence[tuple[Pen, list[Counts], Sequence[int]]], mark: Point | None = None) -> Element:
     """Each series is averaged over its folds and the given classes."""
     drawn, notes = [], []
     for pen, folds, indices in series:
@@ -129,7 +130,7 @@ def _averaged(shapes: list[list[Point]]) -> list[Point]:
     return [(0.0, 0.0), *zip(grid.tolist(), heights.tolist(), strict=True)]
 
 
-def confusions(view: View) -> Figure:
+def confusions(view: ClassReport) -> Figure:
     classes = view.result.classes
     shown = list(view.details.items())
     caption = f"Of {view.subject}, per patient. The shade is the share of the row."
@@ -148,34 +149,16 @@ def confusions(view: View) -> Figure:
     return Figure("confusion", "Confusion matrices", caption, panels)
 
 
-def cross_site(view: View) -> Figure:
-    metric = "auc" if view.has_auc else "accuracy"
-
-    def cell(method: Method, site: str | None, kind: TestKind) -> Cell:
-        folds = view.tested(method, site, kind)
-        value = wording.mean([getattr(each, metric) for each in folds.values()])
-        withheld = any(site in scores.withheld for run in view.of(method) if (scores := getattr(run, kind)))
-        absent = wording.WITHHELD if withheld else "n/a"
-        return wording.number(value) if folds else absent, None if value is None else 2 * value - 1
-
-    panels, personal = [], False
-    for model in view.models:
-        own = [Method(arm="local", model=model, site=site) for site in view.sites]
-        rows = []
-        for method in [*own, *(each for each in view.with_model(model) if each.arm != "local")]:
-            for kind in TEST_KINDS:
-                if runs := [run for run in view.of(method) if getattr(run, kind)]:
-                    marked = method.arm == "federated" and runs[0].personal
-                    suffix = f", {'personal' if kind == 'test' else kind.removesuffix('_test')}" if marked else ""
-                    rows.append((wording.training(method) + suffix, [cell(method, site, kind) for site in view.places]))
-                    personal |= marked
-        panels.append(charts.heat(model, [wording.place(site) for site in view.places], rows, ("Tested at", "Model")))
-    caption = f"Each model’s {wording.METRICS[metric]} per image{view.averaged}, at each hospital."
-    if any(method.arm == "local" for method in view.methods):
-        caption += " n/a: not available, because a hospital’s own model travels only if the hospital shares it."
-    if personal:
-        caption += (
-            " In a personal row each hospital uses its own private part, which no other can test. Global is the shared "
-            "model alone; a newcomer was left out of training and fitted only its private part."
-        )
-    return Figure("cross-site", "Every model at every hospital", caption, panels)
+def class_counts(view: ClassReport) -> Figure:
+    pens = {name: Pen(Pen.number(index).colour) for index, name in enumerate(view.result.classes)}
+    totals = {site: [count or 0 for count in each.class_images] for site, each in view.result.data.items()}
+    if any(each.withheld for each in view.result.data.values()):
+        pens["Withheld classes together"] = Pen(GREY)
+        totals = {site: [*row, sum(view.result.data[site].withheld_images.values())] for site, row in totals.items()}
+    return Figure(
+        "classes",
+        "Images of each class",
+        "All images in use: training, validation and test.",
+        [charts.bars("Images", totals, [pen.colour for pen in pens.values()])],
+        pens,
+    )
