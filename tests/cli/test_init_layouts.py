@@ -90,6 +90,14 @@ def test_a_table_without_classes_is_not_called_ready(tmp_path, header, cells, ca
         fedwright.check(tmp_path / "spec.yaml")
 
 
+@pytest.mark.parametrize("header", ["age", "label", "axial length"])
+def test_a_column_of_numbers_points_to_regression(tmp_path, header):
+    rows = [f"{n}.png,{n},{n},{40 + n / 2}" for n in N]
+    draft, *_ = site(tmp_path, [f"images/{n}.png" for n in N], labels=[f"image,patient,scan_no,{header}", *rows])
+    targets = yaml.safe_load(draft.to_do[1].partition("set task.kind: regression and task.targets:")[2].rstrip("."))
+    assert targets == [header]
+
+
 @pytest.mark.parametrize("folders", ["34 51 67", "age_20 age_30", "20-39 40-59", "5y 8y", "2019 2020", "A0017 A0023"])
 def test_ages_years_and_ids_are_no_classes(tmp_path, folders):
     draft, classes, _ = site(tmp_path, [f"{folder}/{n}.png" for folder in folders.split() for n in range(2)])

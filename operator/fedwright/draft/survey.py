@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from fedwright.api.resources.sites import Columns
-from fedwright.api.resources.task import class_key
 from fedwright.common.errors import InputError, SiteError
 from fedwright.common.text import some
 from fedwright.data.discovery.folders import children, is_mask, walk
@@ -15,8 +14,10 @@ from fedwright.data.opt_out.id_list import find_lists
 from fedwright.data.tables.columns import Table, read_table
 from fedwright.data.tables.files import SUFFIXES
 from fedwright.data.tables.grouping import groupings, patient_in
-from fedwright.tasks.classification.draft import UNLABELLED, TableLabels, storage_folders, table_labels, why_not_classes
-from fedwright.tasks.classification.labels import LANDMARK_COLUMNS, POINTS
+from fedwright.draft.storage_names import UNLABELLED, storage_folders
+from fedwright.tasks import KINDS, NAMES
+from fedwright.tasks.interface.draft import Drafter, TableLabels
+from fedwright.tasks.interface.spec import class_key
 
 _TRAINING_FOLDERS = {"train", "training"}
 _SPLIT_FOLDERS = {*_TRAINING_FOLDERS, "val", "valid", "validation", "test", "testing"}
@@ -28,15 +29,16 @@ _TABLES_OPENED = 30
 class Survey:
     root: Path
     labels: dict[str, str] = field(default_factory=dict)
-    """By the image's path below `root`. A label is empty where landmarks give it."""
+    """By the image's path below `root`. A label is empty where annotations give it."""
     table_name: str | None = None
     table: Table | None = None
     columns: dict[str, str] = field(default_factory=dict)
     image_folder: str | None = None
     ignored: list[str] = field(default_factory=list)
-    """For `ignoreLabels`."""
-    no_classes: str | None = None
-    """Why the labels are no classes."""
+    """The labels whose images are left out."""
+    annotations: str | None = None
+    label_problem: str | None = None
+    """Why the labels cannot be used."""
     patients_elsewhere: str | None = None
     """A column of another table that looks like patients."""
     opt_out_lists: list[str] = field(default_factory=list)
@@ -50,10 +52,6 @@ class Survey:
     def column(self, name: str) -> list[str]:
         return self.table.column(name) if self.table else []
 
-    @property
-    def has_landmarks(self) -> bool:
-        return all(map(self.column, POINTS[2:]))
-
     def patient_in(self, name: str) -> str | None:
         inside = Path(os.path.realpath(self.root / name)).is_relative_to(self.root.resolve())
         return patient_in(self.root / name) if inside else None
@@ -65,6 +63,11 @@ class Survey:
         return any(patients) and "" not in patients
 
 
+def drafters() -> list[type[Drafter]]:
+    """In the order in which they are asked, so the default kind's is the last."""
+    return [kind.drafter for kind in reversed(KINDS.values()) if kind.drafter]
+
+
 def survey(folder: Path) -> Survey:
     """By a table that labels the images, else by class folders, else by a table whose labels are yet to be named."""
     if not os.path.isdir(folder):  # noqa: PTH112 - Path.is_dir raises where a parent cannot be read
@@ -74,7 +77,7 @@ def survey(folder: Path) -> Survey:
     found, files = Survey(root, opt_out_lists=find_lists(root)), Files(root)
     tables, faults = _read_tables(found, folders, files)
     by_table = _by_best_table(Survey(root, opt_out_lists=found.opt_out_lists), tables, files) if tables else None
-    if by_table and not by_table.no_classes:
+    if by_table and not by_table.label_problem:
         return by_table
     found.patients_elsewhere = _patient_column(tables)
     training = [name for name in folders if name.lower() in _TRAINING_FOLDERS]
@@ -86,9 +89,9 @@ def survey(folder: Path) -> Survey:
         )
         return _within(found, training[0], doubt)
     storage = _read_folders(found, folders)
-    if by_table and (len(found.counts) < 2 or found.no_classes):
+    if by_table and (len(found.counts) < 2 or found.label_problem):
         return by_table
-    faults += [by_table.no_classes or ""] if by_table else []
+    faults += [by_table.label_problem or ""] if by_table else []
     if not found.counts and len(wrappers := [name for name in storage if _holds_classes(root / name)]) == 1:
         return _within(found, wrappers[0], f"only {wrappers[0]} is used, since the class folders are there")
     if not found.counts or (len(found.counts) == 1 and (faults or storage)):
@@ -101,7 +104,7 @@ def survey(folder: Path) -> Survey:
 
 
 def _by_best_table(found: Survey, tables: dict[str, Table], files: Files) -> Survey:
-    labelled = {name: table_labels(table) for name, table in tables.items()}
+    labelled = {name: _labels_of(table) for name, table in tables.items()}
     best = max(tables, key=lambda name: _merit(name, tables[name], labelled[name]))
     others = {name: table for name, table in tables.items() if name != best}
     found.patients_elsewhere = _patient_column(others)
@@ -110,6 +113,10 @@ def _by_best_table(found: Survey, tables: dict[str, Table], files: Files) -> Sur
     if unlisted := [name for name in files.unlisted(tables[best].files) if not is_mask(name)]:
         found.doubts.append(f"{best} does not list {len(unlisted):,} files, such as {unlisted[0]}. They are left out")
     return _with_table(found, best, tables[best], labelled[best])
+
+
+def _labels_of(table: Table) -> TableLabels:
+    return next(labels for drafter in drafters() if (labels := drafter.table_labels(table)))
 
 
 def _patient_column(tables: dict[str, Table]) -> str | None:
@@ -138,7 +145,7 @@ def _shared_subfolders(found: Survey) -> list[str]:
     pairs = {tuple(path.split("/")[:2]) for path in found.labels if path.count("/") > 1}
     inner = Counter(name for label, name in pairs if label not in found.ignored)
     shared = sorted(name for name, count in inner.items() if count == len(found.counts) > 1)
-    return [] if len(shared) < 2 or storage_folders(shared) or why_not_classes(shared) else shared
+    return [] if len(shared) < 2 or storage_folders(shared) or drafters()[-1].folder_problem(shared) else shared
 
 
 def _read_folders(found: Survey, folders: list[str]) -> list[str]:
@@ -152,8 +159,8 @@ def _read_folders(found: Survey, folders: list[str]) -> list[str]:
         (held if paths else found.ignored).append(name)
     storage = storage_folders(held)
     found.ignored += storage + [name for name in held if class_key(name) in UNLABELLED and name not in storage]
-    if found.counts and (reason := why_not_classes(found.counts.elements())):
-        found.no_classes = f"the folders are no classes: {reason}. Add a table of labels, or map them in labelMap"
+    if found.counts:
+        found.label_problem = drafters()[-1].folder_problem(found.counts.elements())
     if storage:
         found.doubts.append(f"{some(storage)}: left out, since such a name is that of storage and not of a class")
     if inner := _shared_subfolders(found):
@@ -176,7 +183,9 @@ def _read_tables(found: Survey, folders: list[str], files: Files) -> tuple[dict[
     for name in [name for name in names if name not in found.opt_out_lists][:_TABLES_OPENED]:
         fault = None
         try:
-            table = read_table(found.root / name, name, Columns(), files, name, "data", LANDMARK_COLUMNS)
+            table = read_table(
+                found.root / name, name, Columns(), files, name, "data", KINDS[NAMES[0]].targets.table_columns
+            )
             if any(table.files):
                 tables[name] = table
             else:
@@ -196,7 +205,7 @@ def _merit(name: str, table: Table, labels: TableLabels) -> tuple[bool, bool, in
 
 def _with_table(found: Survey, name: str, table: Table, labels: TableLabels) -> Survey:
     found.table_name, found.table = name, table
-    found.no_classes = labels.problem and f"in {name}, {labels.problem}"
+    found.label_problem = labels.problem and f"in {name}, {labels.problem}"
     if labels.column:
         found.columns["label"] = labels.column
     if labels.doubt:
@@ -214,11 +223,7 @@ def _with_table(found: Survey, name: str, table: Table, labels: TableLabels) -> 
             )
     images = [files[0] if files else path for path, files in zip(table.paths, table.files, strict=True)]
     found.labels = dict(zip(images, labels.labels or [""] * len(images), strict=True))
-    unlabelled = [label for label in labels.labels if class_key(label) in UNLABELLED]
-    if unlabelled and not found.has_landmarks:
-        found.ignored = sorted(set(unlabelled))
-        found.doubts.append(
-            f"{len(unlabelled):,} rows have no label, and are left out. If that means a class, move "
-            f"{some(map(repr, found.ignored))} from ignoreLabels to labelMap"
-        )
+    found.annotations, found.ignored = labels.annotations, labels.left_out
+    if labels.why_left_out:
+        found.doubts.append(labels.why_left_out)
     return found

@@ -14,6 +14,9 @@ _PLAIN = re.compile(r"[A-Za-z/][A-Za-z0-9_./-]*")
 _KEYWORDS = {"y", "n", "yes", "no", "on", "off", "true", "false", "null"}
 _WIDTH = 110
 
+TASK, SITE, DATA = 2, 2, 4
+"""How deep their lines are indented."""
+
 
 def scalar(text: str) -> str:
     if printable(text) != text:

@@ -7,10 +7,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fedwright.api.resources.task import Task
+    from fedwright.tasks.interface.draft import Drafter
     from fedwright.tasks.interface.objective import Objective
     from fedwright.tasks.interface.prediction import Predictions
     from fedwright.tasks.interface.report import Report
@@ -53,6 +55,11 @@ class Kind:
     @property
     def report(self) -> type[Report]:
         return self._part("report", "REPORT")  # type: ignore[no-any-return]
+
+    @property
+    def drafter(self) -> type[Drafter] | None:
+        """The one part that a kind may lack."""
+        return self._part("draft", "DRAFTER") if find_spec(f"{__name__}.{self.name}.draft") else None
 
     def _part(self, module: str, name: str) -> Any:
         return getattr(import_module(f"{__name__}.{self.name}.{module}"), name)

@@ -1,14 +1,28 @@
-"""Drafting the classes: telling them from storage folders, ages and ids, and matching the sites' own names."""
+"""Drafting the classes: telling them from ages and ids, and matching the sites' own names."""
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
-from fedwright.api.resources.task import class_key, is_normal
+from fedwright.common.errors import InputError
 from fedwright.common.text import some
 from fedwright.data.tables.columns import SPLIT_WORDS, Table, words
-from fedwright.tasks.classification.labels import POINTS, folder_labels, marked_rows, plain_label
+from fedwright.draft.storage_names import UNLABELLED, letters, storage_folders
+from fedwright.draft.survey import Survey
+from fedwright.draft.writer import DATA, TASK, Writer, mapping, sequence
+from fedwright.tasks.classification.labels import folder_labels, marked_rows, plain_label
+from fedwright.tasks.classification.spec import is_normal
+from fedwright.tasks.interface.draft import Drafter, TableLabels
+from fedwright.tasks.interface.spec import class_key
+
+_MOST_CLASSES = 100
+_OCT_LABELS = {"cnv", "dme", "drusen"}
+_NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?")
+_COUNTERS = {"id", "no", "nr", "number", "index", "row", "date"}
+_MOST_GRADES = 10
+_AGE = re.compile(r"ages?|aged|alter|years?|yrs?|y|yo|old|jahre|to|under|over|plus")
+_NOT_FINDINGS = {"sex", "gender", "male", "female", "left", "right", "train", "test", "valid", "val"}
 
 
 @dataclass(frozen=True)
@@ -44,49 +58,6 @@ def _remember(label: str, spellings: dict[str, str]) -> str:
     return class_key(label)
 
 
-UNLABELLED = {"", "?", "na", "n/a", "#n/a", "nan", "unlabelled", "unlabeled"}
-_MOST_GRADES = 10
-_NOT_IMAGES = re.compile(r"(mask|label|annotation|seg|segmentation|thumb|thumbnail|preview|overlay|backup)s?|gt|truth")
-_STORAGE = re.compile(
-    r"(image|img|picture|pic|photo|scan|file|dicom|dcm|png|jpe?g|tiff?|bmp|frame|slice|volume|original|export|upload"
-    r"|download|batch|part|chunk|shard|folder|dir|set|dataset|fold|split|archive|input|output|result|study|exam|visit"
-    r"|site|center|centre|hospital|scanner|camera|version)s?|series|data|raw|src|source|copy|tmp|temp|misc"
-    r"|(pre)?processed|resized|cropped|augmented|bilder|daten|" + "|".join(SPLIT_WORDS)
-)
-_MAYBE_STORAGE = re.compile(
-    r"(patient|subject|case|eye|disk|disc)s?|pat|sub|id|dvd|cd|all|new|old|left|right|od|os|tr|ts"
-)
-"""Each could be a class, as `cases` beside `controls`, or `CD` for Crohn's disease."""
-_AGE = re.compile(r"ages?|aged|alter|years?|yrs?|y|yo|old|jahre|to|under|over|plus")
-_NOT_FINDINGS = {"sex", "gender", "male", "female", "left", "right", "train", "test", "valid", "val"}
-
-
-def _letters(name: str) -> list[str]:
-    return [part for word in words(name) for part in re.findall(r"\D+", word)]
-
-
-def _stores(parts: Sequence[str]) -> bool:
-    return bool(parts) and all(_STORAGE.fullmatch(part) or _MAYBE_STORAGE.fullmatch(part) for part in parts)
-
-
-def storage_folders(folders: Collection[str]) -> list[str]:
-    """Those whose names say how images are kept, as `train_images`, `masks` and `batch_2` do."""
-    parts = {name: _letters(name) for name in folders}
-    # Words that all share, such as a data set's name, tell no class from another.
-    shared = set.intersection(*map(set, parts.values())) if len(parts) > 1 else set()
-    own = {name: [part for part in each if part not in shared] for name, each in parts.items()}
-    if not any(own.values()):
-        return list(folders) if any(_stores([part]) for part in shared) else []
-    if all(map(_stores, own.values())):
-        return list(folders)
-    return [
-        name
-        for name, each in own.items()
-        if any(map(_NOT_IMAGES.fullmatch, each[-1:] + each[:1]))
-        or (_stores(each) and any(map(_STORAGE.fullmatch, each)))
-    ]
-
-
 def why_not_classes(labels: Iterable[str]) -> str | None:
     """Given each image's label."""
     counts = Counter(label for label in labels if class_key(label) not in UNLABELLED)
@@ -97,10 +68,10 @@ def why_not_classes(labels: Iterable[str]) -> str | None:
         return f"labels such as {next(name for name in names if '|' in name)} give one image several findings"
     if sum(not SPLIT_WORDS.keys().isdisjoint(words(name)) for name in names) > 1:
         return f"{shown} name splits"
-    stems = {" ".join(part for part in _letters(name) if not _AGE.fullmatch(part)) for name in names}
+    stems = {" ".join(part for part in letters(name) if not _AGE.fullmatch(part)) for name in names}
     if len(stems) == 1 and all(re.search(r"\d", name) for name in names):
         largest = max(int(number) for name in names for number in re.findall(r"\d{1,20}", name))
-        aged = not any(stems) and any(map(_letters, names))
+        aged = not any(stems) and any(map(letters, names))
         if aged or largest > _MOST_GRADES or len(names) > _MOST_GRADES + 1:
             return f"{shown} look like ages, dates, measurements or ids"
     if len(names) > _MOST_GRADES and counts.total() < 4 * len(names):
@@ -108,21 +79,8 @@ def why_not_classes(labels: Iterable[str]) -> str | None:
     return None
 
 
-@dataclass(frozen=True)
-class TableLabels:
-    labels: list[str]
-    """One for each row, or none."""
-    column: str | None = None
-    """For `columns.label`, where the spec has to name it."""
-    doubt: str | None = None
-    problem: str | None = None
-    """Why the table gives no classes. `column` is then only an example."""
-
-
-def table_labels(table: Table) -> TableLabels:
+def _table_labels(table: Table) -> TableLabels:
     sheet = table.sheet
-    if all(point in table.places for point in POINTS[2:]):
-        return TableLabels(table.column("label") or [""] * len(sheet.rows))
     named = [table.places["label"]] if "label" in table.places else table.usual_labels
     cells = {place: list(map(plain_label, sheet.columns[place])) for place in named}
     if usable := [place for place in named if not why_not_classes(cells[place])]:
@@ -134,7 +92,8 @@ def table_labels(table: Table) -> TableLabels:
     if named:
         reason = why_not_classes(cells[named[0]])
         advice = "Name another in columns.label, or map its labels to classes in labelMap"
-        return TableLabels([], problem=f"the column {sheet.header[named[0]]!r} holds no classes: {reason}. {advice}")
+        problem = f"the column {sheet.header[named[0]]!r} holds no classes: {reason}. {advice}"
+        return TableLabels([], problem=problem + _or_regression(table, named))
     folders = folder_labels(table)
     if all(folders) and len(set(folders)) > 1 and not (storage_folders(set(folders)) or why_not_classes(folders)):
         return TableLabels(folders)
@@ -146,7 +105,19 @@ def table_labels(table: Table) -> TableLabels:
     if marks:
         return _from_marks(table, marks)
     problem = f"none of the columns {sheet.names()} has a usual name for labels. Name the right one in columns.label"
-    return TableLabels([], problem=problem)
+    return TableLabels([], problem=problem + _or_regression(table, table.others))
+
+
+def _or_regression(table: Table, places: list[int]) -> str:
+    """More advice, if one of these columns holds measurements."""
+    for place in places:
+        name = table.sheet.header[place]
+        cells = {cell for cell in table.sheet.columns[place] if class_key(cell) not in UNLABELLED}
+        if len(cells) > 2 and all(map(_NUMBER.fullmatch, cells)) and _COUNTERS.isdisjoint(words(name)[-1:]):
+            return (
+                f". To predict the numbers in {name!r}, set task.kind: regression and task.targets: {sequence([name])}"
+            )
+    return ""
 
 
 def _from_marks(table: Table, marks: dict[int, set[int]]) -> TableLabels:
@@ -169,3 +140,73 @@ def _from_marks(table: Table, marks: dict[int, set[int]]) -> TableLabels:
         f"finding to learn in columns.label, and make the classes {some(sorted(set(cells)))}"
     )
     return TableLabels([], first, problem=problem)
+
+
+class ClassDrafter(Drafter):
+    def __init__(self, sites: list[Survey]) -> None:
+        super().__init__(sites)
+        self.classes = reconcile([site.counts for site in sites])
+
+    @staticmethod
+    def table_labels(table: Table) -> TableLabels | None:
+        found = _table_labels(table)
+        if not (unlabelled := [label for label in found.labels if class_key(label) in UNLABELLED]):
+            return found
+        left_out = sorted(set(unlabelled))
+        why = (
+            f"{len(unlabelled):,} rows have no label, and are left out. If that means a class, move "
+            f"{some(map(repr, left_out))} from ignoreLabels to labelMap"
+        )
+        return replace(found, left_out=left_out, why_left_out=why)
+
+    @staticmethod
+    def folder_problem(folders: Iterable[str]) -> str | None:
+        reason = why_not_classes(folders)
+        return reason and f"the folders are no classes: {reason}. Add a table of labels, or map them in labelMap"
+
+    def applies(self) -> bool:
+        return True
+
+    def write_task(self, page: Writer, preset: str | None) -> None:
+        chosen = preset or self.suggested_preset()
+        if not preset and chosen != "generic":
+            page.confirm(TASK, "task.preset", f"the names of the folders or classes suggest the preset {chosen}")
+        page.line(TASK, f"preset: {chosen} # oct, cephalogram or generic: preprocessing, augmentation and image size")
+        self.write_classes(page, chosen)
+
+    def suggested_preset(self) -> str:
+        named = any("oct" in part.lower().split("-") for site in self.sites for part in site.root.parts[-2:])
+        return "oct" if named or _OCT_LABELS & {*map(class_key, self.classes.names)} else "generic"
+
+    def write_classes(self, page: Writer, preset: str) -> None:
+        classes = self.classes
+        if any(site.label_problem for site in self.sites):
+            page.fill_in(TASK, "task.classes", "list the classes, once each site's labels are settled")
+            page.line(TASK, "# classes: [normal, diseased]")
+            self.classes = Classes([], [{} for _ in self.sites])
+            return
+        if len(classes.names) > _MOST_CLASSES:
+            raise InputError(
+                f"the data have {len(classes.names):,} labels ({some(classes.names, 3)}), and a task has at most "
+                f"{_MOST_CLASSES} classes; if these are patients, add a table with the columns image, label and patient"
+            )
+        if len(classes.names) < 2:
+            page.fill_in(TASK, "task.classes", "a task needs two classes or more; add the others, and their images")
+        elif not any(classes.maps) and len({frozenset(map(class_key, site.counts)) for site in self.sites}) > 1:
+            advice = "the sites' labels differ, and each is taken for a class. If two mean the same, keep one here"
+            page.confirm(TASK, "task.classes", f"{advice} and map the other to it in that site's labelMap")
+        positive = " # the second is the positive class" if len(classes.names) == 2 else ""
+        page.line(TASK, f"classes: {sequence(classes.names)}{positive}")
+
+    def write_data(self, page: Writer, where: str, index: int) -> None:
+        found, label_map = self.sites[index], self.classes.maps[index]
+        if found.ignored:
+            page.line(DATA, f"ignoreLabels: {sequence(found.ignored)}")
+        for own, meant in label_map.items():
+            page.confirm(
+                DATA, where, f"{own} is taken to mean {meant}, since all other labels match. If not, add it as a class"
+            )
+            page.line(DATA, f"labelMap: {mapping(label_map)}")
+
+
+DRAFTER = ClassDrafter
