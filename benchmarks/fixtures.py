@@ -14,6 +14,7 @@ from fedwright.common.machine import usable_cpus
 from fedwright.site.dataset import SiteDataset
 from fedwright.strategies import site_half
 from fedwright.strategies.assemble import assemble
+from fedwright.tasks import kind_with
 from fedwright.training.device import Device
 from fedwright.training.images import Images
 from fedwright.training.trainer import Trainer
@@ -53,8 +54,9 @@ def trainer_for(document: dict, state: Path, device: Device, *, graphs: bool = T
     )
     holding = SiteDataset(launch)
     run = plan(spec, holding.head)[0].first
-    images = Images([holding.data(run.preprocessing.canvas)], holding.standard, device.torch, share=0 if stream else 1)
+    images = Images([holding.data(run.preprocessing.canvas)], device.torch, share=0 if stream else 1)
     torch.manual_seed(run.seed)
-    trainer = Trainer(run, site.name, assemble(run), site_half(run.strategy), images, device, graphs=graphs)
+    objective = kind_with(run.head).objective.of_site(spec.task, site.data)
+    trainer = Trainer(run, site.name, assemble(run), objective, site_half(run.strategy), images, device, graphs=graphs)
     trainer.learner.initialize()
     return trainer

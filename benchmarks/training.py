@@ -74,7 +74,9 @@ def private_trainer_for(document: dict, state: Path, device: Device) -> Trainer:
     from fedwright.privacy.differential.dp_sgd import PrivateTrainer
 
     base = trainer_for(document, state, device)
-    return PrivateTrainer(base.run, base.site, base.network, type(base.learner), base.images, device, noise=1.0)
+    return PrivateTrainer(
+        base.run, base.site, base.network, base.objective, type(base.learner), base.images, device, noise=1.0
+    )
 
 
 def fedwright_rate(

@@ -161,7 +161,7 @@ def test_every_replayed_step_augments_afresh(state, gpu):
             seen.copy_(batch.images)
             return super().loss(batch)
 
-    trainer = Trainer(trainer.run, "north", trainer.network, Watching, trainer.images, gpu)
+    trainer = Trainer(trainer.run, "north", trainer.network, trainer.objective, Watching, trainer.images, gpu)
     trainer.train(1, {})
     views = []
     for _ in range(3):
@@ -191,7 +191,7 @@ def test_a_model_that_waits_for_the_gpu_trains_without_a_graph(state, gpu):
 
     base = trainer_for(spec(), state, gpu)
     base.network.body = nn.Sequential(Waits(), base.network.body)
-    trainer = Trainer(base.run, "north", base.network, Learner, base.images, gpu)
+    trainer = Trainer(base.run, "north", base.network, base.objective, Learner, base.images, gpu)
     losses = [trainer.train(number, {}).loss for number in (1, 2, 3)]
     assert not trainer.uses_graph
     assert losses[-1] < losses[0]

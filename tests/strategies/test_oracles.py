@@ -13,7 +13,8 @@ from fedwright.models.network import Network
 from fedwright.strategies import fedsr, server_half, site_half
 from fedwright.strategies.fedavg import Upload
 from fedwright.strategies.newcomer import newcomer_to
-from fedwright.tasks.classification.objective import Batch, Task
+from fedwright.tasks.classification.objective import ClassObjective
+from fedwright.tasks.interface.objective import Batch
 from tests.support.specs import tiny_spec
 from tests.support.training import copy_of, site_trainer
 
@@ -34,7 +35,7 @@ def site(strategy, g, received=None, sites=2):
     """A learner at the start of a round, whose only shared tensor is `body.weight`, equal to `g`."""
     network = Network(nn.Linear(len(g), 1, bias=False), nn.Identity())
     move(network, g)
-    learner = site_half(strategy)(network, Task(), defaults(strategy), sites)
+    learner = site_half(strategy)(network, ClassObjective(), defaults(strategy), sites)
     learner.initialize()
     learner.begin({name: torch.tensor(value) for name, value in (received or {}).items()})
     return learner
@@ -76,7 +77,7 @@ def test_fedprox():
 def fedsr_site(**settings):
     network = Network(nn.Identity(), nn.Linear(2, 2))
     fedsr.Site.adapt(network)
-    return fedsr.Site(network, Task(), defaults("fedsr") | settings, 2)
+    return fedsr.Site(network, ClassObjective(), defaults("fedsr") | settings, 2)
 
 
 def test_fedsr_adds_the_unsquared_norm():
@@ -133,11 +134,11 @@ def test_fedmri_skips_its_term_in_round_one_and_at_no_distance(strategy, receive
 @pytest.mark.parametrize(("rate", "own_rate", "alpha"), [(0.1, 0, 0.7), (5, 0.1, 0.7), (5, 0, 1)])
 def test_apfl(rate, own_rate, alpha):
     network = Network(nn.Identity(), nn.Linear(1, 2, bias=False))
-    learner = site_half("apfl")(network, Task(), defaults("apfl") | {"alphaRate": own_rate}, 2)
+    learner = site_half("apfl")(network, ClassObjective(), defaults("apfl") | {"alphaRate": own_rate}, 2)
     learner.initialize()
     network.head.weight.data.copy_(torch.tensor([[-1.0], [1.0]]))
     learner.predictor.own.head.weight.data.copy_(torch.tensor([[1.0], [-1.0]]))
-    learner.loss(Batch(torch.ones(1, 1), torch.tensor([0]))).backward()
+    learner.loss(Batch(torch.ones(1, 1), {"label": torch.tensor([0])})).backward()
     assert learner.predictor.alpha.grad == pytest.approx(-2)
     learner.after_step(torch.tensor(rate))
     assert learner.predictor.alpha.item() == pytest.approx(alpha)

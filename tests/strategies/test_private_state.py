@@ -86,8 +86,8 @@ def test_no_private_value_crosses_the_wire_or_reaches_the_hub(study, model, stra
 def scans_to_test(study, site):
     files = sorted((study.lab.folder.parent / site).rglob("*.png"))
     data = site_data(study.lab.spec, study.lab.folder, site)
-    assert [file.parent.name == "amd" for file in files] == data.labels.tolist()
-    return [files[row] for row in np.flatnonzero(data.splits == 2)], data.labels[data.splits == 2]
+    assert [file.parent.name == "amd" for file in files] == data.targets["label"].tolist()
+    return [files[row] for row in np.flatnonzero(data.splits == 2)], data.targets["label"][data.splits == 2]
 
 
 def assert_reproduces(metrics, labels, chances):

@@ -93,7 +93,9 @@ def pretend_spec(augmentation="default", optimizer=None, **fields):
 
 def pretend_trainer(spec, folder, strategy=None, *, graphs=True):
     base = site_trainer(spec, folder, strategy=strategy)
-    trainer = Trainer(base.run, base.site, base.network, type(base.learner), base.images, PRETEND_GPU, graphs=graphs)
+    trainer = Trainer(
+        base.run, base.site, base.network, base.objective, type(base.learner), base.images, PRETEND_GPU, graphs=graphs
+    )
     trainer.learner.initialize()
     return trainer
 

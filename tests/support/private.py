@@ -10,7 +10,7 @@ from fedwright.training.device import open_device
 from fedwright.training.images import Images
 from tests.support.federation import Lab
 from tests.support.specs import tiny_spec
-from tests.support.training import first_run, site_data
+from tests.support.training import first_run, objective_of, site_data
 
 
 def private_spec(differential=None, **fields):
@@ -26,9 +26,11 @@ class PrivateSite:
 
     def __init__(self, spec, folder, data=None, **changes):
         launch, run, device = launch_of(spec, folder, **changes), first_run(spec), open_device("cpu", 1)
-        images = Images([data or site_data(spec, folder)], None, device.torch)
+        images = Images([data or site_data(spec, folder)], device.torch)
         self.volume = Volume(launch.state, launch.uid)
-        self.participant = Participant(run, "north", images, device, self.volume, Budget(launch))
+        self.participant = Participant(
+            run, "north", objective_of(spec, run), images, device, self.volume, Budget(launch)
+        )
 
     def train(self, round):
         """From other weights each time. Returns the loss and the upload."""

@@ -8,7 +8,7 @@ from scipy.stats import ks_2samp
 from torchvision.transforms import v2
 
 from fedwright.api.planning.presets import Augmentation
-from fedwright.tasks.classification.objective import Batch
+from fedwright.tasks.interface.objective import Batch
 from fedwright.training.augment import Augmenter, gaussian_blur_matrix
 from fedwright.training.view import View
 from tests.support.specs import tiny_spec
@@ -22,13 +22,13 @@ def _seed():
     torch.manual_seed(0)
 
 
-def augmenter(size, settings=None, preset="oct", **task):
+def augmenter(size, settings=None, preset="oct", forms=None, **task):
     run = first_run(tiny_spec(task={"preset": preset, "classes": ["a", "b"], "imageSize": size, **task}))
-    return Augmenter(View(run.preprocessing), settings or run.augmentation)
+    return Augmenter(View(run.preprocessing), settings or run.augmentation, forms or {"label": "plain"})
 
 
-def apply(augment, pixels, points=None, facing=None):
-    return augment(Batch(pixels, torch.arange(len(pixels)), points, facing), torch.ones(len(pixels), 2))
+def apply(augment, pixels, **targets):
+    return augment(Batch(pixels, {"label": torch.arange(len(pixels)), **targets}), torch.ones(len(pixels), 2))
 
 
 def assert_same_distribution(these, those):
@@ -136,26 +136,38 @@ def test_landmarks_stay_on_their_pixels(settings):
     centers = (torch.arange(size) * 2 + 1) / size - 1
     across, down = ((centers - points[..., axis, None]).square().div(-0.002).exp() for axis in (0, 1))
     spots = (255 * down[..., :, None] * across[..., None, :]).round().byte()  # one channel for each point
-    batch = apply(augmenter(size, settings), spots, points, facing)
+    batch = apply(
+        augmenter(size, settings, forms={"points": "points", "facing": "sign"}), spots, points=points, facing=facing
+    )
 
     mass = (batch.images + 1) / (batch.images + 1).sum((2, 3), keepdim=True)
     found = torch.stack([mass.sum(2) @ centers, mass.sum(3) @ centers], dim=2)
-    torch.testing.assert_close(batch.points, found, atol=0.1 * 2 / size, rtol=0)
+    torch.testing.assert_close(batch.targets["points"], found, atol=0.1 * 2 / size, rtol=0)
 
     def signed_angle(points, facing):
         n, a, b = torch.view_as_complex(points.contiguous()).unbind(1)
         return facing * ((b - n) / (a - n)).angle()
 
-    torch.testing.assert_close(
-        signed_angle(batch.points, batch.facing), signed_angle(points, facing), atol=1e-4, rtol=0
-    )
+    torch.testing.assert_close(signed_angle(**batch.targets), signed_angle(points, facing), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize(("preset", "augmentation"), [("oct", "default"), ("cephalogram", "paper")])
+def test_a_mask_stays_on_its_image_and_keeps_its_values(preset, augmentation):
+    augment = augmenter(64, preset=preset, augmentation=augmentation, forms={"mask": "mask"})
+    mask = torch.zeros(16, 1, 64, 64, dtype=torch.uint8)
+    mask[:, :, 10:40, 25:55] = 3
+    stored = Batch(mask * 85, {"mask": mask})
+    for batch in (augment(stored, torch.ones(16, 2)), augment.unaugmented(stored, torch.ones(16, 2))):
+        moved, grey = batch.targets["mask"], (batch.images[:, :1] - augment.view.offset[0]) / augment.view.gain[0]
+        assert moved.dtype == torch.uint8 and moved.unique().tolist() == [0, 3]
+        assert (moved[grey > 0.99] == 3).all() and (moved[grey < 0.01] == 0).all()
 
 
 def test_each_image_gets_a_draw_of_its_own_and_keeps_its_label():
     pixels = torch.randint(256, (1, 1, 32, 32), dtype=torch.uint8).repeat(8, 1, 1, 1)
     batch = apply(augmenter(32), pixels)
     assert len(batch.images.unique(dim=0)) == 8
-    assert batch.labels.tolist() == [*range(8)]
+    assert batch.targets["label"].tolist() == [*range(8)]
     assert batch.images.abs().max() <= 1
 
 

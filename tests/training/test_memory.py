@@ -67,7 +67,9 @@ def test_a_batch_in_parts_takes_the_step_of_the_whole_batch(strategy, tmp_path, 
         spec = pretend_spec(strategy={"name": strategy}, augmentation="none", optimizer={"name": "sgd"})
         base = site_trainer(spec, tmp_path)
         base.network.body = nn.Sequential(*(each for each in base.network.body if not isinstance(each, nn.BatchNorm2d)))
-        trainer = Trainer(base.run, base.site, base.network, site_half(strategy), base.images, PRETEND_GPU)
+        trainer = Trainer(
+            base.run, base.site, base.network, base.objective, site_half(strategy), base.images, PRETEND_GPU
+        )
         trainer.learner.initialize()
         limit(trainer, lambda: room)
         return trainer
@@ -98,7 +100,9 @@ def test_a_private_step_takes_fewer_images_at_once(tmp_path, monkeypatch):
             pretend_spec(privacy={"differential": {"epsilon": 8}}, augmentation="none", optimizer={"name": "sgd"}),
             tmp_path,
         )
-        trainer = PrivateTrainer(base.run, base.site, base.network, type(base.learner), base.images, PRETEND_GPU, 1.0)
+        trainer = PrivateTrainer(
+            base.run, base.site, base.network, base.objective, type(base.learner), base.images, PRETEND_GPU, 1.0
+        )
         gradients, trainer._image_gradients = trainer._image_gradients, limited
         trainer.sample = lambda: trainer.training_rows[:10]
         return trained(trainer)

@@ -4,6 +4,7 @@ The cases come from the registries and the spec's own types, so a new entry in o
 """
 
 from typing import get_args
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -13,7 +14,7 @@ from fedwright.api.catalog import MODELS, STRATEGIES
 from fedwright.api.planning.plan import plan
 from fedwright.api.resources.experiment import ExperimentSpec
 from fedwright.api.resources.privacy import Differential
-from fedwright.api.resources.task import Head, Task
+from fedwright.api.resources.task import Task
 from fedwright.api.resources.training import Optimizer, Training
 from fedwright.api.rules.experiment import violations
 from fedwright.privacy.differential.dp_sgd import PrivateTrainer
@@ -22,6 +23,7 @@ from fedwright.strategies import site_half
 from fedwright.strategies.assemble import assemble
 from fedwright.strategies.fedavg import Learner
 from fedwright.strategies.newcomer import newcomer_to
+from fedwright.tasks import KINDS
 from fedwright.training import batch_norm
 from fedwright.training.images import Images
 from fedwright.training.trainer import Trainer
@@ -29,6 +31,7 @@ from tests.support.commands import landmark_site
 from tests.support.federation import Lab
 from tests.support.meta_device import META, HostSync, StrayCpuTensor, Watch
 from tests.support.specs import synthetic_sites, tiny_spec
+from tests.support.training import objective_of
 
 TIMM = ["timm/resnet10t", "timm/test_vit", "timm/test_efficientnet"]
 
@@ -85,16 +88,16 @@ def take_a_step(folder, data_of, monkeypatch):
             .model_copy(update={"data": site["data"].get("path") and folder / "north"})
         )
         holding, run, watch = SiteDataset(launch), plan(spec, head)[0].first, Watch()
-        images = Images([holding.data(run.preprocessing.canvas)], holding.standard, META.torch)
-        given = (run, "north", assemble(run), learner or site_half(run.strategy), images, META)
+        images = Images([holding.data(run.preprocessing.canvas)], META.torch)
+        given = (run, "north", assemble(run), objective_of(spec, run), learner or site_half(run.strategy), images, META)
         if run.differential:
             trainer = PrivateTrainer(*given, noise=1.0)
             trainer.set_gradients = watch.step(trainer.set_gradients, captured=False)
         else:
             trainer = Trainer(*given, graphs=False)
             trainer._step, trainer._parts = watch.step(trainer._step, captured=True), parts
-        trainer._outputs = watch.step(trainer._outputs, captured=False)
-        trainer.task.evaluate = lambda *_: None  # it counts on the host
+        trainer._output = watch.step(trainer._output, captured=False)
+        trainer.objective.accumulator = Mock()  # it counts on the host
         with watch:
             trainer.learner.initialize()
             trainer.train(1, {})
@@ -118,7 +121,7 @@ def test_every_strategy(strategy, take_a_step):
         take_a_step(**private)
 
 
-@pytest.mark.parametrize("head", get_args(Head))
+@pytest.mark.parametrize("head", [head for kind in KINDS.values() for head in kind.spec.heads])
 @pytest.mark.parametrize("privacy", [{}, {"differential": {"epsilon": 8}}], ids=["plain", "private"])
 def test_every_task(head, privacy, take_a_step):
     take_a_step(head, "resnet18", privacy=privacy)

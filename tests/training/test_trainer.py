@@ -92,7 +92,9 @@ def test_a_sites_own_settings_win_one_by_one(tmp_path, site, epochs, batch, rate
 def test_class_weights_follow_the_training_split(tmp_path, normal, amd, setting, weights):
     spec = plain_spec(classWeights=setting, optimizer={"name": "sgd"}, schedule={"name": "constant"})
     data = site_data(spec, tmp_path)
-    data = with_splits(data, [*np.flatnonzero(data.labels == 0)[:normal], *np.flatnonzero(data.labels == 1)[:amd]])
+    data = with_splits(
+        data, [*np.flatnonzero(data.targets["label"] == 0)[:normal], *np.flatnonzero(data.targets["label"] == 1)[:amd]]
+    )
     trainer = site_trainer(spec, tmp_path, data=data)
     assert_trains_like(trainer, data, torch.optim.SGD, lambda step: 0.05, torch.tensor(weights, dtype=torch.float32))
 
@@ -148,7 +150,7 @@ def test_only_training_is_augmented_and_weighted(tmp_path, split, index):
 
 def test_a_test_split_of_one_class_has_no_auc(tmp_path):
     data = site_data(plain_spec(), tmp_path)
-    data = with_splits(data, range(20), np.flatnonzero(data.labels == 1)[-5:])
+    data = with_splits(data, range(20), np.flatnonzero(data.targets["label"] == 1)[-5:])
     trainer = site_trainer(plain_spec(), tmp_path, data=data)
     metrics = score({"north": trainer.evaluate("test", trainer.network)}).pooled
     assert (metrics.count, metrics.auc) == (5, None)

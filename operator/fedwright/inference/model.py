@@ -17,9 +17,7 @@ from fedwright.models import group_norm, weights
 from fedwright.models.build import build
 from fedwright.models.network import channels_last
 from fedwright.strategies import site_half
-from fedwright.tasks.cephalometry import objective
-from fedwright.tasks.classification.decisions import decide
-from fedwright.tasks.interface.objective import create_task
+from fedwright.tasks import kind_with
 from fedwright.training.view import View
 
 _DRAWS = {Tensor.normal_, Tensor.uniform_, nn.init.normal_, nn.init.uniform_, nn.init.kaiming_uniform_}
@@ -31,7 +29,7 @@ class LoadedModel(nn.Module):
     def __init__(self, card: ModelCard, network: nn.Module) -> None:
         super().__init__()
         self.card, self.network, self.view = card, network, View(card.preprocessing)
-        self.task = create_task(card.head, getattr(card.details, "standard", None))
+        self.objective = kind_with(card.head).objective.of_model(card)
 
     def outputs(self, pixels: Tensor, extents: Tensor | None = None) -> Tensor:
         """The network's, before calibration. `extents` matter only to a preprocessing with a central crop."""
@@ -39,12 +37,7 @@ class LoadedModel(nn.Module):
         return output
 
     def forward(self, pixels: Tensor, extents: Tensor | None = None) -> dict[str, Tensor]:
-        output = self.outputs(pixels, extents)
-        logits = self.task.logits(output, self.card.calibration)
-        answer = {"probabilities": logits.softmax(1)}
-        if self.card.head == "landmarks":
-            answer |= {"points": objective.predicted_points(output), "anb": objective.predicted_angle(output)}
-        return answer | {"prediction": decide(logits, self.card.calibration)}
+        return self.objective.predict(self.outputs(pixels, extents), self.card.calibration)
 
 
 class _Undrawn(TorchFunctionMode):

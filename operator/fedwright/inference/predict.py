@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,10 +16,8 @@ from fedwright.data.readers.decode import Decoded
 from fedwright.inference.files import Picture, decoding, in_order
 from fedwright.inference.model import load_model
 from fedwright.inference.tuning import tune
-from fedwright.tasks.classification.calibration import Calibration
-from fedwright.tasks.classification.counts import Evaluation
-from fedwright.tasks.classification.objective import Batch
 from fedwright.tasks.interface.prediction import Prediction
+from fedwright.tasks.interface.scoring import Calibration, Tally
 
 if TYPE_CHECKING:
     from fedwright.data.dataset import SiteData
@@ -66,15 +63,21 @@ class Predictor:
         return in_order(work, batches, 1 if self._device.type == "cuda" else max(1, usable_cpus() // threads))
 
     @torch.inference_mode()
-    def counter(self, data: "SiteData", rows: np.ndarray) -> Callable[[Calibration], Evaluation]:
+    def counter(self, data: "SiteData", rows: np.ndarray) -> Callable[[Calibration], Tally]:
         """Run the network once on some of a site's images. The result counts its predictions under any calibration."""
         outputs = []
         for batch in np.split(rows, range(self._batch, len(rows), self._batch)):
             inputs = (torch.from_numpy(each) for each in (data.pixels[data.rows[batch]], data.extents[batch]))
             with self._exact():
                 outputs.append(self._model.outputs(*(each.to(self._device) for each in inputs)).cpu())
-        targets = Batch(torch.empty(0), torch.from_numpy(data.labels[rows]))
-        return partial(self._model.task.evaluate, torch.cat(outputs), targets, data.patients[rows])
+        targets = {name: torch.from_numpy(each[rows]) for name, each in data.targets.items()}
+
+        def count(calibration: Calibration) -> Tally:
+            accumulator = self._model.objective.accumulator(calibration)
+            accumulator.add(torch.cat(outputs), targets, data.patients[rows])
+            return accumulator.tally()
+
+        return count
 
     def _exact(self) -> AbstractContextManager[object]:
         """Without TF32, so that every device answers alike."""

@@ -1,39 +1,76 @@
 """From a model's name to its network. Nothing here downloads: pretrained weights are handed in."""
 
+from dataclasses import dataclass
 from importlib import import_module
+from types import ModuleType
 
 import torch
 from torch import Tensor, nn
 
 from fedwright.api.catalog import MODELS, PLUGIN_PREFIX, TIMM_PREFIX, require_fit
-from fedwright.api.resources.task import Head
 from fedwright.common.errors import InputError
 from fedwright.models import plugin
-from fedwright.models.network import Network, cut_head, head_names
-from fedwright.tasks.cephalometry import network as landmarks
+from fedwright.models.network import Network, Stages, cut_head, head_names
+from fedwright.tasks import kind_with
 
 Weights = dict[str, Tensor]
 
 
-def build(name: str, head: Head, classes: int, image_size: int, weights: Weights | None = None) -> Network:
-    require_fit(name, head, image_size)
-    if name.startswith(TIMM_PREFIX):
-        return _from_timm(name, head, classes, image_size, weights)
-    if name.startswith(PLUGIN_PREFIX):
-        family = None
-        classifier = plugin.classifier(name.removeprefix(PLUGIN_PREFIX), classes, image_size)
-    else:
-        module, factory = MODELS[name].factory.split(":")
-        family = import_module(f"fedwright.models.{module}")
-        classifier = getattr(family, factory)(classes, image_size)
-    if weights is not None:
-        _load_pretrained(name, classifier, weights, getattr(family, "OPTIONAL_LAYERS", ()))
-    if head == "class":
+@dataclass(frozen=True)
+class Encoder:
+    """A model that is yet to be built, in whichever form a task's head needs."""
+
+    name: str
+    outputs: int
+    image_size: int
+    weights: Weights | None = None
+
+    def with_linear_head(self) -> Network:
+        """The pooled features, and one linear layer from them to the outputs."""
+        if self.name.startswith(TIMM_PREFIX):
+            from fedwright.models import timm
+
+            return timm.network(self.name.removeprefix(TIMM_PREFIX), self.outputs, self.image_size, self.weights)
+        classifier, family = self._classifier()
         network = cut_head(classifier)
-        network.plain_layout = family is None and not plugin.takes_channels_last(network, image_size)
+        network.plain_layout = family is None and not plugin.takes_channels_last(network, self.image_size)
         return network
-    assert family is not None
-    return landmarks.LandmarkNetwork(landmarks.Stages(family.stages(classifier)), image_size)
+
+    def feature_maps(self) -> nn.Module:
+        """A module that returns the model's feature maps, finest first."""
+        if self.name.startswith(TIMM_PREFIX):
+            from fedwright.models import timm
+
+            return timm.feature_maps(self.name.removeprefix(TIMM_PREFIX), self.image_size, self.weights)
+        classifier, family = self._classifier()
+        assert family is not None
+        return Stages(family.stages(classifier))
+
+    def _classifier(self) -> tuple[nn.Module, ModuleType | None]:
+        """The model as it was published, and the module that defines it if it is built in."""
+        if self.name.startswith(PLUGIN_PREFIX):
+            family = None
+            classifier = plugin.classifier(self.name.removeprefix(PLUGIN_PREFIX), self.outputs, self.image_size)
+        else:
+            module, factory = MODELS[self.name].factory.split(":")
+            family = import_module(f"fedwright.models.{module}")
+            classifier = getattr(family, factory)(self.outputs, self.image_size)
+        if self.weights is not None:
+            _load_pretrained(self.name, classifier, self.weights, getattr(family, "OPTIONAL_LAYERS", ()))
+        return classifier, family
+
+
+def build(name: str, head: str, outputs: int, image_size: int, weights: Weights | None = None) -> Network:
+    require_fit(name, head, image_size)
+    try:
+        return kind_with(head).objective.network(Encoder(name, outputs, image_size, weights))
+    except (RuntimeError, AssertionError, TypeError, KeyError, ValueError) as error:  # how timm refuses a size
+        if not name.startswith(TIMM_PREFIX):
+            raise
+        raise InputError(
+            f"spec.model: timm cannot build {name.removeprefix(TIMM_PREFIX)} with the {head} head at {image_size} px "
+            f"({str(error)[:300]}); check task.imageSize and task.head"
+        ) from error
 
 
 def hub_repository(name: str) -> str | None:
@@ -45,28 +82,14 @@ def hub_repository(name: str) -> str | None:
     return MODELS[name].hub if name in MODELS else None
 
 
-def count_parameters(name: str, classes: int, image_size: int) -> int:
+def count_parameters(name: str, outputs: int, image_size: int) -> int:
     with torch.device("meta" if name in MODELS else "cpu"):
-        return sum(parameter.numel() for parameter in build(name, "class", classes, image_size).parameters())
-
-
-def _from_timm(name: str, head: Head, classes: int, image_size: int, weights: Weights | None) -> Network:
-    from fedwright.models import timm
-
-    architecture = name.removeprefix(TIMM_PREFIX)
-    try:
-        if head == "class":
-            return timm.network(architecture, classes, image_size, weights)
-        return landmarks.LandmarkNetwork(timm.feature_maps(architecture, image_size, weights), image_size)
-    except (RuntimeError, AssertionError, TypeError, KeyError, ValueError) as error:  # how timm refuses a size
-        raise InputError(
-            f"spec.model: timm cannot build {architecture} with the {head} head at {image_size} px "
-            f"({str(error)[:300]}); check task.imageSize and task.head"
-        ) from error
+        network = Encoder(name, outputs, image_size).with_linear_head()
+    return sum(parameter.numel() for parameter in network.parameters())
 
 
 def _load_pretrained(name: str, classifier: nn.Module, weights: Weights, optional: tuple[str, ...]) -> None:
-    """Load every layer but the head, which stays random because the classes are new."""
+    """Load every layer but the head, which stays random because the outputs are new."""
     head = tuple(f"{layer}." for layer in head_names(classifier))
     own = {key: t for key, t in classifier.state_dict(keep_vars=True).items() if not key.startswith(head)}
     fitting = {key: weights[key] for key, t in own.items() if key in weights and weights[key].shape == t.shape}
@@ -75,11 +98,10 @@ def _load_pretrained(name: str, classifier: nn.Module, weights: Weights, optiona
     wrong = [key for key, t in own.items() if id(t) not in filled] + [key for key in weights if key not in own]
     wrong = [key for key in wrong if not key.startswith(head + optional) and not key.endswith("num_batches_tracked")]
     if wrong:
+        names = ", under torchvision's names" if name in MODELS else ""
         raise InputError(
             f"spec.model.weights: the file does not fit {name}: {len(wrong)} tensors are missing, misshapen or left "
-            f"over, such as {wrong[0]!r:.100}. Give a safetensors file of this architecture's state dict"
-            + ", under torchvision's names"
-            * (name in MODELS),
+            f"over, such as {wrong[0]!r:.100}. Give a safetensors file of this architecture's state dict{names}",
             reason="WeightsUnusable",
         )
     classifier.load_state_dict(fitting, strict=False)

@@ -18,6 +18,7 @@ class ScaledGroupNorm(nn.GroupNorm):
 
     gain: Tensor
     offset: Tensor
+    constants = ("gain", "offset")
 
     def __init__(self, old: _BatchNorm) -> None:
         super().__init__(1, old.num_features, old.eps, old.affine)

@@ -36,6 +36,13 @@ class Network(nn.Module):
         return output
 
 
+class Stages(nn.ModuleList):
+    """A backbone that returns each stage's feature map, finest first."""
+
+    def forward(self, maps: Tensor) -> list[Tensor]:
+        return [maps := stage(maps) for stage in self]
+
+
 def _drop_aliases(network: nn.Module, state: dict[str, Tensor], prefix: str, metadata: object) -> None:
     """A tied parameter goes by its first name alone, or a strategy could give it two different values."""
     first_names = dict(network.named_parameters()).keys()

@@ -24,7 +24,7 @@ from fedwright.server.checkpoints.state import Layout, shapes_of
 from fedwright.server.initial import Built, Order, Start, key
 from fedwright.storage import open_storage
 from fedwright.strategies import site_half
-from fedwright.strategies.assemble import assemble, make_private
+from fedwright.strategies.assemble import adapt_to, assemble
 
 
 def first_model(run: Run, start: Weights | Start | None) -> tuple[Layout, bytes]:
@@ -65,7 +65,7 @@ def _stored(run: Run, start: Start) -> Network:
             reason="StartUnusable",
         ) from error
     if converting:
-        make_private(network, run)
+        adapt_to(network, run)
     return network
 
 

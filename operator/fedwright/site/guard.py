@@ -5,9 +5,9 @@ import hashlib
 from fedwright.api.messages.protocol import PROTOCOL, Evaluate, Instruction, Train
 from fedwright.api.planning.plan import POOLED, Run, TrialGroup, plan
 from fedwright.api.resources.experiment import ExperimentSpec
-from fedwright.api.resources.task import Head
 from fedwright.common.errors import SiteCode, SiteError
 from fedwright.storage.state_volume import Volume
+from fedwright.tasks import kind_with
 
 
 def refuse(why: str) -> SiteError:
@@ -17,7 +17,7 @@ def refuse(why: str) -> SiteError:
 class Guard:
     """Each check returns the run that the message belongs to, or raises."""
 
-    def __init__(self, spec: ExperimentSpec, head: Head, site: str, volume: Volume) -> None:
+    def __init__(self, spec: ExperimentSpec, head: str, site: str, volume: Volume) -> None:
         self._site, self._volume = site, volume
         self._sharing = {other.name for other in spec.sites if other.share_local_model}
         self._gated = spec.promotion is not None
@@ -66,8 +66,10 @@ class Guard:
             "newcomer": testing and run.newcomer == self._site,
             "current": testing and self._gated and run.index == 0,
         }
-        if order.calibration and not (testing and order.calibration.fits(len(run.classes))):
-            raise refuse("only a test is calibrated, and in the spec's classes")
+        if (given := order.calibration) and not (
+            testing and given.kind == kind_with(run.head).name and given.fits(len(run.classes))
+        ):
+            raise refuse("only a test is calibrated, and only for the outputs of the spec's model")
         if not testing and (order.trained_on or order.trained_elsewhere):
             raise refuse("only a test leaves patients out")
         if self._site == POOLED or not allowed[order.variant] or (order.source and order.variant != "visitor"):

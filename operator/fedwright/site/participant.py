@@ -18,6 +18,7 @@ from fedwright.strategies import site_half
 from fedwright.strategies.assemble import assemble
 from fedwright.strategies.batch_norm import pairs
 from fedwright.strategies.newcomer import newcomer_to
+from fedwright.tasks.interface.objective import Objective
 from fedwright.training import batch_norm
 from fedwright.training.device import Device
 from fedwright.training.images import Images
@@ -34,7 +35,9 @@ class _Round(NamedTuple):
 
 
 class Participant:
-    def __init__(self, run: Run, site: str, images: Images, device: Device, volume: Volume, budget: Budget) -> None:
+    def __init__(
+        self, run: Run, site: str, objective: Objective, images: Images, device: Device, volume: Volume, budget: Budget
+    ) -> None:
         strategy = site_half(run.strategy)
         try:
             network = assemble(run)
@@ -48,10 +51,11 @@ class Participant:
         if run.differential:
             from fedwright.privacy.differential.dp_sgd import PrivateTrainer
 
-            self.trainer = PrivateTrainer(run, site, network, learner, images, device, budget.noise(run.head, images))
+            noise = budget.noise(run.head, images)
+            self.trainer = PrivateTrainer(run, site, network, objective, learner, images, device, noise)
             self._cost = self.trainer.cost
         else:
-            self.trainer = Trainer(run, site, network, learner, images, device)
+            self.trainer = Trainer(run, site, network, objective, learner, images, device)
         self._all: dict[str, Tensor] = network.state_dict()
         private = strategy.private_names(network)
         self._shared = {name: tensor for name, tensor in self._all.items() if name not in private}

@@ -15,6 +15,7 @@ from fedwright.api.messages.protocol import (
     Answer,
     Description,
     Evaluate,
+    Evaluated,
     Instruction,
     OptOuts,
     Train,
@@ -28,12 +29,12 @@ from fedwright.models import weights
 from fedwright.privacy.differential.budget import Budget
 from fedwright.privacy.secure_aggregation.reseed import Seeds
 from fedwright.promotion.trained_patients import TrainedPatients
-from fedwright.results.answers import Evaluated
 from fedwright.site.dataset import SiteDataset
 from fedwright.site.guard import Guard
 from fedwright.site.participant import Participant
 from fedwright.storage.state_volume import Volume
-from fedwright.tasks.classification.calibration import Calibration
+from fedwright.tasks import kind_with
+from fedwright.tasks.interface.scoring import Calibration, scoring_of
 from fedwright.training.device import open_device
 from fedwright.training.images import Images
 
@@ -42,6 +43,7 @@ class Worker:
     def __init__(self, launch: SiteLaunch, datasets: list[SiteDataset]) -> None:
         self._launch, self._datasets = launch, datasets
         self._device = open_device(launch.device, launch.threads or usable_cpus(), launch.index)
+        self._data = None if launch.site == POOLED else launch.spec.site(launch.site).data
         self._least = launch.spec.site(datasets[0].site).data.min_count or 0
         data, folds = datasets[0].check(), launch.spec.study.folds if launch.spec.study else None
         self._summary = summary_to_send(data, self._least, folds)
@@ -117,14 +119,14 @@ class Worker:
         rows, leakage = self._trained.unseen(everyone, order)
         withheld = self._summary.withheld
         if leakage == "leftOut" and self._trained.too_few(everyone, rows, self._least):
-            withheld = list(range(len(run.classes)))
-        evaluation = participant.trainer.evaluate(order.split, model, order.calibration, rows, withheld=withheld)
+            withheld = list(range(len(self._summary.splits["test"])))
+        tally = participant.trainer.evaluate(order.split, model, order.calibration, rows, withheld, self._least)
         seconds = time.perf_counter() - started
         if (order.split, order.variant, run.fold) == ("test", "own", 0) and participant.trainer.learner.personal:
-            self._keep_own_model(participant, order.calibration or Calibration(angle_error=evaluation.angle_error))
+            self._keep_own_model(participant, order.calibration or scoring_of(tally).uncalibrated(tally))
         return Evaluated(
             fingerprint=self._fingerprint,
-            evaluation=evaluation,
+            evaluation=tally,
             seconds=seconds,
             leakage=leakage,
             privacy=participant.spent,
@@ -144,17 +146,16 @@ class Worker:
             canvas = run.preprocessing.canvas
             if canvas not in self._images:
                 parts = [dataset.data(canvas) for dataset in self._datasets]
-                pooled = self._launch.site == POOLED
-                standard = self._launch.spec.task.anb_standard if pooled else self._datasets[0].standard
                 # A pod has a GPU to itself, but the sites of a local run may all be on one.
                 share = 1 if self._launch.parent is None else 1 / len(participants(self._launch.spec))
-                self._images[canvas] = Images(parts, standard, self._device.torch, share=share)
+                self._images[canvas] = Images(parts, self._device.torch, share=share)
+            objective = kind_with(run.head).objective.of_site(self._launch.spec.task, self._data)
             self._current = Participant(
-                run, self._launch.site, self._images[canvas], self._device, self._volume, self._budget
+                run, self._launch.site, objective, self._images[canvas], self._device, self._volume, self._budget
             )
         return self._current
 
-    def _keep_own_model(self, participant: Participant, calibration: Calibration) -> None:
+    def _keep_own_model(self, participant: Participant, calibration: Calibration | None) -> None:
         card = ModelCard.of(participant.run, self._launch.spec, calibration, site=self._launch.site)
         group = self._guard.group_of(participant.run)
         label = f"{group.model} {group.strategy or participant.run.arm}" if self._launch.spec.study else None

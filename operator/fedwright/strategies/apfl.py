@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from fedwright.models import weights
 from fedwright.models.network import Network
 from fedwright.strategies.fedavg import Learner, Settings
-from fedwright.tasks.classification.objective import Batch, Task
+from fedwright.tasks.interface.objective import Batch, Objective
 
 
 class Mixture(nn.Module):
@@ -21,16 +21,16 @@ class Mixture(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         return self.mix(images, self.shared(images))
 
-    def mix(self, images: Tensor, shared_logits: Tensor) -> Tensor:
-        return torch.lerp(shared_logits, self.own(images), self.alpha)
+    def mix(self, images: Tensor, shared_output: Tensor) -> Tensor:
+        return torch.lerp(shared_output, self.own(images), self.alpha)
 
 
 class Site(Learner):
     personal = True
     predictor: Mixture
 
-    def __init__(self, network: Network, task: Task, settings: Settings, sites: int) -> None:
-        super().__init__(network, task, settings, sites)
+    def __init__(self, network: Network, objective: Objective, settings: Settings, sites: int) -> None:
+        super().__init__(network, objective, settings, sites)
         self.state = {name: t for name, t in self.predictor.state_dict().items() if not name.startswith("shared.")}
 
     @classmethod
@@ -45,8 +45,9 @@ class Site(Learner):
         self.state["alpha"].fill_(self.settings["alpha"])
 
     def loss(self, batch: Batch) -> Tensor:
-        logits = self.network(batch.images)
-        return self.task.loss(logits, batch) + self.task.loss(self.predictor.mix(batch.images, logits.detach()), batch)
+        shared = self.network(batch.images)
+        loss = self.objective.loss(shared, batch.targets)
+        return loss + self.objective.loss(self.predictor.mix(batch.images, shared.detach()), batch.targets)
 
     def after_step(self, rate: Tensor) -> None:
         gradient, self.predictor.alpha.grad = self.predictor.alpha.grad, None

@@ -9,14 +9,14 @@ from fedwright.models import weights
 from fedwright.models.network import Network
 from fedwright.strategies import tensors
 from fedwright.strategies.fedavg import Learner, Settings
-from fedwright.tasks.classification.objective import Batch, Task
+from fedwright.tasks.interface.objective import Batch, Objective
 
 
 class Site(Learner):
     personal = True
 
-    def __init__(self, network: Network, task: Task, settings: Settings, sites: int) -> None:
-        super().__init__(network, task, settings, sites)
+    def __init__(self, network: Network, objective: Objective, settings: Settings, sites: int) -> None:
+        super().__init__(network, objective, settings, sites)
         self.state = self.predictor.state_dict()
         self.own: list[Tensor] = [self.predictor.get_parameter(name) for name in self.shared]
         self.anchors = tensors.zeros_like(self.own)
@@ -36,7 +36,7 @@ class Site(Learner):
 
     def loss(self, batch: Batch) -> Tensor:
         # The two terms share no parameter, so one backward pass and one optimiser train each on its own.
-        return super().loss(batch) + self.task.loss(self.predictor(batch.images), batch)
+        return super().loss(batch) + self.objective.loss(self.predictor(batch.images), batch.targets)
 
     def regularize(self) -> Tensor:
         return tensors.pull_towards(self.own, self.anchors, self.settings["lambda"])

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from torch import Tensor, nn
 
     from fedwright.models.network import Network
-    from fedwright.tasks.classification.objective import Batch, Task
+    from fedwright.tasks.interface.objective import Batch, Objective
 
 Array = NDArray[Any]
 Arrays = Mapping[str, Array]
@@ -93,8 +93,8 @@ class Learner:
     personal: ClassVar[bool] = False
     """Whether a site predicts with something of its own."""
 
-    def __init__(self, network: Network, task: Task, settings: Settings, sites: int) -> None:
-        self.network, self.task, self.settings = network, task, settings
+    def __init__(self, network: Network, objective: Objective, settings: Settings, sites: int) -> None:
+        self.network, self.objective, self.settings = network, objective, settings
         private = self.private_names(network)
         self.shared: dict[str, Tensor] = {
             name: p for name, p in network.named_parameters() if name not in private and p.requires_grad
@@ -128,7 +128,7 @@ class Learner:
         """Start a round. The network holds the global model; `received` is the server's broadcast."""
 
     def loss(self, batch: Batch) -> Tensor:
-        return self.task.loss(self.network(batch.images), batch)
+        return self.objective.loss(self.network(batch.images), batch.targets)
 
     def regularize(self) -> Tensor | float:
         """Add to the gradients what autograd would be slower at. Returns what that adds to the loss."""

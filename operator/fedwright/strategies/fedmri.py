@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from fedwright.models.network import Network
-    from fedwright.tasks.classification.objective import Task
+    from fedwright.tasks.interface.objective import Objective
 
 LEAST_DISTANCE = 1e-12
 
@@ -37,10 +37,10 @@ class Server(Aggregator):
 class Site(Learner):
     personal = True
 
-    def __init__(self, network: Network, task: Task, settings: Settings, sites: int) -> None:
+    def __init__(self, network: Network, objective: Objective, settings: Settings, sites: int) -> None:
         from fedwright.strategies import tensors
 
-        super().__init__(network, task, settings, sites)
+        super().__init__(network, objective, settings, sites)
         self.anchors = tensors.zeros_like(self.shared.values())
         self.weight = self.anchors[0].new_zeros(())
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from fedwright.models.network import Network
-    from fedwright.tasks.classification.objective import Task
+    from fedwright.tasks.interface.objective import Objective
 
 
 class Server(Aggregator):
@@ -28,10 +28,10 @@ class Server(Aggregator):
 
 
 class Site(fedmri.Site):
-    def __init__(self, network: Network, task: Task, settings: Settings, sites: int) -> None:
+    def __init__(self, network: Network, objective: Objective, settings: Settings, sites: int) -> None:
         from fedwright.strategies import tensors
 
-        super().__init__(network, task, settings, sites)
+        super().__init__(network, objective, settings, sites)
         self.uploads = [tensors.zeros_like(self.anchors) for _ in range(sites)]
         self.present = self.weight.new_zeros(sites)
 

@@ -7,12 +7,12 @@ from torch import Tensor
 from fedwright.models.network import Network
 from fedwright.strategies import tensors
 from fedwright.strategies.fedavg import Learner, Settings
-from fedwright.tasks.classification.objective import Task
+from fedwright.tasks.interface.objective import Objective
 
 
 class Site(Learner):
-    def __init__(self, network: Network, task: Task, settings: Settings, sites: int) -> None:
-        super().__init__(network, task, settings, sites)
+    def __init__(self, network: Network, objective: Objective, settings: Settings, sites: int) -> None:
+        super().__init__(network, objective, settings, sites)
         self.anchors = tensors.zeros_like(self.shared.values())
 
     def begin(self, received: Mapping[str, Tensor]) -> None:

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from fedwright.models.network import Network, full_precision
 from fedwright.strategies.fedavg import Learner, Settings
-from fedwright.tasks.classification.objective import Batch, Task
+from fedwright.tasks.interface.objective import Batch, Objective
 
 MAX_WIDTH = 512
 SAMPLES = 20
@@ -42,8 +42,8 @@ def divergence(mean: Tensor, spread: Tensor, reference_mean: Tensor, reference_s
 
 
 class Site(Learner):
-    def __init__(self, network: Network, task: Task, settings: Settings, sites: int) -> None:
-        super().__init__(network, task, settings, sites)
+    def __init__(self, network: Network, objective: Objective, settings: Settings, sites: int) -> None:
+        super().__init__(network, objective, settings, sites)
         assert isinstance(network.head, ProbabilisticHead)
         self.head = network.head
         like = self.head.classify.weight
@@ -68,12 +68,13 @@ class Site(Learner):
         with full_precision(features):
             mean, spread = self.head.distribution(features)
             z = mean + spread * torch.randn_like(spread)
-            return self.task.loss(self.head.classify(z), batch) + self.penalty(z, mean, spread, batch.labels)
+            loss = self.objective.loss(self.head.classify(z), batch.targets)
+            return loss + self.penalty(z, mean, spread, self.objective.category(batch.targets))
 
-    def penalty(self, z: Tensor, mean: Tensor, spread: Tensor, labels: Tensor) -> Tensor:
+    def penalty(self, z: Tensor, mean: Tensor, spread: Tensor, categories: Tensor) -> Tensor:
         scale = self.log_scale.exp()
         # A product, because the backward pass of indexing adds rows in an order that varies between runs.
-        own = (labels[:, None] == torch.arange(len(self.means), device=labels.device)).to(mean.dtype)
+        own = (categories[:, None] == torch.arange(len(self.means), device=categories.device)).to(mean.dtype)
         references = own @ self.means, own @ F.softplus(self.spreads)
         kl = divergence(scale * mean, scale * spread, *references)
         penalty: Tensor = self.settings["norm"] * z.norm(dim=1).mean() + self.settings["kl"] * kl.mean()

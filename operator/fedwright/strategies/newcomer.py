@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from fedwright.strategies.fedavg import Learner
-from fedwright.tasks.classification.objective import Batch
+from fedwright.tasks.interface.objective import Batch
 
 
 def newcomer_to(strategy: type[Learner]) -> type[Learner]:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from fedwright.models.network import Network
-    from fedwright.tasks.classification.objective import Task
+    from fedwright.tasks.interface.objective import Objective
 
 _CHANGE = "control_change/"
 
@@ -39,10 +39,10 @@ class Server(Aggregator):
 
 
 class Site(Learner):
-    def __init__(self, network: Network, task: Task, settings: Settings, sites: int) -> None:
+    def __init__(self, network: Network, objective: Objective, settings: Settings, sites: int) -> None:
         from fedwright.strategies import tensors
 
-        super().__init__(network, task, settings, sites)
+        super().__init__(network, objective, settings, sites)
         self.state = dict(zip(self.shared, tensors.zeros_like(self.shared.values()), strict=True))
         self.anchors = tensors.zeros_like(self.shared.values())
         self.corrections = tensors.zeros_like(self.shared.values())

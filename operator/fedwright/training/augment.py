@@ -1,13 +1,14 @@
 """Batched augmentation. All geometry is one resampling, and shapes never vary, so a CUDA graph can replay it."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fedwright.api.planning.presets import Augmentation
-from fedwright.tasks.classification.objective import Batch
+from fedwright.api.planning.recipe import Augmentation
+from fedwright.tasks.interface.objective import Batch, Form
 from fedwright.training.view import View
 
 ELASTIC_ALPHA, ELASTIC_SIGMA = (28.0, 30.0), (3.5, 4.0)
@@ -27,9 +28,9 @@ class Augmenter(nn.Module):
     blur: Tensor
     reach: Tensor
 
-    def __init__(self, view: View, settings: Augmentation) -> None:
+    def __init__(self, view: View, settings: Augmentation, forms: Mapping[str, Form]) -> None:
         super().__init__()
-        self.view, self.settings = view, settings
+        self.view, self.settings, self.forms = view, settings, forms
         self.draw: Callable[[Tensor, float, float], Tensor] = Tensor.uniform_
         """Uniform numbers between two ends, in the shape of a tensor that it may overwrite."""
         if settings.elastic:
@@ -40,7 +41,7 @@ class Augmenter(nn.Module):
         """An augmented batch from one whose `images` are still bytes."""
         settings, pixels = self.settings, stored.images
         if settings == Augmentation():
-            return stored._replace(images=self.view(pixels, extents))
+            return self.unaugmented(stored, extents)
         theta = self.resized_crops(extents) if settings.resized_crop else self.rigid_motions(extents)
         mirror = torch.where(self._uniform(extents, 0, 1) < settings.flip, -1.0, 1.0)
         theta[:, :, 0] *= mirror[:, None]
@@ -50,10 +51,27 @@ class Augmenter(nn.Module):
         images = self.view.sample(pixels, locations)
         if settings.gamma:
             images = images.pow_(self._uniform(extents, -settings.gamma, settings.gamma).exp()[:, None, None, None])
-        images = self.view.normalize(images)
-        if stored.points is None or stored.facing is None:
-            return Batch(images, stored.labels)
-        return Batch(images, stored.labels, _undo(theta, stored.points), stored.facing * mirror)
+        return Batch(self.view.normalize(images), self._moved(stored.targets, theta, locations, mirror))
+
+    def unaugmented(self, stored: Batch, extents: Tensor) -> Batch:
+        """The batch as it is evaluated. Its targets follow the central crop, if there is one."""
+        if self.view.center_crop is None:
+            return Batch(self.view(stored.images, extents), stored.targets)
+        theta = self.view.crop(extents, self.view.center_crop)
+        locations = self.view.locations(theta)
+        images = self.view.normalize(self.view.sample(stored.images, locations))
+        return Batch(images, self._moved(stored.targets, theta, locations, 1))
+
+    def _moved(
+        self, targets: Mapping[str, Tensor], theta: Tensor, locations: Tensor, mirror: Tensor | int
+    ) -> dict[str, Tensor]:
+        moves: dict[Form, Callable[[Tensor], Tensor]] = {
+            "plain": lambda target: target,
+            "points": lambda points: _undo(theta, points),
+            "sign": lambda sign: sign * mirror,
+            "mask": lambda mask: F.grid_sample(mask.float(), locations, "nearest", align_corners=False).to(mask.dtype),
+        }
+        return {name: moves[form](targets[name]) for name, form in self.forms.items()}
 
     def rigid_motions(self, like: Tensor) -> Tensor:
         limit, shift = math.radians(self.settings.degrees), 2 * self.settings.shift

@@ -42,11 +42,12 @@ def _moments(trainer: Trainer, tensors: dict[str, Tensor], round: int) -> dict[s
     for norm in norms:
         norm.training, norm.momentum = True, 1.0
     sample = batches(trainer, round)
+    inputs = trainer.augment if trainer.run.augmentation.in_statistics else trainer.augment.unaugmented
     torch.manual_seed(_seed(trainer, round))
     try:
         for rows in sample:
             with untuned():
-                network(_inputs(trainer, rows))
+                network(inputs(*trainer.images.read(rows)).images)
             for mean, variance in layers:
                 shift = tensors[mean] - before[mean]
                 sums[mean] += shift
@@ -70,22 +71,14 @@ def refit(trainer: Trainer, tensors: dict[str, Tensor], round: int) -> None:
         tensors[name].copy_(torch.from_numpy(values))
 
 
-def _inputs(trainer: Trainer, rows: Indices) -> Tensor:
-    there = torch.from_numpy(rows).to(trainer.device.torch)
-    stored, extents = trainer.images.batch(trainer.images.pixels(rows, there), there)
-    augmented = trainer.run.augmentation.in_statistics
-    inputs: Tensor = trainer.augment(stored, extents).images if augmented else trainer.view(stored.images, extents)
-    return inputs
-
-
 def _seed(trainer: Trainer, round: int) -> int:
     return round_seed(trainer.run.seed, f"{trainer.site}/statistics", round)
 
 
 def batches(trainer: Trainer, round: int) -> list[Indices]:
-    """Every batch has the site's mix of classes, and as many patients as it can."""
+    """Every batch has the site's mix of strata, and as many patients as it can."""
     rows, images = np.random.default_rng(_seed(trainer, round)).permutation(trainer.training_rows), trainer.images
-    rows = rows[np.lexsort((images.patients[rows], images.labels[rows]))]
+    rows = rows[np.lexsort((images.patients[rows], images.strata[rows]))]
     wanted = int(np.clip(_SHARE * len(rows) * trainer.steps.local_epochs, _FEWEST, _MOST))
     size = max(2, min(wanted, len(rows)))
     sample = rows[(2 * np.arange(size) + 1) * len(rows) // (2 * size)]

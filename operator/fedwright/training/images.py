@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from fedwright.api.images import SPLITS, Split
-from fedwright.api.resources.task import AnbStandard
 from fedwright.data.dataset import SiteData
-from fedwright.tasks.classification.objective import Batch
+from fedwright.tasks.interface.objective import Batch
 
 _GPU_SHARE = 0.4  # of the free memory; the rest is left for the model
 _UPLOAD_BYTES = 64 << 20
@@ -21,20 +20,18 @@ Indices = NDArray[np.int64]
 class Images:
     """One or more sites' data, indexed as one. Pixels that the GPU has no room for stream from the host."""
 
-    def __init__(
-        self, parts: list[SiteData], standard: AnbStandard | None, device: torch.device, *, share: float = 1.0
-    ) -> None:
+    def __init__(self, parts: list[SiteData], device: torch.device, *, share: float = 1.0) -> None:
         """`share` is how much of the GPU is this process's."""
-        self.parts, self.standard, self.device = parts, standard, device
-        self._starts = np.cumsum([0, *(len(part.labels) for part in parts)])
+        self.parts, self.device = parts, device
+        self._starts = np.cumsum([0, *(len(part.rows) for part in parts)])
         self.shape = parts[0].pixels.shape[1:]
-        self.labels = np.concatenate([part.labels for part in parts])
+        self.strata = np.concatenate([part.strata for part in parts])
         self.patients = np.concatenate([p.patients * len(parts) + k for k, p in enumerate(parts)])
-        self._labels, self._extents = self._column("labels"), self._column("extents")
-        landmarks = all(part.points is not None for part in parts)
-        self._points = self._column("points") if landmarks else None
-        self._facing = self._column("facing") if landmarks else None
-        size = len(self.labels) * int(np.prod(self.shape))
+        names = [name for name in parts[0].targets if all(name in part.targets for part in parts)]
+        self.targets = {name: np.concatenate([part.targets[name] for part in parts]) for name in names}
+        self._targets = {name: torch.from_numpy(target).to(device) for name, target in self.targets.items()}
+        self._extents = torch.from_numpy(np.concatenate([part.extents for part in parts])).to(device)
+        size = len(self.patients) * int(np.prod(self.shape))
         fits = device.type == "cuda" and size < share * _GPU_SHARE * torch.cuda.mem_get_info(device)[0]
         self._resident: Tensor | None = None
         if fits:
@@ -58,14 +55,13 @@ class Images:
         return held
 
     def batch(self, pixels: Tensor, indices: Tensor) -> tuple[Batch, Tensor]:
-        """The images' targets and extents."""
-        if self._points is None or self._facing is None:
-            return Batch(pixels, self._labels[indices]), self._extents[indices]
-        batch = Batch(pixels, self._labels[indices], self._points[indices], self._facing[indices])
-        return batch, self._extents[indices]
+        """The bytes with their targets, and the images' extents."""
+        return Batch(pixels, {name: target[indices] for name, target in self._targets.items()}), self._extents[indices]
 
-    def _column(self, name: str) -> Tensor:
-        return torch.from_numpy(np.concatenate([getattr(part, name) for part in self.parts])).to(self.device)
+    def read(self, rows: Indices) -> tuple[Batch, Tensor]:
+        """As `batch`, from indices on the host."""
+        there = torch.from_numpy(np.ascontiguousarray(rows)).to(self.device)
+        return self.batch(self.pixels(rows, there), there)
 
     def _gather(self, indices: Indices) -> NDArray[np.uint8]:
         gathered = np.empty((len(indices), *self.shape), np.uint8)
@@ -75,7 +71,7 @@ class Images:
         return gathered
 
     def _upload(self) -> Tensor:
-        resident = torch.empty((len(self.labels), *self.shape), dtype=torch.uint8, device=self.device)
+        resident = torch.empty((len(self.patients), *self.shape), dtype=torch.uint8, device=self.device)
         step = max(1, _UPLOAD_BYTES // int(np.prod(self.shape)))
         for start in range(0, len(resident), step):
             block = np.arange(start, min(start + step, len(resident)))

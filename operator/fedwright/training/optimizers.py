@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from fedwright.api.planning.plan import Steps
-from fedwright.api.resources.training import ScheduleName
+from fedwright.api.planning.recipe import ScheduleName
 
 _ONE_CYCLE_START = 1 / 25
 

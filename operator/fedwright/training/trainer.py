@@ -1,4 +1,4 @@
-"""One run's training and evaluation at one site. It knows a task, a network and a strategy only by their interfaces."""
+"""One run's training and evaluation at one site. It knows a task, a network and a strategy by their interfaces."""
 
 import hashlib
 import logging
@@ -19,12 +19,9 @@ from fedwright.common.devices import within_memory
 from fedwright.models.network import Network, channels_last
 from fedwright.strategies import tensors
 from fedwright.strategies.fedavg import Learner
-from fedwright.tasks.classification.calibration import Calibration
-from fedwright.tasks.classification.counts import Evaluation
-from fedwright.tasks.classification.objective import Batch
-from fedwright.tasks.interface.objective import create_task
+from fedwright.tasks.interface.objective import Batch, Objective
+from fedwright.tasks.interface.scoring import Calibration, Tally
 from fedwright.training import graph, optimizers, sampling
-from fedwright.training import graph as compiler
 from fedwright.training.augment import Augmenter
 from fedwright.training.device import Device, untuned
 from fedwright.training.images import Images, Indices
@@ -52,6 +49,7 @@ class Trainer:
         run: Run,
         site: str,
         network: Network,
+        objective: Objective,
         strategy: type[Learner],
         images: Images,
         device: Device,
@@ -62,10 +60,10 @@ class Trainer:
         self.steps = run.steps.get(site) or next(iter(run.steps.values()))  # a site only tests the centralised arm
         self.network = channels_last(network.to(device.torch))
         self.training_rows = sampling.training_rows(run, images)
-        self.task = create_task(run.head, images.standard, self._class_weights())
-        self.learner = strategy(self.network, self.task, run.settings, len(run.trainers))
-        self.view = View(run.preprocessing)
-        self.augment = Augmenter(self.view, run.augmentation).to(device.torch)
+        self.objective = objective
+        objective.prepare(run, self.network, {name: each[self.training_rows] for name, each in images.targets.items()})
+        self.learner = strategy(self.network, objective, run.settings, len(run.trainers))
+        self.augment = Augmenter(View(run.preprocessing), run.augmentation, objective.forms).to(device.torch)
 
         # Equal batches: one shape to capture and tune, and no last batch so small that it upsets BatchNorm.
         self.steps_per_epoch = sampling.steps_per_epoch(self.training_rows, self.steps)
@@ -139,9 +137,9 @@ class Trainer:
     def _capture(self, round: int, trial: graph.Trial) -> None:
         """Capture the step before the first round, and once more, compiled, if the last round's time calls for it."""
         left = self.seconds * (self.run.rounds - round + 1)
-        if self._may_compile and self.uses_graph and compiler.repays(left, len(self.learner.parameters())):
+        if self._may_compile and self.uses_graph and graph.repays(left, len(self.learner.parameters())):
             self._may_compile = False
-            if compiler.present():
+            if graph.present():
                 self._drop_graph()
                 self._replay = graph.capture_compiled(self._step, self.learner.loss, trial)
                 self.compiled = self._replay is not None
@@ -248,32 +246,25 @@ class Trainer:
         calibration: Calibration | None = None,
         rows: Indices | None = None,
         withheld: Collection[int] = (),
-    ) -> Evaluation:
-        """Count a model's predictions on a split, or on some `rows` of it. The test is in float32, as `predict` is."""
+        min_count: int = 0,
+    ) -> Tally:
+        """Tally a model's predictions on a split, or on some `rows` of it. The test is in float32, as `predict` is."""
         model.eval()
         rows = self.images.indices(split, self.run.fold, self.run.folds) if rows is None else rows
-        rows_there = torch.from_numpy(rows).to(self.device.torch)
-        output = within_memory(lambda: self._outputs(split, model, rows, rows_there), self.shrink_evaluation)
-        targets, _ = self.images.batch(self._pixels, rows_there)
-        return self.task.evaluate(output, targets, self.images.patients[rows], calibration, withheld)
 
-    def _outputs(self, split: Split, model: nn.Module, rows: Indices, rows_there: Tensor) -> Tensor:
-        outputs, size = [], self._evaluation_size
-        for start in range(0, len(rows), size):
-            there = rows_there[start : start + size]
-            stored, extents = self.images.batch(self.images.pixels(rows[start : start + size], there), there)
-            inputs = self.view(stored.images, extents)
-            with self._autocast(split != "test"), untuned():
-                outputs.append(model(inputs))
-        return torch.cat(outputs)
+        def attempt() -> Tally:
+            accumulator, size = self.objective.accumulator(calibration, withheld, min_count), self._evaluation_size
+            for batch in np.split(rows, range(size, len(rows), size)):
+                accumulator.add(*self._output(split, model, batch), self.images.patients[batch])
+            return accumulator.tally()
+
+        return within_memory(attempt, self.shrink_evaluation)
+
+    def _output(self, split: Split, model: nn.Module, rows: Indices) -> tuple[Tensor, Mapping[str, Tensor]]:
+        batch = self.augment.unaugmented(*self.images.read(rows))
+        with self._autocast(split != "test"), untuned():
+            return model(batch.images), batch.targets
 
     def _autocast(self, wanted: bool) -> torch.autocast:
         enabled = wanted and self.device.bfloat16 and self.run.precision == "auto"
         return torch.autocast(self.device.torch.type, torch.bfloat16, enabled, cache_enabled=False)
-
-    def _class_weights(self) -> Tensor | None:
-        if self.run.class_weights == "none":
-            return None
-        counts = np.bincount(self.images.labels[self.training_rows], minlength=len(self.run.classes))
-        weights = counts.sum() / (np.count_nonzero(counts) * np.maximum(counts, 1))
-        return torch.tensor(weights, dtype=torch.float32, device=self.device.torch)

@@ -27,9 +27,11 @@ class View(nn.Module):
     def forward(self, pixels: Tensor, extents: Tensor) -> Tensor:
         if self.center_crop is None:
             return self.normalize(pixels / 255)
-        half = extents.amin(1) * self.center_crop
-        theta = half[:, None, None] * torch.eye(2, 3, device=half.device)
-        return self.normalize(self.sample(pixels, self.locations(theta)))
+        return self.normalize(self.sample(pixels, self.locations(self.crop(extents, self.center_crop))))
+
+    def crop(self, extents: Tensor, share: float) -> Tensor:
+        """The `theta` of a central square, whose side is this share of each image's shorter one."""
+        return (extents.amin(1) * share)[:, None, None] * torch.eye(2, 3, device=extents.device)
 
     def locations(self, theta: Tensor) -> Tensor:
         return (self.grid @ theta.mT).view(-1, self.size, self.size, 2)

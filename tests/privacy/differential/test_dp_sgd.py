@@ -94,10 +94,10 @@ def test_one_image_moves_a_step_by_at_most_the_clip_norm_and_by_nothing_else(str
 
 def test_an_image_whose_gradient_is_not_a_number_adds_nothing(folder, silent):
     trainer = trainer_of(folder)
-    rows, plain = trainer.training_rows[:4], trainer.task.losses
-    label = trainer.images.labels[rows[0]]
-    expected = summed(trainer, rows[trainer.images.labels[rows] != label])
-    trainer.task.losses = lambda output, batch: plain(output, batch) / (batch.labels != label)
+    rows, plain = trainer.training_rows[:4], trainer.objective.losses
+    label = trainer.images.targets["label"][rows[0]]
+    expected = summed(trainer, rows[trainer.images.targets["label"][rows] != label])
+    trainer.objective.losses = lambda output, targets: plain(output, targets) / (targets["label"] != label)
     torch.testing.assert_close(summed(trainer, rows), expected, atol=1e-5, rtol=1e-5)
 
 
@@ -125,8 +125,7 @@ def test_each_image_is_drawn_on_its_own_at_the_stated_rate_in_the_stated_steps(f
 def test_no_seed_repeats_the_sampling_the_augmentation_or_the_noise(folder):
     def draws():
         trainer = trainer_of(folder, task=PLAIN["task"] | {"augmentation": "default"})
-        rows = torch.from_numpy(trainer.training_rows)
-        batch = trainer.images.batch(trainer.images.pixels(trainer.training_rows, rows), rows)
+        batch = trainer.images.read(trainer.training_rows)
         samples = np.concatenate([trainer.sample() for _ in range(10)])
         return torch.from_numpy(samples), trainer.augment(*batch).images, summed(trainer, [])
 
@@ -135,7 +134,7 @@ def test_no_seed_repeats_the_sampling_the_augmentation_or_the_noise(folder):
 
 def test_no_patient_trains_with_more_images_than_the_cap(folder):
     data = site_data(private_spec(**PLAIN), folder)
-    patients = np.sqrt(np.arange(len(data.labels))).astype(np.int64)[::-1]
+    patients = np.sqrt(np.arange(len(data.rows))).astype(np.int64)[::-1]
     data = dataclasses.replace(data, patients=patients)
     every, capped = (trainer_of(folder, given, data).training_rows for given in ({}, {"maxImagesPerPatient": 3}))
     assert np.bincount(patients[every]).max() > 3 and set(capped) < set(every) and len(set(capped)) == len(capped)
@@ -155,7 +154,14 @@ def test_a_model_that_keeps_statistics_of_its_input_is_refused(folder):
     trainer = trainer_of(folder)
     trainer.network.body.insert(0, Remembers())
     again = PrivateTrainer(
-        trainer.run, "north", trainer.network, type(trainer.learner), trainer.images, trainer.device, 1
+        trainer.run,
+        "north",
+        trainer.network,
+        trainer.objective,
+        type(trainer.learner),
+        trainer.images,
+        trainer.device,
+        1,
     )
     with pytest.raises(SiteError) as caught:
         again.set_gradients(again.training_rows[:2])

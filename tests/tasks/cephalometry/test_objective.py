@@ -6,11 +6,11 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fedwright.api.resources.task import CLASS_I_DEGREES
 from fedwright.models.build import build
-from fedwright.tasks.cephalometry.objective import LandmarkTask, Look, Sighting, anb, cell_centers
-from fedwright.tasks.classification.calibration import Calibration
-from fedwright.tasks.classification.objective import Batch
+from fedwright.tasks.cephalometry.network import Look, Sighting, cell_centers
+from fedwright.tasks.cephalometry.objective import LandmarkObjective, anb
+from fedwright.tasks.cephalometry.scoring import AngleCalibration
+from fedwright.tasks.cephalometry.spec import CLASS_I_DEGREES
 
 RIGHT = torch.ones(1)
 
@@ -34,15 +34,14 @@ def test_the_angle_is_signed_and_the_same_for_either_facing():
 def test_the_likeliest_class_is_the_one_that_the_rounded_angle_falls_in(hundredths, error, standard, facing):
     degrees, (low, high) = hundredths / 100 + 0.003, CLASS_I_DEGREES[standard]
     expected = 1 if round(degrees, 1) > high else 2 if round(degrees, 1) < low else 0
-    assert (
-        LandmarkTask(standard).logits(output_at(degrees, facing), Calibration(angle_error=error)).argmax().item()
-        == expected
-    )
+    answer = LandmarkObjective(standard).predict(output_at(degrees, facing), AngleCalibration(angle_error=error))
+    assert answer["prediction"].item() == answer["probabilities"].argmax().item() == expected
 
 
 def test_probabilities_follow_the_angles_error():
     def class_two(degrees, error):
-        return LandmarkTask("isbi").logits(output_at(degrees), Calibration(angle_error=error)).softmax(1)[0, 1].item()
+        answer = LandmarkObjective("isbi").predict(output_at(degrees), AngleCalibration(angle_error=error))
+        return answer["probabilities"][0, 1].item()
 
     assert class_two(5.75, 0.5) == pytest.approx(0.5, abs=0.01)
     assert class_two(5.75 + 0.5, 0.5) == pytest.approx(0.841, abs=0.02)  # one standard deviation past the threshold
@@ -62,10 +61,10 @@ def test_a_look_places_points_between_its_cells():
 
 def test_the_loss_is_least_at_the_truth_and_ignores_points_out_of_view():
     truth = torch.tensor([[[0.3, -0.4], [0.31, 0.1], [0.27, 0.5]]])
-    batch, task = Batch(None, torch.zeros(1), truth, RIGHT), LandmarkTask("isbi")
+    targets, objective = {"points": truth, "facing": RIGHT}, LandmarkObjective("isbi")
 
     def loss(within, centers, reach):
-        return task.losses(Sighting((Look(peaked(within), centers, reach),), 20 * RIGHT[None]), batch).item()
+        return objective.losses(Sighting((Look(peaked(within), centers, reach),), 20 * RIGHT[None]), targets).item()
 
     assert loss(truth, torch.zeros(1, 1, 2), 1.0) < loss(truth + 0.03, torch.zeros(1, 1, 2), 1.0)
     assert loss(truth, truth + 0.5, 0.125) == pytest.approx(0, abs=1e-6)
@@ -95,6 +94,6 @@ def test_a_mirrored_radiograph_gets_mirrored_points_and_the_other_facing(network
 @pytest.mark.parametrize("model", ["resnet18", "densenet121-sa-se"])
 def test_training_reaches_every_parameter(model):
     network, points = build(model, "landmarks", 3, 128).train(), torch.tensor([[0.02, -0.1], [0.03, 0.0], [0.0, 0.1]])
-    batch = Batch(torch.rand(2, 3, 128, 128), torch.zeros(2), points.expand(2, 3, 2), torch.ones(2))
-    LandmarkTask("isbi").loss(network(batch.images), batch).backward()
+    targets = {"points": points.expand(2, 3, 2), "facing": torch.ones(2)}
+    LandmarkObjective("isbi").loss(network(torch.rand(2, 3, 128, 128)), targets).backward()
     assert all(p.grad is not None and p.grad.isfinite().all() for p in network.parameters())

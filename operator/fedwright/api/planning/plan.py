@@ -14,7 +14,7 @@ from fedwright.api.planning import presets, search
 from fedwright.api.planning.recipe import Augmentation, Recipe, ScheduleName
 from fedwright.api.planning.timm_models import Scaling
 from fedwright.api.resources.experiment import ExperimentSpec
-from fedwright.api.resources.privacy import Differential
+from fedwright.api.resources.privacy import Differential, Layers
 from fedwright.api.resources.sites import Site
 from fedwright.api.resources.study import Study
 from fedwright.api.resources.task import Head
@@ -90,6 +90,11 @@ class Run(Document):
     @property
     def trainers(self) -> list[str]:
         return sorted(set(self.steps) - {self.newcomer})
+
+    @property
+    def adaptation(self) -> Layers:
+        """Which weights train."""
+        return (self.differential.layers or "head") if self.differential else "all"
 
     def scaled(self, source: ScalingSource | None) -> Self:
         """With the pixel scaling of a stored model that it goes on from, or is compared with."""

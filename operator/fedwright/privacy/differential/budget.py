@@ -10,7 +10,6 @@ from collections.abc import Callable, Set
 from fedwright.api.messages.launch import SiteLaunch
 from fedwright.api.planning.plan import plan
 from fedwright.api.resources.privacy import NoisySteps, Spent
-from fedwright.api.resources.task import Head
 from fedwright.api.rules.privacy import DIFFERENTIAL_RULES
 from fedwright.common.errors import SiteCode, SiteError
 from fedwright.privacy.differential.accounts import Accounts
@@ -40,7 +39,7 @@ class Budget:
             raise refuse(broken[0])
         self._accounts = Accounts(launch, self._wanted, pictures, decoding)
 
-    def noise(self, head: Head, images: Images) -> float:
+    def noise(self, head: str, images: Images) -> float:
         """The one noise multiplier at which every round of every run together costs the experiment's epsilon."""
         from fedwright.privacy.differential import accountant
 

@@ -14,7 +14,7 @@ from fedwright.common.errors import SiteCode, SiteError
 from fedwright.models.network import Network
 from fedwright.privacy.differential import entropy
 from fedwright.strategies.fedavg import Learner
-from fedwright.tasks.classification.objective import Batch
+from fedwright.tasks.interface.objective import Batch, Objective
 from fedwright.training.device import Device, untuned
 from fedwright.training.images import Images, Indices
 from fedwright.training.trainer import Trainer
@@ -40,13 +40,13 @@ class _ImageLoss(nn.Module):
             if parameter in names
         }
 
-    def at(self, weights: Mapping[str, Tensor], *image: Tensor) -> Tensor:
+    def at(self, weights: Mapping[str, Tensor], image: Batch) -> Tensor:
         placed = {place: weights[name] for place, name in self._places.items()}
-        value: Tensor = torch.func.functional_call(self, placed, image, tie_weights=False)
+        value: Tensor = torch.func.functional_call(self, placed, (image,), tie_weights=False)
         return value
 
-    def forward(self, *image: Tensor) -> Tensor:
-        return self.loss(Batch(*(field[None] for field in image)))
+    def forward(self, image: Batch) -> Tensor:
+        return self.loss(Batch(image.images[None], {name: each[None] for name, each in image.targets.items()}))
 
 
 class _Mechanism(DPOptimizer):  # type: ignore[misc]
@@ -74,12 +74,13 @@ class PrivateTrainer(Trainer):
         run: Run,
         site: str,
         network: Network,
+        objective: Objective,
         strategy: type[Learner],
         images: Images,
         device: Device,
         noise: float,
     ) -> None:
-        super().__init__(run, site, network, strategy, images, device, graphs=False)
+        super().__init__(run, site, network, objective, strategy, images, device, graphs=False)
         assert run.differential is not None
         self.augment.draw = entropy.uniform_like
         rate, steps = 1 / self.steps_per_epoch, self.steps_per_epoch * self.steps.local_epochs
@@ -87,7 +88,7 @@ class PrivateTrainer(Trainer):
         """Of one round."""
         self._image_loss = _ImageLoss(self.learner)
         self._trained = self._image_loss.trained
-        self._only_head = run.differential.layers == "head"
+        self._only_head = run.adaptation == "head"
         self._mechanism = _Mechanism(
             torch.optim.SGD(self._trained.values()),  # only lists the weights: the trainer's optimiser steps them
             noise_multiplier=noise,
@@ -138,21 +139,19 @@ class PrivateTrainer(Trainer):
     def _image_gradients(self, rows: Indices) -> tuple[dict[str, Tensor], Tensor]:
         """The model sees each image as a batch of its own, so none can affect another's gradient.
 
-        Opacus's hooks take each layer's first axis for the image. The landmark head, and models that fold windows into
-        that axis, would then count one image several times.
+        Opacus's hooks take each layer's first axis for the image. A model that folds windows into that axis would then
+        count one image several times.
         """
 
-        def loss(weights: Mapping[str, Tensor], *image: Tensor) -> Tensor:
+        def loss(weights: Mapping[str, Tensor], image: Batch) -> Tensor:
             with self._autocast(self._only_head):  # some layers' batched backward passes cannot mix precisions
-                return self._image_loss.at(weights, *image)
+                return self._image_loss.at(weights, image)
 
-        there = torch.from_numpy(np.ascontiguousarray(rows)).to(self.device.torch)
-        batch = self.augment(*self.images.batch(self.images.pixels(rows, there), there))
-        fields = [field for field in batch if field is not None]
-        each = torch.vmap(torch.func.grad_and_value(loss), (None, *[0] * len(fields)), randomness="different")
+        batch = self.augment(*self.images.read(rows))
+        each = torch.vmap(torch.func.grad_and_value(loss), (None, 0), randomness="different")
         try:
             with torch.no_grad(), untuned(), warnings.catch_warnings(action="ignore"):  # of layers that vmap loops over
-                found: tuple[dict[str, Tensor], Tensor] = each(self._trained, *fields)
+                found: tuple[dict[str, Tensor], Tensor] = each(self._trained, batch)
         except RuntimeError as error:
             if not any(word in str(error) for word in ("vmap", "functorch", "transform")):
                 raise

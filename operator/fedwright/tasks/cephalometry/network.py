@@ -5,13 +5,13 @@ That costs a tenth of looking at every pixel.
 """
 
 import copy
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fedwright.models.network import Network, full_precision
-from fedwright.tasks.cephalometry.objective import Look, Sighting, cell_centers
+from fedwright.models.network import Network, Stages, full_precision
 
 POINTS = 3
 WIDTH = 64
@@ -21,11 +21,32 @@ _OVERVIEW_SHARE = 0.3  # the window is sharper, but only the overview sees the w
 _JITTER = 0.25  # of a window's half side, so that the second look cannot just trust the first
 
 
-class Stages(nn.ModuleList):
-    """A backbone that returns each stage's feature map, finest first."""
+def cell_centers(side: int, like: Tensor) -> Tensor:
+    return (torch.arange(side, device=like.device) * 2 + 1) / side - 1
 
-    def forward(self, maps: Tensor) -> list[Tensor]:
-        return [maps := stage(maps) for stage in self]
+
+class Look(NamedTuple):
+    """A heat map for each point, [batch, point, y, x], over a square that reaches `reach` from that point's centre."""
+
+    heat: Tensor
+    centers: Tensor
+    reach: float
+
+    def points(self) -> Tensor:
+        """Each map's expected position, which is finer than its cells."""
+        weights, cells = self.heat.flatten(2).softmax(2).view(self.heat.shape), self.cells()
+        within = torch.stack([(weights.sum(2) * cells).sum(2), (weights.sum(3) * cells).sum(2)], dim=2)
+        return self.centers + within * self.reach
+
+    def cells(self) -> Tensor:
+        return cell_centers(self.heat.shape[-1], self.heat)
+
+
+class Sighting(NamedTuple):
+    """A landmark network's output in training: every look, each of which has a loss of its own."""
+
+    looks: tuple[Look, ...]
+    facing: Tensor
 
 
 class Decoder(nn.Module):

@@ -14,7 +14,6 @@ from fedwright.tasks.interface.scoring import MAX_COUNT, MAX_FIGURE, Tally
 
 BINS = 256
 MAX_CLASSES = 100
-_MAX_FIGURE = MAX_FIGURE
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
@@ -111,46 +110,83 @@ class ClassTally(Tally):
 Evaluation = ClassTally
 
 
-def count(
-    logits: ArrayLike,
-    labels: ArrayLike,
-    patients: ArrayLike,
-    *,
-    loss: float,
-    angle_error: float | None = None,
-    withheld: Collection[int] = (),
-    decide: Callable[[Floats], Integers] = lambda logits: logits.argmax(axis=1),
-) -> Evaluation:
-    """Count a model's logits, one row per image. Raises ValueError for shapes that differ, and for NaN.
+class ClassCounter:
+    """Counts logits batch by batch. It keeps the images' counts, and one running sum for each patient and label.
 
-    Images of the `withheld` classes are left out altogether, so also as the negatives of other classes. `decide`
-    gives the predicted class for each row of logits, an image's or a patient's.
+    Images of the `withheld` classes are left out altogether, so also as the negatives of other classes. `decide` gives
+    the predicted class for each row of logits, an image's or a patient's.
     """
-    scores = np.clip(np.asarray(logits, np.float64), -_MAX_FIGURE, _MAX_FIGURE)
-    truth, owners = np.asarray(labels, np.int64), np.asarray(patients)
-    if scores.ndim != 2 or not len(scores) or not truth.shape == owners.shape == scores.shape[:1]:
-        raise ValueError("counting needs at least one image, and one row of logits, one label and one patient for each")
-    classes = scores.shape[1]
-    if np.isnan(scores).any() or truth.min() < 0 or truth.max() >= classes:
-        raise ValueError("a logit is not a number, or a label is not a class")
 
-    given = ~np.isin(truth, list(withheld))
-    scores, truth, owners = scores[given], truth[given], owners[given]
-    groups = np.unique(owners, return_inverse=True)[1] * classes + truth
-    order = np.argsort(groups, kind="stable")
-    starts = np.unique(groups[order], return_index=True)[1]
-    log_probabilities = scores - np.logaddexp.reduce(scores, axis=1, keepdims=True)
-    # The log of the summed probabilities is a logit of their mean, and keeps scores apart that would round to 1.
-    patient_scores = np.logaddexp.reduceat(log_probabilities[order], starts)
+    def __init__(
+        self, withheld: Collection[int] = (), decide: Callable[[Floats], Integers] = lambda logits: logits.argmax(1)
+    ) -> None:
+        self._withheld, self._decide = list(withheld), decide
+        self._bins: _Bins | None = None
+        self._withheld_images = 0
+        self._patients: dict[tuple[int, int], Floats] = {}
+
+    def add(self, logits: ArrayLike, labels: ArrayLike, patients: ArrayLike) -> None:
+        """Raises ValueError for shapes that differ, and for NaN."""
+        scores = np.clip(np.asarray(logits, np.float64), -MAX_FIGURE, MAX_FIGURE)
+        truth, owners = np.asarray(labels, np.int64), np.asarray(patients)
+        if scores.ndim != 2 or not len(scores) or not truth.shape == owners.shape == scores.shape[:1]:
+            raise ValueError("counting needs at least one image, and a row of logits, a label and a patient for each")
+        if np.isnan(scores).any() or truth.min() < 0 or truth.max() >= scores.shape[1]:
+            raise ValueError("a logit is not a number, or a label is not a class")
+        given = ~np.isin(truth, self._withheld)
+        self._withheld_images += int((~given).sum())
+        scores, truth, owners = scores[given], truth[given], owners[given]
+        if self._bins is None:
+            self._bins = _Bins(scores.shape[1])
+        self._bins.add(scores, truth, self._decide(scores))
+        # The log of the summed probabilities is a logit of their mean, and keeps scores apart that would round to 1.
+        log_probabilities = scores - np.logaddexp.reduce(scores, axis=1, keepdims=True)
+        for key, row in zip(zip(owners.tolist(), truth.tolist(), strict=True), log_probabilities, strict=True):
+            self._patients[key] = np.logaddexp(self._patients.get(key, -np.inf), row)
+
+    def tally(self, loss: float, rarest_share: float | None = None) -> ClassTally:
+        assert self._bins is not None
+        patients = _Bins(classes := len(self._bins.confusion))
+        scores = np.reshape(list(self._patients.values()), (-1, classes))
+        patients.add(scores, np.array([label for _, label in self._patients], np.int64), self._decide(scores))
+        return ClassTally(
+            images=self._bins.counts(),
+            patients=patients.counts(),
+            loss=loss,
+            withheld_images=self._withheld_images,
+            rarest_share=rarest_share,
+        )
+
+
+class _Bins:
+    """`Counts` as dense arrays, which are quick to add to."""
+
+    def __init__(self, classes: int) -> None:
+        self.confusion = np.zeros((classes, classes), np.int64)
+        self._scores = np.zeros((2, classes, BINS), np.int64)
+        """Of the negatives, then of the positives."""
+
+    def add(self, logits: Floats, labels: Integers, predicted: Integers) -> None:
+        np.add.at(self.confusion, (labels, predicted), 1)
+        # Bins of equal width in probability would collapse on an overconfident model.
+        bins = np.clip(np.floor(32 * (np.arcsinh(_log_odds(logits)) + 4)), 0, BINS - 1).astype(np.int64)
+        classes = np.arange(len(self.confusion))
+        np.add.at(self._scores, ((labels[:, None] == classes).astype(np.int64), classes, bins), 1)
+
+    def counts(self) -> Counts:
+        negatives, positives = (
+            [{place: count for place, count in enumerate(row) if count} for row in side]
+            for side in self._scores.tolist()
+        )
+        return Counts(confusion=self.confusion.tolist(), positives=positives, negatives=negatives)
+
+
+def count(logits, labels, patients, *, loss, angle_error=None, **options):  # type: ignore[no-untyped-def]
     from fedwright.tasks.cephalometry.scoring import AngleTally
 
-    return (ClassTally if angle_error is None else AngleTally)(
-        images=_tally(scores, truth, decide(scores)),
-        patients=_tally(patient_scores, truth[order][starts], decide(patient_scores)),
-        loss=loss,
-        angle_error=angle_error,
-        withheld_images=int((~given).sum()),
-    )
+    counter = ClassCounter(**options)
+    counter.add(logits, labels, patients)
+    return counter.tally(loss) if angle_error is None else AngleTally.of(counter.tally(loss), angle_error)
 
 
 def pool(evaluations: Sequence[Evaluation]) -> Evaluation:
@@ -169,18 +205,6 @@ def log_odds_at(places: ArrayLike) -> Floats:
     return np.sinh(np.asarray(places, np.float64) / 32 - 4)
 
 
-def _tally(logits: Floats, labels: Integers, predicted: Integers) -> Counts:
-    classes = logits.shape[1]
-    confusion = np.bincount(labels * classes + predicted, minlength=classes**2)
-    # Bins of equal width in probability would collapse on an overconfident model.
-    bins = np.clip(np.floor(32 * (np.arcsinh(_log_odds(logits)) + 4)), 0, BINS - 1).astype(np.int64)
-    return Counts(
-        confusion=confusion.reshape(classes, classes).tolist(),
-        positives=[_histogram(bins[labels == index, index]) for index in range(classes)],
-        negatives=[_histogram(bins[labels != index, index]) for index in range(classes)],
-    )
-
-
 def _log_odds(logits: Floats) -> Floats:
     """Each class against all others, which are summed from both ends so that nothing cancels."""
     padded = np.pad(logits, ((0, 0), (1, 1)), constant_values=-np.inf)
@@ -188,11 +212,6 @@ def _log_odds(logits: Floats) -> Floats:
     after = np.logaddexp.accumulate(padded[:, ::-1], axis=1)[:, ::-1][:, 2:]
     odds: Floats = logits - np.logaddexp(before, after)
     return odds
-
-
-def _histogram(bins: Integers) -> Histogram:
-    filled, counts = np.unique(bins, return_counts=True)
-    return dict(zip(filled.tolist(), counts.tolist(), strict=True))
 
 
 def _sum(parts: Sequence[Counts]) -> Counts:

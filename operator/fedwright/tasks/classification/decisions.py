@@ -6,12 +6,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fedwright.tasks.classification.calibration import Calibration
+from fedwright.tasks.classification.calibration import ClassCalibration
 
 _NEVER = -1e30
 
 
-def calibrated(logits: Tensor, calibration: Calibration) -> Tensor:
+def calibrated(logits: Tensor, calibration: ClassCalibration) -> Tensor:
     """Logits of the calibrated probabilities."""
     if not calibration.curves:
         return logits
@@ -22,7 +22,7 @@ def calibrated(logits: Tensor, calibration: Calibration) -> Tensor:
     return torch.where(healthy, odds, (-F.softplus(-odds)).masked_fill(healthy, _NEVER).log_softmax(1))
 
 
-def decide(logits: Tensor, calibration: Calibration) -> Tensor:
+def decide(logits: Tensor, calibration: ClassCalibration) -> Tensor:
     """The index of the predicted class, from calibrated logits."""
     weighted = logits - logits.new_tensor(calibration.shares).log() if calibration.shares else logits
     if calibration.threshold is None:

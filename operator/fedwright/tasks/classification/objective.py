@@ -1,80 +1,65 @@
-"""What the trainer and the strategies know of a task."""
+"""Classification's objective: one logit for each class, trained with cross-entropy."""
 
-import math
-from collections.abc import Collection
-from typing import NamedTuple
+from collections.abc import Collection, Mapping
+from typing import Any, ClassVar
 
+import numpy as np
 import torch
 import torch.nn.functional as F
-from numpy.typing import ArrayLike
+from numpy.typing import NDArray
 from torch import Tensor
 
-from fedwright.common.errors import SiteCode, SiteError
-from fedwright.tasks.classification.calibration import Calibration
-from fedwright.tasks.classification.counts import Evaluation, count
+from fedwright.api.planning.plan import Run
+from fedwright.models.network import Network
+from fedwright.tasks.classification.calibration import ClassCalibration
+from fedwright.tasks.classification.counts import ClassCounter, ClassTally
 from fedwright.tasks.classification.decisions import calibrated, decide
+from fedwright.tasks.interface.objective import Accumulator, Form, Mean, Objective, Tensors, finite
 
 
-class Batch(NamedTuple):
-    images: Tensor
-    labels: Tensor
-    points: Tensor | None = None
-    """[batch, (N, A, B), (x, y)] in the image's [-1, 1] coordinates."""
-    facing: Tensor | None = None
-    """+1 right, -1 left."""
+class ClassObjective(Objective[ClassCalibration]):
+    forms: ClassVar[Mapping[str, Form]] = {"label": "plain"}
+    class_weights: Tensor | None = None
+
+    def prepare(self, run: Run, network: Network, targets: Mapping[str, NDArray[Any]]) -> None:
+        if run.class_weights == "balanced":
+            counts = np.bincount(targets["label"], minlength=len(run.classes))
+            weights = counts.sum() / (np.count_nonzero(counts) * np.maximum(counts, 1))
+            self.class_weights = torch.tensor(weights, dtype=torch.float32, device=next(network.parameters()).device)
+
+    def loss(self, output: Tensor, targets: Tensors) -> Tensor:
+        losses = self.losses(output, targets)
+        return (losses if self.class_weights is None else losses * self.class_weights[targets["label"]]).mean()
+
+    def losses(self, output: Tensor, targets: Tensors) -> Tensor:
+        return F.cross_entropy(output, targets["label"], reduction="none")
+
+    def category(self, targets: Tensors) -> Tensor:
+        return targets["label"]
+
+    def predict(self, output: Tensor, calibration: ClassCalibration | None) -> dict[str, Tensor]:
+        calibration = calibration or ClassCalibration()
+        logits = calibrated(output, calibration)
+        return {"probabilities": logits.softmax(1), "prediction": decide(logits, calibration)}
+
+    def accumulator(
+        self, calibration: ClassCalibration | None = None, withheld: Collection[int] = (), min_count: int = 0
+    ) -> Accumulator:
+        return _Accumulator(self, calibration or ClassCalibration(), withheld)
 
 
-class Task:
-    """Plain classification: the network's output is one logit per class."""
+class _Accumulator(Accumulator):
+    def __init__(self, objective: ClassObjective, calibration: ClassCalibration, withheld: Collection[int]) -> None:
+        self._objective, self._calibration, self._loss = objective, calibration, Mean()
+        self._counter = ClassCounter(withheld, lambda logits: decide(torch.from_numpy(logits), calibration).numpy())
 
-    def __init__(self, class_weights: Tensor | None = None) -> None:
-        self.class_weights = class_weights
+    def add(self, output: Tensor, targets: Tensors, patients: NDArray[np.int64]) -> None:
+        logits = calibrated(finite(output), self._calibration)
+        self._loss.add(self._objective.losses(logits, targets))
+        self._counter.add(logits.cpu().numpy(), targets["label"].cpu().numpy(), patients)
 
-    def loss(self, output: Tensor, batch: Batch) -> Tensor:
-        losses = self.losses(output, batch)
-        return (losses if self.class_weights is None else losses * self.class_weights[batch.labels]).mean()
-
-    def losses(self, output: Tensor, batch: Batch) -> Tensor:
-        """One loss per image."""
-        return F.cross_entropy(output, batch.labels, reduction="none")
-
-    def angle_error(self, output: Tensor, batch: Batch) -> float | None:
-        """The root mean square error that calibrates `logits`, for a task that predicts an angle."""
-        return None
-
-    def logits(self, output: Tensor, calibration: Calibration) -> Tensor:
-        return calibrated(output, calibration)
-
-    def evaluate(
-        self,
-        output: Tensor,
-        batch: Batch,
-        patients: ArrayLike,
-        calibration: Calibration | None = None,
-        withheld: Collection[int] = (),
-    ) -> Evaluation:
-        """Count a whole split's predictions. Without a calibration, the counts are those that one is fitted on."""
-        _require_finite(output.abs().max().item())
-        angle_error = self.angle_error(output, batch)
-        used = calibration or Calibration(angle_error=angle_error)
-        logits = self.logits(output, used)
-        loss = self._calibrated_losses(output, logits, batch).mean().item()
-        _require_finite(loss)
-        counted = count(
-            logits.cpu().numpy(),
-            batch.labels.cpu().numpy(),
-            patients,
-            loss=loss,
-            angle_error=angle_error,
-            withheld=withheld,
-            decide=lambda rows: decide(torch.from_numpy(rows), used).numpy(),
-        )
-        return counted.model_copy(update={"rarest_share": min(used.shares, default=None)})
-
-    def _calibrated_losses(self, output: Tensor, logits: Tensor, batch: Batch) -> Tensor:
-        return self.losses(logits, batch)
+    def tally(self) -> ClassTally:
+        return self._counter.tally(self._loss.value, rarest_share=min(self._calibration.shares, default=None))
 
 
-def _require_finite(value: float) -> None:
-    if not math.isfinite(value):
-        raise SiteError(SiteCode.DIVERGED, "the model's outputs on the evaluated images are not finite")
+OBJECTIVE = ClassObjective

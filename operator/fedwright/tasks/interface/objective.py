@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, NamedTuple, Self
+
+from torch import Tensor
+from typing_extensions import TypeVar
 
 from fedwright.common.errors import SiteCode, SiteError
+from fedwright.tasks.interface.scoring import Calibration, Tally
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
-    from torch import Tensor
 
     from fedwright.api.model_card import ModelCard
     from fedwright.api.planning.plan import Run
@@ -19,13 +21,16 @@ if TYPE_CHECKING:
     from fedwright.api.resources.task import Task
     from fedwright.models.build import Encoder
     from fedwright.models.network import Network
-    from fedwright.tasks.interface.scoring import Calibration, Tally
 
+_Calibration = TypeVar("_Calibration", bound=Calibration, default=Any)
+
+Tensors = Mapping[str, Tensor]
 Form = Literal["plain", "points", "sign", "mask"]
 """How a target follows its image through augmentation.
 
 - `plain` stays as it is.
-- `points`, [batch, point, (x, y)] in the image's [-1, 1] coordinates, move with the image.
+- `points`, [batch, point, (x, y)] in the image's [-1, 1] coordinates, move with the image, but not with an
+  elastic distortion.
 - `sign`, [batch], is negated when the image is mirrored.
 - `mask`, [batch, channel, y, x], is resampled with the image, without blending its values.
 """
@@ -33,10 +38,10 @@ Form = Literal["plain", "points", "sign", "mask"]
 
 class Batch(NamedTuple):
     images: Tensor
-    targets: Mapping[str, Tensor]
+    targets: Tensors
 
 
-class Objective:
+class Objective(Generic[_Calibration]):
     """`loss` and `losses` run in a captured CUDA graph and under `vmap`, so they must not wait for the device."""
 
     forms: ClassVar[Mapping[str, Form]]
@@ -56,23 +61,27 @@ class Objective:
         """The head on an encoder."""
         return encoder.with_linear_head()
 
-    def prepare(self, run: Run, network: Network, targets: Mapping[str, NDArray[np.generic]]) -> None:
+    def prepare(self, run: Run, network: Network, targets: Mapping[str, NDArray[Any]]) -> None:
         """Called once before a run, with its network on the device and the targets of its training images."""
 
-    def loss(self, output: Tensor, targets: Mapping[str, Tensor]) -> Tensor:
+    def loss(self, output: Tensor, targets: Tensors) -> Tensor:
         """What training minimises."""
         return self.losses(output, targets).mean()
 
-    def losses(self, output: Tensor, targets: Mapping[str, Tensor]) -> Tensor:
+    def losses(self, output: Tensor, targets: Tensors) -> Tensor:
         """One loss per image."""
         raise NotImplementedError
 
-    def predict(self, output: Tensor, calibration: Calibration) -> dict[str, Tensor]:
+    def category(self, targets: Tensors) -> Tensor:
+        """The index of each image's one right output. Only a strategy that declares this head asks for it."""
+        raise NotImplementedError
+
+    def predict(self, output: Tensor, calibration: _Calibration | None) -> dict[str, Tensor]:
         """A stored model's answers by name, each with a row per image, in operations that ONNX has."""
         raise NotImplementedError
 
     def accumulator(
-        self, calibration: Calibration | None = None, withheld: Collection[int] = (), min_count: int = 0
+        self, calibration: _Calibration | None = None, withheld: Collection[int] = (), min_count: int = 0
     ) -> Accumulator:
         """`withheld` are columns of the site's summary. Without a calibration, the tally is one to fit it on."""
         raise NotImplementedError
@@ -81,22 +90,30 @@ class Objective:
 class Accumulator:
     """Takes one model's outputs on one split batch by batch, and keeps none of them."""
 
-    def add(self, output: Tensor, targets: Mapping[str, Tensor], patients: NDArray[np.int64]) -> None:
+    def add(self, output: Tensor, targets: Tensors, patients: NDArray[np.int64]) -> None:
         raise NotImplementedError
 
     def tally(self) -> Tally:
         raise NotImplementedError
 
 
-def finite(value: Tensor) -> float:
-    """A figure of an evaluation, which fails the site if the model has diverged."""
-    if not math.isfinite(number := value.item()):
+class Mean:
+    """A running mean over batches."""
+
+    def __init__(self) -> None:
+        self._sum, self._count = 0.0, 0
+
+    def add(self, values: Tensor) -> None:
+        self._sum += finite(values).double().sum().item()
+        self._count += len(values)
+
+    @property
+    def value(self) -> float:
+        return self._sum / self._count
+
+
+def finite(values: Tensor) -> Tensor:
+    """The values, unless they show that the model has diverged."""
+    if not values.isfinite().all():
         raise SiteError(SiteCode.DIVERGED, "the model's outputs on the evaluated images are not finite")
-    return number
-
-
-def create_task(head, standard, class_weights=None):  # type: ignore[no-untyped-def]
-    from fedwright.tasks.cephalometry.objective import LandmarkTask
-    from fedwright.tasks.classification.objective import Task
-
-    return Task(class_weights) if head == "class" else LandmarkTask(standard, class_weights)
+    return values
