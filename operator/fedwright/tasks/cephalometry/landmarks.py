@@ -9,13 +9,16 @@ from numpy.typing import ArrayLike, NDArray
 
 from fedwright.api.images import Canvas
 from fedwright.api.resources.sites import Data
-from fedwright.api.resources.task import CLASS_I_DEGREES, SKELETAL_CLASSES, AnbStandard, Task, class_key
+from fedwright.api.resources.task import Task
 from fedwright.common.errors import SiteCode, SiteError
 from fedwright.data.readers.formats import pixel_layout
 from fedwright.data.readers.frame import Unreadable
 from fedwright.data.readers.geometry import Geometry
+from fedwright.tasks.cephalometry.spec import CLASS_I_DEGREES, AnbStandard, CephalometryData, CephalometryTask
+from fedwright.tasks.classification.spec import SKELETAL_CLASSES, ClassificationTask
+from fedwright.tasks.interface.spec import class_key
 
-FACINGS = {"right": 1.0, "left": -1.0}
+FACINGS = {"right": 1.0, "left": -1.0, None: 0.0}
 
 
 def facing_of(sella: ArrayLike, points: ArrayLike) -> NDArray[np.float64]:
@@ -84,9 +87,13 @@ def fault(given: NDArray[np.float64], seen: NDArray[np.float64]) -> str | None:
     return None
 
 
+def standard_at(data: Data, task: Task) -> AnbStandard | None:
+    return CephalometryData.of(data).anb_standard or CephalometryTask.of(task).anb_standard
+
+
 def facings(points: NDArray[np.float64], data: Data) -> NDArray[np.float64]:
     """Which way each face looks, by its sella where `points` [n, 4, 2] has one and otherwise as declared."""
-    declared = FACINGS[data.facing] if data.facing else 0.0
+    declared = FACINGS[CephalometryData.of(data).facing]
     return np.where(np.isnan(points[:, 0, 0]), declared, facing_of(points[:, 0], points[:, 1:]))
 
 
@@ -94,8 +101,8 @@ def classify(
     points: NDArray[np.float64], data: Data, task: Task, field: str
 ) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
     """ANB in degrees, NaN where there is no angle, and the index in `task.classes` that it means."""
-    classes = [class_key(name) for name in task.classes]
-    standard = data.anb_standard or task.anb_standard
+    classes = [class_key(name) for name in ClassificationTask.of(task).classes]
+    standard = standard_at(data, task)
     if standard is None or sorted(classes) != sorted(map(class_key, SKELETAL_CLASSES)):
         raise SiteError(
             SiteCode.LANDMARKS_INVALID,
@@ -124,7 +131,7 @@ def upright(given: NDArray[np.float64], name: str, geometry: Geometry, task: Tas
             "Give landmarks in pixels, not in shares or millimetres.",
         )
     cut_off = (np.abs(geometry.to_canvas(points[1:])) > np.add(geometry.extent, 0.02)).any()
-    if cut_off and task.head != "class":
+    if cut_off and CephalometryTask.of(task).head != "class":
         raise SiteError(
             SiteCode.LANDMARKS_INVALID,
             f"task.crop cuts off N, A or B in {name} of {field}. Widen the crop.",

@@ -16,6 +16,7 @@ from fedwright.data.readers.geometry import Geometry
 from fedwright.data.tables.columns import Table
 from fedwright.data.tables.rows import image_of
 from fedwright.tasks.cephalometry import landmarks
+from fedwright.tasks.cephalometry.spec import CephalometryData, CephalometryTask
 from fedwright.tasks.classification.labels import POINTS, Labels
 from fedwright.tasks.classification.targets import ClassTargets
 from fedwright.tasks.interface.targets import Arrays, Target
@@ -34,7 +35,7 @@ class LandmarkTargets(ClassTargets):
     annotations = "landmarks"
 
     def of_table(self, table: Table, root: Path, notes: list[str]) -> dict[int, Target]:
-        standard = self.data.anb_standard or self.task.anb_standard
+        standard = landmarks.standard_at(self.data, self.task)
         present = [name for name in POINTS if name in table.places]
         if not (present and standard):
             return super().of_table(table, root, notes)
@@ -63,7 +64,7 @@ class LandmarkTargets(ClassTargets):
         return dict(zip(rows, map(Target, classes.tolist(), points), strict=True))
 
     def _points(self, table: Table, rows: list[int]) -> NDArray[np.float64]:
-        if "s_x" not in table.places and not self.data.facing:
+        if "s_x" not in table.places and not CephalometryData.of(self.data).facing:
             raise table.sheet.error(
                 f"without S_x and S_y the sign of ANB is unknown. Add them, or set {self.field}.facing to left or "
                 "right.",
@@ -83,13 +84,14 @@ class LandmarkTargets(ClassTargets):
 
     def head(self, annotated: bool) -> Head:
         """The paper's crops move landmarks out of view, so they get classes."""
-        if self.task.head == "landmarks" and not annotated:
+        stated = CephalometryTask.of(self.task).head
+        if stated == "landmarks" and not annotated:
             raise SiteError(
                 SiteCode.LANDMARKS_INVALID,
                 f"{self.field}: the landmark head needs a table with the columns N_x, N_y, A_x, A_y, B_x and B_y; "
                 "add them, or set task.head: class",
             )
-        return self.task.head or ("landmarks" if annotated and self.task.augmentation != "paper" else "class")
+        return stated or ("landmarks" if annotated and self.task.augmentation != "paper" else "class")
 
     def arrays(self, targets: Sequence[Target], geometries: Sequence[Geometry]) -> Arrays:
         arrays = super().arrays(targets, geometries)
@@ -114,7 +116,7 @@ class LandmarkTargets(ClassTargets):
         return super().agreed_head(heads)
 
     def spec_warnings(self, spec: ExperimentSpec) -> list[str]:
-        standards = {site.name: site.data.anb_standard or spec.task.anb_standard for site in spec.sites}
+        standards = {site.name: landmarks.standard_at(site.data, spec.task) for site in spec.sites}
         if len(set(standards.values())) == 1:
             return []
         listed = ", ".join(f"{site}: {standard}" for site, standard in standards.items())

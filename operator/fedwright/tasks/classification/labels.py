@@ -6,10 +6,12 @@ from collections.abc import Iterable
 from decimal import Decimal
 
 from fedwright.api.resources.sites import Data
-from fedwright.api.resources.task import Task, class_key
+from fedwright.api.resources.task import Task
 from fedwright.common.errors import SiteCode, SiteError
 from fedwright.common.text import some
 from fedwright.data.tables.columns import Table, TargetColumns, name_key
+from fedwright.tasks.classification.spec import ClassificationData, ClassificationTask
+from fedwright.tasks.interface.spec import class_key
 
 _NUMBER = re.compile(r"[-+]?\d{1,30}([.,]\d{1,30})?([eE][-+]\d\d?)?")
 _ON = {"1", "true", "yes", "y", "x", "wahr", "ja", "vrai", "oui"}
@@ -37,17 +39,18 @@ class Labels:
 
     def __init__(self, data: Data, task: Task, field: str) -> None:
         self._data, self._task, self._field = data, task, field
-        classes = {class_key(name): index for index, name in enumerate(task.classes)}
+        self._classes, site = ClassificationTask.of(task).classes, ClassificationData.of(data)
+        classes = {class_key(name): index for index, name in enumerate(self._classes)}
         self._known: dict[str, int | None] = dict(classes)
-        for own, meant in data.label_map.items():
+        for own, meant in site.label_map.items():
             if class_key(meant) not in classes:
                 raise SiteError(
                     SiteCode.UNKNOWN_LABEL,
                     f"{field}.labelMap maps {own!r} to {meant!r}, which is not in task.classes. "
-                    f"Map it to one of {', '.join(task.classes)}.",
+                    f"Map it to one of {', '.join(self._classes)}.",
                 )
             self._known[class_key(own)] = classes[class_key(meant)]
-        self._known |= dict.fromkeys(map(class_key, data.ignore_labels))
+        self._known |= dict.fromkeys(map(class_key, site.ignore_labels))
         self._plain = defaultdict[str, set[int | None]](set)
         for own, index in self._known.items():
             self._plain[plain_label(own)].add(index)
@@ -66,7 +69,7 @@ class Labels:
             garbled = "" if all(map(str.isascii, unknown)) else " If they look garbled, save the table as 'CSV UTF-8'."
             raise SiteError(
                 SiteCode.UNKNOWN_LABEL,
-                f"{field} has labels that are not in task.classes ({', '.join(self._task.classes)}): "
+                f"{field} has labels that are not in task.classes ({', '.join(self._classes)}): "
                 f"{some(map(repr, unknown))}. The labels found are {some(map(repr, labels), 20)}. Map each unknown "
                 f"one to a class in {field}.labelMap, or leave it out with {field}.ignoreLabels.{garbled}",
             )
@@ -81,7 +84,7 @@ class Labels:
             field = self._field
             raise table.sheet.error(
                 f"the label is empty. Fill it in, or say what an empty label means: {field}.ignoreLabels: [''] "
-                f"leaves such rows out, and {field}.labelMap: {{'': {self._task.classes[0]}}} gives them a class.",
+                f"leaves such rows out, and {field}.labelMap: {{'': {self._classes[0]}}} gives them a class.",
                 texts.index(""),
             )
         indices = self.indices(texts)

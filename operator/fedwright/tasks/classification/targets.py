@@ -15,6 +15,7 @@ from fedwright.data.readers.geometry import Geometry
 from fedwright.data.synthetic import Scan
 from fedwright.data.tables.columns import Table
 from fedwright.tasks.classification.labels import LANDMARK_COLUMNS, Labels
+from fedwright.tasks.classification.spec import ClassificationTask
 from fedwright.tasks.interface.targets import Arrays, Target, Targets
 
 FAR_SHARE = 0.25
@@ -29,7 +30,8 @@ class ClassTargets(Targets):
 
     def __init__(self, task: Task, data: Data | None = None, field: str = "data") -> None:
         super().__init__(task, data, field)
-        self.counted, self.grades = task.classes, len(task.classes)
+        self.counted = ClassificationTask.of(task).classes
+        self.grades = len(self.counted)
 
     def of_table(self, table: Table, root: Path, notes: list[str]) -> dict[int, Target]:
         return {row: Target(label) for row, label in Labels(self.data, self.task, self.field).of_table(table).items()}
