@@ -38,7 +38,7 @@ def assert_same_distribution(these, those):
 def test_the_presets_hold_the_published_settings():
     assert augmenter(128).settings == Augmentation(degrees=4.6, shift=0.03, scale=(0.98, 1.02), flip=0.25, elastic=0.3)
     paper = augmenter(224, preset="cephalogram", augmentation="paper")
-    assert paper.settings == Augmentation(resized_crop=True, flip=0.5)
+    assert paper.settings == Augmentation(resized_crop=True, flip=0.5, in_statistics=True)
 
 
 @pytest.mark.parametrize("size", [32, 128])

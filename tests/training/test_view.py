@@ -20,18 +20,19 @@ def picture(width, height, mode="L"):
     return Image.fromarray(coarse).resize((width, height), Image.Resampling.BICUBIC).convert(mode)
 
 
-def seen(image, folder, model="resnet18", **task):
-    preprocessing = first_run(tiny_spec(task={"classes": ["a", "b"], **task}, model={"name": model})).preprocessing
+def seen(image, folder, model="resnet18", pretrained=None, **task):
+    spec = tiny_spec(task={"classes": ["a", "b"], **task}, model={"name": model, "pretrained": pretrained})
+    preprocessing = first_run(spec).preprocessing
     image.save(folder / "image.png")
     (decoded,) = read_frames(folder / "image.png", preprocessing.canvas)
     return View(preprocessing)(torch.tensor(decoded.pixels)[None], torch.tensor([decoded.extent]))[0]
 
 
-def test_oct_is_resized_bicubically_to_three_channels_in_the_half_range(tmp_path):
+def test_oct_from_a_random_start_is_resized_bicubically_to_three_channels_in_the_half_range(tmp_path):
     image = picture(512, 496)
     resized = transforms.Resize((128, 128), transforms.InterpolationMode.BICUBIC)(image)
     expected = transforms.ToTensor()(resized).repeat(3, 1, 1) * 2 - 1
-    torch.testing.assert_close(seen(image, tmp_path, preset="oct"), expected, atol=4.1 / 255, rtol=0)
+    torch.testing.assert_close(seen(image, tmp_path, pretrained=False, preset="oct"), expected, atol=4.1 / 255, rtol=0)
 
 
 def test_colours_keep_their_channels(tmp_path):
