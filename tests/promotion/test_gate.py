@@ -3,22 +3,25 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fedwright.api.resources.promotion import METRIC_NAMES, Promotion
+from fedwright.api.resources.promotion import Promotion
 from fedwright.promotion import gate
-from fedwright.promotion.verdict import verdict
+from fedwright.promotion.gate import verdict
+from fedwright.tasks import KINDS
 from tests.support.retraining import counted, draft
 
+KIND = KINDS["classification"]
+METRIC_NAMES = [metric.name for metric in KIND.spec.metrics]
 CURRENT = draft("current")[0]
 RIGHT, SWAPPED, HEALTHY = [[20, 0], [0, 20]], [[0, 20], [20, 0]], [[10, 0], [0, 0]]
 
 
-def decide(current=None, leakage="none", rule=None, **sites):
+def decide(current=None, leakage="none", rule=None, kind=KIND, **sites):
     """Each site has the new model's test, or a pair of it and the current one's. A list is a confusion matrix."""
     pairs = {site: each if isinstance(each, tuple) else (each, None) for site, each in sites.items()}
     pairs = {site: [counted(each) if isinstance(each, list) else each for each in pair] for site, pair in pairs.items()}
     classes = next((new.classes for new, _ in pairs.values() if new), 2)
     tested = {site: gate.Tested(*pair, leakage) for site, pair in pairs.items()}
-    return gate.decide(Promotion(**rule or {}), ["normal", "amd", "dme", "cnv"][:classes], tested, current)
+    return gate.Gate(Promotion(**rule or {}), kind, ["normal", "amd", "dme", "cnv"][:classes]).decide(tested, current)
 
 
 def promoted(**sites):

@@ -9,6 +9,7 @@ from pytest import approx
 from scipy import stats
 
 from fedwright.results import statistics
+from fedwright.tasks.classification.comparison import accuracy_noise, auc_noise
 from fedwright.tasks.classification.counts import count
 
 quick = settings(derandomize=True, deadline=None, max_examples=60)
@@ -68,7 +69,7 @@ def _patients(scores, labels):
 @given(st.integers(1, 49), st.integers(1, 49))
 def test_accuracies_on_one_split_are_compared_as_scipy_compares_proportions(first, second):
     pair = [_patients([1] * right + [-1] * (50 - right), [1] * 50) for right in (first, second)]
-    found = statistics.patient_test([(first - second) / 50], [pair], "accuracy")
+    found = statistics.patient_test([(first - second) / 50], [accuracy_noise(*pair)])
     assert found.p == approx(stats.chi2_contingency([[first, 50 - first], [second, 50 - second]]).pvalue)
 
 
@@ -76,4 +77,4 @@ def test_accuracies_on_one_split_are_compared_as_scipy_compares_proportions(firs
 def test_a_perfect_ranking_of_a_handful_of_patients_proves_nothing(each_class, convincing):
     labels = np.arange(2 * each_class) % 2
     pair = (_patients(labels, labels), _patients(-labels, labels))
-    assert (statistics.patient_test([1.0], [pair], "auc").p < 0.05) == convincing
+    assert (statistics.patient_test([1.0], [auc_noise(*pair)]).p < 0.05) == convincing

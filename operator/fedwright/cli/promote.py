@@ -11,6 +11,7 @@ from fedwright.cli.options import AsJson, Endpoint, KubeContext, Namespace
 
 if TYPE_CHECKING:
     from fedwright.results.lineage import Version
+    from fedwright.tasks.interface.spec import Metric
 
 app = typer.Typer()
 
@@ -38,11 +39,13 @@ def versions(
         listed = [each.model_dump(mode="json", exclude={"data": {"__all__": {"histogram"}}}) for each in records]
         print(json.dumps(index.model_dump(mode="json") | {"versions": listed}, indent=2))
         return
-    head = ["", "VERSION", "FINISHED (UTC)", "GATE", "FROM", "AGAINST", "LOWEST AUC", "EXPERIMENT"]
-    _table([head, *(["*" * (each.number == index.current), *_row(each)] for each in records)])
+    main = _gate_metrics(records[-1:])[0]
+    worst = f"{'lowest' if main.higher_is_better else 'highest'} {main.name}".upper()
+    head = ["", "VERSION", "FINISHED (UTC)", "GATE", "FROM", "AGAINST", worst, "EXPERIMENT"]
+    _table([head, *(["*" if each.number == index.current else "", *_row(each, main)] for each in records)])
     tests = [(site, test) for each in records for site, test in each.sites.items()]
     if silent := sorted({site for site, test in tests if test.withheld and not test.patients}):
-        print(f"LOWEST AUC is without {' and '.join(silent)} wherever counts were withheld (data.minCount).")
+        print(f"{worst} is without {' and '.join(silent)} wherever counts were withheld (data.minCount).")
     print(f"\nCurrent: version {index.current}" if index.current else "\nThere is no current model.")
     for move in index.history[-latest:]:
         who = f"by hand ({move.by})" if move.by_hand else f"by the gate ({move.by})"
@@ -88,27 +91,36 @@ def pull(
     print(f"Model: {out / 'model.safetensors'}")
 
 
-def _row(version: "Version") -> list[str]:
+def _row(version: "Version", main: "Metric") -> list[str]:
     return [
         str(version.number),
         _time(version.finished),
         "promoted" if version.outcome == "Promoted" else "held back",
         str(version.parent or "-"),
         str(version.judged_against or "-"),
-        _lowest(version),
+        _worst(version, main),
         version.experiment,
     ]
 
 
-def _lowest(version: "Version") -> str:
-    """A site that has no AUC, since it lacks a class, counts with its balanced accuracy."""
-    figures = []
+def _gate_metrics(versions: list["Version"]) -> list["Metric"]:
+    """The gate's defaults for the task kind whose figures these versions have, or else for the default kind."""
+    from fedwright.api.resources.promotion import METRICS
+    from fedwright.tasks import KINDS
+
+    names = {name for each in versions for test in each.sites.values() for name in test.candidate or ()}
+    defaults = [kind.spec.gate_metrics for kind in KINDS.values()]
+    return [METRICS[name] for name in next((each for each in defaults if names.issuperset(each)), defaults[0])]
+
+
+def _worst(version: "Version", main: "Metric") -> str:
+    """Each site counts with the first of its kind's figures that is defined there."""
+    metrics, figures = _gate_metrics([version]), []
     for candidate in (test.candidate for test in version.sites.values() if test.candidate):
-        if (auc := candidate.get("auc")) is not None:
-            figures.append((auc, ""))
-        elif (balanced := candidate.get("balancedAccuracy")) is not None:
-            figures.append((balanced, " (balanced accuracy)"))
-    return "{:.3f}{}".format(*min(figures)) if figures else "-"
+        known = [(value, each) for each in metrics if (value := candidate.get(each.name)) is not None]
+        figures += [(value, "" if each == main else f" ({each.title})") for value, each in known[:1]]
+    worst = min if metrics[0].higher_is_better else max
+    return "{:.3f}{}".format(*worst(figures)) if figures else "-"
 
 
 def _time(iso: str) -> str:

@@ -5,9 +5,10 @@ from pathlib import Path
 from fedwright.api.resources.experiment import ExperimentSpec
 from fedwright.api.resources.promotion import Verdict
 from fedwright.common.errors import FedwrightError, InputError
+from fedwright.promotion.gate import grounds, verdict
 from fedwright.promotion.registry import Registry
 from fedwright.promotion.stored_models import resolved
-from fedwright.promotion.verdict import verdict_today
+from fedwright.results.lineage import Judgement
 from fedwright.results.publish import rendered
 from fedwright.results.schema import MODEL_FILE, Result
 from fedwright.storage import open_storage
@@ -23,7 +24,29 @@ def reopen(folder: Path, result: Result, spec: ExperimentSpec, base: Path) -> Ve
         for name, data in rendered(result).items():
             if not (folder / name).is_file():
                 storage.put_verified(name, data)
-    return verdict_today(result.promotion, place) if result.promotion and place else None
+    return _verdict_today(result.promotion, place) if result.promotion and place else None
+
+
+def _verdict_today(judgement: Judgement, place: str) -> Verdict:
+    """For a run that ended earlier. Since then the pointer may have moved, and so may the registry, to `place`."""
+    version = judgement.version
+    did = "was promoted" if version.outcome == "Promoted" else "was held back"
+    try:
+        registry = Registry(open_storage(place))
+        index = registry.index()
+    except FedwrightError as error:
+        current, today = None, f"Which version is current cannot be told: {error}."
+    else:
+        listed = any(entry.uid == version.uid for entry in index.versions)
+        if listed and index.current == version.current:
+            return verdict(version, registry.url)
+        current, today = index.current, f"The registry {registry.url} no longer has it."
+        if listed:
+            move = index.history[-1]
+            how = "by hand" if move.by_hand else "by a later run"
+            today = f"Today the current model is version {current}, chosen {how} on {move.time[:10]}."
+    message = f"Version {version.number} {did} when this run ended. {today} {grounds(version)}".rstrip()
+    return Verdict(outcome=version.outcome, message=message, version=version.number, current=current)
 
 
 def _kept_model(folder: Path, result: Result, place: str | None) -> bytes:

@@ -16,13 +16,14 @@ from fedwright.api.images import DataSummary
 from fedwright.api.model_card import ModelCard, verified_card
 from fedwright.api.planning.plan import Run, plan
 from fedwright.api.resources.experiment import ExperimentSpec
-from fedwright.api.resources.task import Head, class_key
 from fedwright.common.errors import FedwrightError, InputError
 from fedwright.promotion.registry import POINTER, Registry, model_name, registry_of
 from fedwright.results.lineage import Lineage, Version
 from fedwright.results.publish import read_result
 from fedwright.results.schema import MODEL_FILE
 from fedwright.storage import Storage, open_storage
+from fedwright.tasks import kind_of, kind_with
+from fedwright.tasks.interface.spec import class_key
 
 VERSION_FILE = "version.json"
 """A version's record, beside a model that was fetched from a registry."""
@@ -76,14 +77,15 @@ def current_file(folder: Path) -> Path | None:
     return folder / model_name(registry.current().sha256)
 
 
-def load_start(spec: ExperimentSpec, head: Head | None, base: Path, credentials: Path | None) -> StoredModel:
-    """The model that `startFrom` names, which must fit every run. Until the sites are known, so is not the head."""
+def load_start(spec: ExperimentSpec, head: str | None, base: Path, credentials: Path | None) -> StoredModel:
+    """The model that `startFrom` names, which must fit every run. `head` is None until the sites are known."""
     assert spec.start_from is not None
     try:
         model = _load(resolved(spec.start_from, base), credentials)
     except InputError as error:
         raise InputError(f"spec.startFrom: {error}", reason=error.reason) from error
-    for group in plan(spec, head or spec.task.head or model.card.head):
+    heads = kind_of(spec.task).spec.possible_heads(spec.task)
+    for group in plan(spec, head or (model.card.head if model.card.head in heads else heads[0])):
         # BatchNorm can be turned into GroupNorm, and not back.
         card = model.card.model_copy(update={"group_norm": model.card.group_norm or group.first.group_norm})
         if why := misfit(card, group.first):
@@ -107,11 +109,14 @@ def misfit(card: ModelCard, run: Run) -> str | None:
     """Why a run can neither start from a model nor be compared with it."""
     if not card.complete:
         return f"it is incomplete, since {card.strategy} keeps part of the model at each site"
+    if (kind := kind_with(card.head).spec.name) != (wanted := kind_with(run.head).spec.name):
+        return f"it is for {kind}, and the spec's task is {wanted}"
     run = run.scaled(run.scaling_of(card.preprocessing))  # a stored model keeps its own
     theirs, ours = _traits(card.model, card), _traits(run.model.name, run)
     if [*map(class_key, card.classes)] != [*map(class_key, run.classes)]:
-        order = " in that order" * (sorted(map(class_key, card.classes)) == sorted(map(class_key, run.classes)))
-        return f"its classes are {', '.join(card.classes)}{order}, and the spec's are {', '.join(run.classes)}"
+        order = " in that order" if sorted(map(class_key, card.classes)) == sorted(map(class_key, run.classes)) else ""
+        name = kind_with(card.head).scoring.comparison.outputs_name
+        return f"its {name} are {', '.join(card.classes)}{order}, and the spec's are {', '.join(run.classes)}"
     return next((f"its {k} is {v}, and the spec's is {ours[k]}" for k, v in theirs.items() if v != ours[k]), None)
 
 
@@ -120,7 +125,7 @@ def _traits(model: str, card: ModelCard | Run) -> dict[str, object]:
     return {
         "model": model,
         "normalisation (privacy.differential)": "GroupNorm" if card.group_norm else "the model's own",
-        "head": card.head + f" ({card.strategy}'s own)" * (card.strategy in OWN_HEAD),
+        "head": f"{card.head} ({card.strategy}'s own)" if card.strategy in OWN_HEAD else card.head,
         "image size (task.imageSize)": card.preprocessing.size,
         "crop (task.crop)": canvas.crop.model_dump_json() if canvas.crop else "none",
         "window (task.window)": canvas.window.model_dump_json() if canvas.window else "none",

@@ -6,10 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import fmean
 
+from fedwright.api.resources.promotion import METRICS
 from fedwright.results import statistics
 from fedwright.results.runs import Runs
-from fedwright.results.schema import LEVEL, PRIMARY, Comparison, Method, Metric, Question, Result, Verdict
-from fedwright.tasks.classification.metrics import Metrics
+from fedwright.results.schema import LEVEL, PRIMARY, Comparison, Method, Question, Result, Verdict
+from fedwright.tasks import kind_with
+from fedwright.tasks.interface.comparison import AnyComparer, Unit
+from fedwright.tasks.interface.scoring import Metrics
 
 _FEWEST_FOLDS = 3
 
@@ -25,20 +28,12 @@ class _Asked:
 
 
 def compare(result: Result) -> list[Comparison]:
-    runs = Runs(result)
+    runs, comparer = Runs(result), kind_with(result.runs[0].head).scoring.comparison
     families: dict[str, list[Comparison]] = defaultdict(list)
     for asked in _questions(runs):
-        pairs = _paired(runs, asked)
-        with_auc = {fold: pair for fold, pair in pairs.items() if all(each.auc is not None for each in pair)}
-        usable: dict[Metric, _Pairs] = {}
-        # Whether a fold has an AUC depends on its labels alone, so this choice cannot favour either model.
-        if with_auc and len(with_auc) >= min(_FEWEST_FOLDS, len(pairs)):
-            usable["auc"] = with_auc
-        if pairs:
-            usable["accuracy"] = pairs
-        for rank, (metric, folds) in enumerate(usable.items()):
+        for rank, (metric, pairs) in enumerate(_usable(comparer, runs, asked)):
             family = _family(runs, asked, metric, leading=rank == 0)
-            families[family].append(_comparison(runs, asked, metric, folds, family))
+            families[family].append(_comparison(comparer, runs, asked, metric, pairs, family))
     names = sorted(families, key=lambda name: name != PRIMARY)
     return [each for name in names for each in _judged(result, families[name])]
 
@@ -60,17 +55,19 @@ def _questions(runs: Runs) -> Iterator[_Asked]:
                 yield _Asked("model", method, method.model_copy(update={"model": first.model}), place)
 
 
-def _paired(runs: Runs, asked: _Asked) -> _Pairs:
-    """The folds in which both were tested on the same patients, which they were not if a site missed one test."""
+def _usable(comparer: AnyComparer, runs: Runs, asked: _Asked) -> Iterator[tuple[str, _Pairs]]:
+    """Each figure that is defined in enough folds, with the two models' metrics in those folds."""
     ours, theirs = runs.tested(asked.subject, asked.site), runs.tested(asked.baseline, asked.site)
-    return {
-        fold: (ours[fold], theirs[fold])
-        for fold in sorted(ours.keys() & theirs.keys())
-        if ours[fold].counts.patients.support == theirs[fold].counts.patients.support
-    }
+    pairs = {fold: (ours[fold], theirs[fold]) for fold in sorted(ours.keys() & theirs.keys())}
+    pairs = {fold: pair for fold, pair in pairs.items() if comparer.same_patients(*pair)}
+    for metric in comparer.study_metrics:
+        # Whether a figure is defined depends on the fold's targets alone, so this choice cannot favour either model.
+        defined = {fold: pair for fold, pair in pairs.items() if all(each.figure(metric) is not None for each in pair)}
+        if defined and len(defined) >= min(_FEWEST_FOLDS, len(pairs)):
+            yield metric, defined
 
 
-def _family(runs: Runs, asked: _Asked, metric: Metric, *, leading: bool) -> str:
+def _family(runs: Runs, asked: _Asked, metric: str, *, leading: bool) -> str:
     """Each hospital's own question is fixed by the spec and kept apart, so that trying more things cannot drown it.
 
     All other gains share one family, so that trying more things cannot make a false gain likelier either.
@@ -80,15 +77,22 @@ def _family(runs: Runs, asked: _Asked, metric: Metric, *, leading: bool) -> str:
     return PRIMARY if leading and asked.site and asked.subject == runs.federated[0] else "gain"
 
 
-def _comparison(runs: Runs, asked: _Asked, metric: Metric, pairs: _Pairs, family: str) -> Comparison:
+def _comparison(
+    comparer: AnyComparer, runs: Runs, asked: _Asked, metric: str, pairs: _Pairs, family: str
+) -> Comparison:
     crossed = runs.result.resampling == "folds" and runs.folds > 1
     overlap = 1 / (runs.folds - 1) if crossed else _test_to_training(runs.result, asked.site)
-    values = [(getattr(ours, metric), getattr(theirs, metric)) for ours, theirs in pairs.values()]
-    by_folds = crossed and statistics.varies([ours - theirs for ours, theirs in values])
-    if not by_folds:
-        values = [(getattr(ours.patients, metric), getattr(theirs.patients, metric)) for ours, theirs in pairs.values()]
+
+    def figures(unit: Unit) -> list[list[float]]:
+        return [[comparer.study_figure(each, metric, unit) for each in pair] for pair in pairs.values()]
+
+    by_folds = crossed and statistics.varies([ours - theirs for ours, theirs in figures("image")])
+    unit: Unit = "image" if by_folds else "patient"
+    values = figures(unit)
     differences = [ours - theirs for ours, theirs in values]
-    counts = [(ours.counts.patients, theirs.counts.patients) for ours, theirs in pairs.values()]
+    noise = [comparer.patient_noise(*pair, metric) for pair in pairs.values()]
+    least, most = METRICS[metric].bounds
+    widest = math.inf if least is None or most is None else most - least
     share = 1 / len(pairs) + overlap if crossed else 1.0
     return Comparison(
         kind=asked.kind,
@@ -96,16 +100,16 @@ def _comparison(runs: Runs, asked: _Asked, metric: Metric, pairs: _Pairs, family
         baseline=asked.baseline,
         site=asked.site,
         metric=metric,
-        unit="image" if by_folds else "patient",
+        unit=unit,
         folds=list(pairs),
         differences=differences,
         subject_mean=fmean(ours for ours, _ in values),
         baseline_mean=fmean(theirs for _, theirs in values),
         difference=fmean(differences),
         shapiro_wilk=statistics.shapiro_wilk(differences),
-        paired_t=statistics.paired_t(differences),
-        nadeau_bengio=statistics.paired_t(differences, overlap),
-        patient_test=None if by_folds else statistics.patient_test(differences, counts, metric, share),
+        paired_t=statistics.paired_t(differences, 0, widest),
+        nadeau_bengio=statistics.paired_t(differences, overlap, widest),
+        patient_test=None if by_folds else statistics.patient_test(differences, noise, share, widest),
         family=family,
     )
 

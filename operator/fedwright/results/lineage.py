@@ -7,12 +7,12 @@ from pydantic import Field
 from fedwright.api.base import Document
 from fedwright.api.images import DataSummary
 from fedwright.api.messages.protocol import Leakage, TrainingSet
-from fedwright.api.resources.promotion import GateMetric, Verdict
+from fedwright.api.resources.promotion import Verdict
 
 TrainedOn = dict[str, list[TrainingSet]]
 """By site."""
-GateFigures = dict[GateMetric, float | None]
-"""None where a figure is undefined or withheld."""
+GateFigures = dict[str, float | None]
+"""By metric, or as `<metric>/<output>` for one of several outputs. None where it is undefined or withheld."""
 
 
 def joined(*parts: TrainedOn) -> TrainedOn:
@@ -40,7 +40,7 @@ class SiteTest(Document):
     candidate_loss: float | None = None
     current_loss: float | None = None
     withheld: bool = False
-    """Whether `data.minCount` kept classes out of the figures. The losses are of all classes."""
+    """Whether `data.minCount` kept images out of the figures. The losses are of all images."""
     leakage: Leakage = Field("none", alias="exposure")
     passed: bool = True
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import Field, ValidationInfo, field_validator
 
 from fedwright.api.base import Document, ObjectName
 from fedwright.api.resources.placement import ServerPlacement, SitePlacement
@@ -87,6 +87,11 @@ class ExperimentSpec(Document):
     clearing it also retries a failed experiment. `fedwright run` ignores it."""
     ttl_seconds_after_finished: int | None = Field(None, ge=0, le=10**9)
     """Deletes the resource this long after it succeeded or failed. Its results stay in the bucket."""
+
+    @field_validator("promotion")
+    @classmethod
+    def _for_the_task(cls, promotion: Promotion | None, info: ValidationInfo) -> Promotion | None:
+        return promotion.with_defaults(info.data["task"]) if promotion and "task" in info.data else promotion
 
     def site(self, name: str) -> Site:
         return next(site for site in self.sites if site.name == name)

@@ -1,39 +1,41 @@
 """The promotion gate: what a new model must show to become the current one."""
 
-from typing import Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, create_model
+from pydantic.alias_generators import to_snake
 
-from fedwright.api.base import Document
+from fedwright.api.base import Document, one_of
+from fedwright.api.resources.task import SPECS, Task
+from fedwright.tasks import kind_of
 
-GateMetric = Literal["auc", "accuracy", "balancedAccuracy", "sensitivity", "specificity"]
-METRIC_NAMES: dict[GateMetric, str] = {
-    "auc": "AUC",
-    "accuracy": "accuracy",
-    "balancedAccuracy": "balanced accuracy",
-    "sensitivity": "sensitivity",
-    "specificity": "specificity",
-}
+METRICS = {metric.name: metric for kind in SPECS for metric in kind.metrics}
+"""Of all task kinds. Kinds that share a name mean the same by it."""
+GateMetric = str
+METRIC_NAMES = {name: metric.title for name, metric in METRICS.items()}
 
 
-class Floors(Document):
-    """The least that a new model must reach at every site, per test image, on the classes that the site has."""
-
-    auc: float | None = Field(None, ge=0, le=1)
-    """The area under the ROC curve."""
-    accuracy: float | None = Field(None, ge=0, le=1)
-    """The share that is classified correctly."""
-    balanced_accuracy: float | None = Field(None, ge=0, le=1)
-    """The mean of the classes' sensitivities."""
-    sensitivity: float | None = Field(None, ge=0, le=1)
-    """Of the second class if there are two, or else of the class where it is lowest."""
-    specificity: float | None = Field(None, ge=0, le=1)
-    """Of the second class if there are two, or else of the class where it is lowest."""
-
+class _Floors(Document):
     @property
-    def stated(self) -> dict[GateMetric, float]:
-        floors = self.model_dump(exclude_none=True)
-        return {metric: floors[metric] for metric in METRIC_NAMES if metric in floors}
+    def stated(self) -> dict[str, float]:
+        return self.model_dump(exclude_none=True)
+
+
+if TYPE_CHECKING:
+    Floors = _Floors
+else:
+    Floors = create_model(
+        "Floors",
+        __base__=_Floors,
+        __doc__="The worst that a new model may reach at any site, per test image. For an error, that is the most.",
+        **{
+            to_snake(name): (
+                float | None,
+                Field(None, ge=each.bounds[0], le=each.bounds[1], description=each.description),
+            )
+            for name, each in METRICS.items()
+        },
+    )
 
 
 class Promotion(Document):
@@ -43,9 +45,12 @@ class Promotion(Document):
     """An `s3://` prefix, or in `fedwright run` also a folder. A schedule's default is
     `<storage.url>/schedules/<namespace>/<name>`."""
     margin: float = Field(0.02, ge=0, le=1)
-    """How much worse than the current model the new one may be at any one site."""
-    metrics: list[GateMetric] = Field(["auc", "balancedAccuracy"], min_length=1, max_length=5)
-    """The figures that are compared. The AUC alone would miss a model that ranks well and decides badly."""
+    """How much worse than the current model the new one may be at any one site. For a figure that has a unit, such as
+    an error in years, it is a share of the current model's."""
+    metrics: list[Annotated[str, one_of(METRICS)]] = Field(
+        [*SPECS[0].gate_metrics], min_length=1, max_length=len(METRICS)
+    )
+    """The figures that are compared. Each task kind has its own, and its own default."""
     floors: Floors = Floors()
     """Figures that must hold at every site, also for the first model."""
     warm_start: bool = True
@@ -53,6 +58,16 @@ class Promotion(Document):
     `model` says where to start."""
     skip_unchanged: bool = True
     """Trains nothing if neither the spec nor any site's data has changed since the registry's last run."""
+
+    def with_defaults(self, task: Task) -> "Promotion":
+        """It changes only what differs for this task's kind, since approvals hash the fields that are set."""
+        metrics = [*kind_of(task).spec.gate_metrics]
+        if "metrics" in self.model_fields_set or metrics == self.metrics:
+            return self
+        return self.model_copy(update={"metrics": metrics})
+
+    def margin_for(self, metric: str) -> str:
+        return f"{100 * self.margin:g}%" if METRICS[metric].has_unit else f"{self.margin:g}"
 
 
 class Verdict(Document):

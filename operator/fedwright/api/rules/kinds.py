@@ -27,11 +27,16 @@ def _only_for(kinds: list[Spec], path: str, value: str | None = None) -> Rule:
         (path,),
         f"{value or 'it'} is for {' or '.join(names)}; remove it, or set task.kind: {names[0]}",
         f"@ != '{value}' || {chosen}" if value else chosen,
-        lambda node, spec: spec.task.kind in names or (node != value if value else not node),
+        lambda node, spec: spec.task.kind in names or (node != value if value else node in ([], {})),
     )
 
 
+def _metrics(kind: Spec) -> list[str]:
+    return [metric.name for metric in kind.metrics]
+
+
 def _fields(kind: Spec) -> Iterator[str]:
+    yield from (f"promotion.floors.{name}" for name in _metrics(kind))
     for path, added in (("task", kind.task_fields), ("sites[].data", kind.data_fields)):
         yield from (f"{path}.{field.alias}" for fields in added for field in fields.model_fields.values())
 
@@ -58,6 +63,7 @@ def _head_rules(kind: Spec) -> Iterator[Rule]:
 
 KIND_RULES = (
     *(_only_for(kinds, path) for path, kinds in _owners(_fields)),
+    *(_only_for(kinds, "promotion.metrics[]", name) for name, kinds in _owners(_metrics)),
     *(_only_for(kinds, "task.preset", name) for name, kinds in _owners(lambda kind: kind.presets)),
     *(
         _only_for(kinds, "training.selection", name)

@@ -3,17 +3,17 @@
 import hashlib
 
 from fedwright.api.messages.protocol import Evaluate
-from fedwright.promotion.gate import Tested, decide
+from fedwright.promotion.gate import Gate, Tested, verdict
 from fedwright.promotion.recipe import spec_digest
 from fedwright.promotion.registry import Registry
 from fedwright.promotion.stored_models import StoredModel
-from fedwright.promotion.verdict import verdict
 from fedwright.results.lineage import Judgement, Milestone, Version
 from fedwright.results.schema import Result, RunResult
 from fedwright.server.checkpoints.state import shapes_of
 from fedwright.server.refusals import TooFewSites
 from fedwright.server.session import Session
-from fedwright.tasks.classification.counts import Evaluation
+from fedwright.tasks import kind_with
+from fedwright.tasks.interface.scoring import Tally
 
 _TREND = 30
 _UNTRACED = "it descends from a model whose training patients are unknown"
@@ -44,7 +44,7 @@ def _judged(session: Session, registry: Registry, result: Result, model: bytes) 
     spec, rival, (run,) = session.launch.spec, session.beginning.rival, result.runs
     assert spec.promotion is not None and result.lineage is not None
     new, leakage = session.state.candidate, session.state.leakage
-    current, misfit, old = None, rival and rival.misfit, dict[str, Evaluation]()
+    current, misfit, old = None, rival and rival.misfit, dict[str, Tally]()
     if rival and not misfit:
         current = registry.version(rival.number)
         stored = StoredModel.of(registry, current)
@@ -54,7 +54,7 @@ def _judged(session: Session, registry: Registry, result: Result, model: bytes) 
             current, misfit = None, "its tensors are not those of the spec's model"
     sites = [site.name for site in spec.sites]
     tested = {site: Tested(new.get(site), old.get(site), leakage.get(site, "none")) for site in sites}
-    decision = decide(spec.promotion, result.classes, tested, current)
+    decision = Gate(spec.promotion, kind_with(run.head), result.classes).decide(tested, current)
     unfit = [f"it cannot be compared with version {rival.number}, because {misfit}"] if rival and misfit else []
     reasons = [*unfit, *decision.reasons]
     untraced = [] if result.lineage.traced else [_UNTRACED]
@@ -84,7 +84,7 @@ def _judged(session: Session, registry: Registry, result: Result, model: bytes) 
     )
 
 
-def _test_current(session: Session, run: RunResult, sites: list[str], model: StoredModel) -> dict[str, Evaluation]:
+def _test_current(session: Session, run: RunResult, sites: list[str], model: StoredModel) -> dict[str, Tally]:
     calibration = model.card.calibration
     order = Evaluate(run=0, round=run.best_round, state=None, split="test", variant="current", calibration=calibration)
     try:

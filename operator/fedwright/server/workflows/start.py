@@ -1,20 +1,27 @@
 """What an experiment settles once, before its first round: the model that it starts from and the one it must match."""
 
+from flwr.app import Message
+
 from fedwright.api.images import DataSummary
-from fedwright.api.messages.protocol import training_set
+from fedwright.api.messages.protocol import OPT_OUTS, Ancestry, OptOuts, training_set
 from fedwright.api.planning.plan import Run, TrialGroup
 from fedwright.api.resources.promotion import Verdict
 from fedwright.common.errors import InputError
+from fedwright.common.text import sentences
 from fedwright.promotion.recipe import spec_digest
 from fedwright.promotion.registry import Index, Registry
 from fedwright.promotion.stored_models import START_UNUSABLE, StoredModel, load_start, misfit, require_same_decoding
 from fedwright.results.lineage import Lineage, joined
 from fedwright.server.checkpoints.state import Beginning, Rival
 from fedwright.server.session import Session
-from fedwright.server.workflows.opt_outs import objection
-from fedwright.tasks.classification.assessment import sentences
+from fedwright.transport import records
 
 _LOOK_BACK = 30
+_FINDINGS = {
+    "some": "that model or an ancestor trained on a patient who has since opted out at site {}",
+    "unknown": "site {} has no record of whom that model trained on, so its opt-out list cannot be checked",
+    "away": "site {} is away, so its opt-out list cannot be checked",
+}
 
 
 def begin(session: Session, groups: list[TrialGroup], registry: Registry | None) -> Beginning | Verdict:
@@ -36,13 +43,13 @@ def begin(session: Session, groups: list[TrialGroup], registry: Registry | None)
                 session.warn(f"Version {index.current} can be neither started from nor compared with: {why}.")
             elif rule.warm_start:
                 start, parent = current, index.current
-                if why := objection(session, current.lineage):
+                if why := _objection(session, current.lineage):
                     barred = f"it did not start from version {index.current}, because {why}"
                     start, parent = _successor(session, registry, index, run)
     if start is None and launch.spec.start_from:
         start = load_start(launch.spec, run.head, launch.base, launch.credentials)
         require_same_decoding(start, data)
-        if why := objection(session, start.lineage):
+        if why := _objection(session, start.lineage):
             if not rule:
                 raise InputError(
                     f"spec.startFrom: training may not carry on from {start.url}, because {why}; remove startFrom, "
@@ -75,6 +82,30 @@ def _data(session: Session) -> dict[str, DataSummary]:
     return {site: each.data for site, each in session.federation.descriptions.items()}
 
 
+def _objection(session: Session, lineage: Lineage) -> str | None:
+    """Why training may not carry on from a model. Only a site that may have an opt-out list is asked."""
+    spec, federation, trained_on = session.launch.spec, session.federation, lineage.trained_on
+    if spec.start_despite_opt_out:
+        return None
+    elsewhere = sorted({name for site in trained_on.keys() - {s.name for s in spec.sites} for name in trained_on[site]})
+    questions = {
+        site.name: Ancestry(
+            trained_on=trained_on.get(site.name, []), trained_elsewhere=elsewhere, traced=lineage.traced
+        )
+        for site in spec.sites
+        if (site.member or site.data.opt_out) and (site.name in trained_on or elsewhere or not lineage.traced)
+    }
+    if not questions:
+        return None
+
+    def compose(site: str) -> list[Message]:
+        return [federation.message(site, OPT_OUTS, records.content(questions[site]), 0)]
+
+    replies = federation.ask(sorted(questions), compose, OptOuts, least=0)
+    found = {site: replies[site].answer.trained_on if site in replies else "away" for site in sorted(questions)}
+    return next((said.format(site) for kind, said in _FINDINGS.items() for site in found if found[site] == kind), None)
+
+
 def _successor(session: Session, registry: Registry, index: Index, run: Run) -> tuple[StoredModel | None, int | None]:
     """The latest version that works and only fell short of the current one, which may not be started from.
 
@@ -83,7 +114,7 @@ def _successor(session: Session, registry: Registry, index: Index, run: Run) -> 
     later = [entry.number for entry in index.versions[index.current :][-_LOOK_BACK:] if entry.outcome == "HeldBack"]
     if version := next((each for each in reversed(registry.readable(later, index).values()) if each.works), None):
         model = StoredModel.of(registry, version)
-        if not (misfit(model.card, run) or model.card.outdated(_data(session)) or objection(session, model.lineage)):
+        if not (misfit(model.card, run) or model.card.outdated(_data(session)) or _objection(session, model.lineage)):
             return model, version.number
     return None, None
 
@@ -98,7 +129,7 @@ def _unchanged(session: Session, registry: Registry, index: Index) -> Verdict | 
     then = {site: each.fingerprint for site, each in last.data.items()}
     if not (last.conclusive and last.spec_digest == spec_digest(spec) and now == then and len(now) == len(spec.sites)):
         return None
-    if objection(session, last.lineage):  # a patient whose files had gone before may have opted out since
+    if _objection(session, last.lineage):  # a patient whose files had gone before may have opted out since
         return None
     stays = f"Version {index.current} stays current." if index.current else "There is no current model."
     message = f"Nothing was trained: neither the spec nor any site's data has changed since version {last.number}."

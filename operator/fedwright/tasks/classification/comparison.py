@@ -6,11 +6,11 @@ from statistics import fmean
 
 import numpy as np
 
-from fedwright.api.resources.task import normal_class
 from fedwright.results.lineage import GateFigures, SiteTest
 from fedwright.tasks.classification import roc
-from fedwright.tasks.classification.counts import Counts, Evaluation
-from fedwright.tasks.classification.metrics import ClassIntervals, Figures, Intervals, Metrics, any_disease
+from fedwright.tasks.classification.counts import ClassTally, Counts
+from fedwright.tasks.classification.metrics import ClassIntervals, ClassMetrics, Figures, Intervals, any_disease
+from fedwright.tasks.classification.spec import normal_class
 from fedwright.tasks.interface.comparison import Comparer, Row, Unit
 
 ANY_DISEASE = "(any disease)"
@@ -19,7 +19,8 @@ _RATES = ["sensitivity", "specificity", "precision", "f1"]
 _RANGED = ["accuracy", "auc", "balanced_accuracy", "kappa", "macro_f1", "weighted_f1", *_RATES]
 
 
-class ClassificationComparer(Comparer[Evaluation, Metrics]):
+class ClassificationComparer(Comparer[ClassTally, ClassMetrics]):
+    outputs_name = "classes"
     site_lacks = "lacks a class"
     undefined_since = "a class has no test patient"
     study_metrics = ("auc", "accuracy")
@@ -31,7 +32,7 @@ class ClassificationComparer(Comparer[Evaluation, Metrics]):
         *("scans", "withheld", "brier", "sensitivity_at_90", "sensitivity_at_95"),
     )
 
-    def gate_figures(self, metrics: Metrics) -> GateFigures:
+    def gate_figures(self, metrics: ClassMetrics) -> GateFigures:
         """Over the classes that the site has."""
         judged = [metrics.classes[index] for index in roc.judged_classes(len(metrics.classes))]
         aucs = [each.auc for each in judged if each.auc is not None]
@@ -43,18 +44,21 @@ class ClassificationComparer(Comparer[Evaluation, Metrics]):
             "specificity": min((each.specificity for each in judged if each.specificity is not None), default=None),
         }
 
-    def loss_noise(self, new: float, current: float, images: int) -> float:
-        """A loss is mostly the sum of a few mistakes, so its variance is about as large as itself."""
-        return math.sqrt(abs(new + current) / images)
+    def patients(self, metrics: ClassMetrics) -> int:
+        return metrics.patients.count
 
-    def loss_beats_chance(self, tallies: Sequence[Evaluation]) -> bool:
+    def loss_may_rise(self, new: float, current: float, images: int, margin: float) -> float:
+        """A loss is mostly the sum of a few mistakes, so its variance is about as large as itself."""
+        return margin + math.sqrt(abs(new + current) / images)
+
+    def loss_beats_chance(self, tallies: Sequence[ClassTally]) -> bool:
         """The loss must be below that of any model that answers all alike, even if just one image has another class."""
         least = sum(n * math.log(n) - (n - 1) * math.log(n - 1) for each in tallies if (n := each.size) > 1)
         return sum(each.loss * each.size for each in tallies) < least
 
-    def fault_was_accepted(self, tally: Evaluation, then: SiteTest) -> bool:
+    def fault_was_accepted(self, tally: ClassTally, then: SiteTest) -> bool:
         """One hard patient can keep a tiny site's loss high."""
-        return not tally.has_counts and (then.candidate_loss or 0) > tally.guessing_loss
+        return not tally.has_counts and (then.candidate_loss or 0) > (tally.guessing_loss or math.inf)
 
     def broken_targets(self, now: SiteTest, then: SiteTest | None, *, current_fails: bool) -> str | None:
         before, today = ((then and then.candidate) or {}).get("auc"), (now.current or {}).get("auc")
@@ -66,17 +70,16 @@ class ClassificationComparer(Comparer[Evaluation, Metrics]):
             return None
         return f"{sign}, as if the test labels were swapped; check this site's labels"
 
-    def study_figure(self, metrics: Metrics, name: str, unit: Unit) -> float | None:
-        figures = metrics if unit == "image" else metrics.patients
-        return figures.auc if name == "auc" else figures.accuracy
+    def study_figure(self, metrics: ClassMetrics, name: str, unit: Unit) -> float:
+        return float(getattr(metrics if unit == "image" else metrics.patients, name))
 
-    def same_patients(self, one: Metrics, other: Metrics) -> bool:
+    def same_patients(self, one: ClassMetrics, other: ClassMetrics) -> bool:
         return one.counts.patients.support == other.counts.patients.support
 
-    def patient_noise(self, one: Metrics, other: Metrics, name: str) -> tuple[float, float]:
+    def patient_noise(self, one: ClassMetrics, other: ClassMetrics, name: str) -> tuple[float, float]:
         return (auc_noise if name == "auc" else accuracy_noise)(one.counts.patients, other.counts.patients)
 
-    def rows(self, metrics: Metrics, outputs: list[str], withheld: set[int]) -> Iterator[Row]:
+    def rows(self, metrics: ClassMetrics, outputs: list[str], withheld: set[int]) -> Iterator[Row]:
         normal = normal_class(outputs)
         hidden = {outputs[index] for index in withheld}
         for row in _rows(metrics, outputs, None if normal in withheld else normal):
@@ -113,7 +116,7 @@ def auc_noise(first: Counts, second: Counts) -> tuple[float, float]:
     return fmean(errors) ** 2, fmean(steps)
 
 
-def _rows(metrics: Metrics, classes: list[str], normal: int | None) -> Iterator[Row]:
+def _rows(metrics: ClassMetrics, classes: list[str], normal: int | None) -> Iterator[Row]:
     """Overall and then per class, for images and then for patients. Only patients have intervals."""
     yield {"unit": "image", **_overall(metrics)}
     for name, figures in zip(classes, metrics.classes, strict=True):

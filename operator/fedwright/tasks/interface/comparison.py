@@ -15,6 +15,8 @@ _Metrics = TypeVar("_Metrics")
 
 
 class Comparer(Generic[_Tally, _Metrics]):
+    outputs_name: str
+    """What the kind calls a model's outputs, as in "its classes are"."""
     site_lacks: str
     """Why a site's figure can be undefined, as in "site north lacks a class"."""
     undefined_since: str
@@ -22,14 +24,17 @@ class Comparer(Generic[_Tally, _Metrics]):
     study_metrics: tuple[str, ...]
     """The figures that a study tests. The first that is defined in enough folds answers each site's own question."""
     columns: Sequence[str]
-    """Those of `metrics.csv` that follow `unit`."""
+    """Those of `metrics.csv` that follow `unit`. `scans` and `withheld` come last, unless they are listed."""
 
     def gate_figures(self, metrics: _Metrics) -> GateFigures:
         """Each of the kind's metrics at one site. The margin also holds for a figure named `<metric>/<output>`."""
         raise NotImplementedError
 
-    def loss_noise(self, new: float, current: float, images: int) -> float:
-        """The standard error of the difference of two test losses."""
+    def patients(self, metrics: _Metrics) -> int:
+        raise NotImplementedError
+
+    def loss_may_rise(self, new: float, current: float, images: int, margin: float) -> float:
+        """By how much, at a site that withholds counts: the margin, and the noise of so few images."""
         raise NotImplementedError
 
     def loss_beats_chance(self, tallies: Sequence[_Tally]) -> bool:
@@ -44,7 +49,8 @@ class Comparer(Generic[_Tally, _Metrics]):
         """A sign that a site's test targets are wrong, so that a model that learnt them would win the comparison."""
         return None
 
-    def study_figure(self, metrics: _Metrics, name: str, unit: Unit) -> float | None:
+    def study_figure(self, metrics: _Metrics, name: str, unit: Unit) -> float:
+        """It is asked only for a figure that is defined."""
         raise NotImplementedError
 
     def same_patients(self, one: _Metrics, other: _Metrics) -> bool:
