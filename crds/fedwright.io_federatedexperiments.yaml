@@ -1821,16 +1821,16 @@ spec:
                     - rule: self.startsWith('s3://')
                       message: in a cluster, models are in a bucket; give an s3:// URL
                   margin:
-                    description: How much worse than the current model the new one may be at any one site.
+                    description: How much worse than the current model the new one may be at any one site. For a figure that
+                      has a unit, such as an error in years, it is a share of the current model's.
                     type: number
                     minimum: 0
                     maximum: 1
                   metrics:
-                    description: The figures that are compared. The AUC alone would miss a model that ranks well and decides
-                      badly.
+                    description: The figures that are compared. Each task kind has its own, and its own default.
                     type: array
                     minItems: 1
-                    maxItems: 5
+                    maxItems: 8
                     items:
                       type: string
                       enum:
@@ -1839,6 +1839,9 @@ spec:
                       - balancedAccuracy
                       - sensitivity
                       - specificity
+                      - mae
+                      - rmse
+                      - r2
                   floors:
                     description: Figures that must hold at every site, also for the first model.
                     type: object
@@ -1867,6 +1870,18 @@ spec:
                         description: Of the second class if there are two, or else of the class where it is lowest.
                         type: number
                         minimum: 0
+                        maximum: 1
+                      mae:
+                        description: The largest mean absolute error allowed, in the targets' units.
+                        type: number
+                        minimum: 0
+                      rmse:
+                        description: The largest root mean squared error allowed.
+                        type: number
+                        minimum: 0
+                      r2:
+                        description: The share of the targets' variance that is explained.
+                        type: number
                         maximum: 1
                   warmStart:
                     description: Starts from the current model, if there is one and nobody it trained on has opted out. Otherwise
@@ -2585,6 +2600,26 @@ spec:
                 minimum: 0
                 maximum: 1000000000
             x-kubernetes-validations:
+            - rule: ((!has(self.promotion) || (!has(self.promotion.floors) || (!has(self.promotion.floors.auc) || ((!has(self.task.kind)
+                || self.task.kind == 'classification'))))))
+              message: 'it is for classification; remove it, or set task.kind: classification'
+              fieldPath: .promotion.floors.auc
+            - rule: ((!has(self.promotion) || (!has(self.promotion.floors) || (!has(self.promotion.floors.accuracy) || ((!has(self.task.kind)
+                || self.task.kind == 'classification'))))))
+              message: 'it is for classification; remove it, or set task.kind: classification'
+              fieldPath: .promotion.floors.accuracy
+            - rule: ((!has(self.promotion) || (!has(self.promotion.floors) || (!has(self.promotion.floors.balancedAccuracy)
+                || ((!has(self.task.kind) || self.task.kind == 'classification'))))))
+              message: 'it is for classification; remove it, or set task.kind: classification'
+              fieldPath: .promotion.floors.balancedAccuracy
+            - rule: ((!has(self.promotion) || (!has(self.promotion.floors) || (!has(self.promotion.floors.sensitivity) ||
+                ((!has(self.task.kind) || self.task.kind == 'classification'))))))
+              message: 'it is for classification; remove it, or set task.kind: classification'
+              fieldPath: .promotion.floors.sensitivity
+            - rule: ((!has(self.promotion) || (!has(self.promotion.floors) || (!has(self.promotion.floors.specificity) ||
+                ((!has(self.task.kind) || self.task.kind == 'classification'))))))
+              message: 'it is for classification; remove it, or set task.kind: classification'
+              fieldPath: .promotion.floors.specificity
             - rule: ((!has(self.task) || (!has(self.task.classes) || ((!has(self.task.kind) || self.task.kind == 'classification')))))
               message: 'it is for classification; remove it, or set task.kind: classification'
               fieldPath: .task.classes
@@ -2621,9 +2656,53 @@ spec:
               fieldPath: .sites
               messageExpression: '"site %s, data.facing: it is for classification; remove it, or set task.kind: classification".format([self.sites.filter(site,
                 !((!has(site.data) || (!has(site.data.facing) || ((!has(self.task.kind) || self.task.kind == ''classification''))))))[0].name])'
+            - rule: ((!has(self.promotion) || (!has(self.promotion.floors) || (!has(self.promotion.floors.mae) || ((has(self.task.kind)
+                && self.task.kind == 'regression'))))))
+              message: 'it is for regression; remove it, or set task.kind: regression'
+              fieldPath: .promotion.floors.mae
+            - rule: ((!has(self.promotion) || (!has(self.promotion.floors) || (!has(self.promotion.floors.rmse) || ((has(self.task.kind)
+                && self.task.kind == 'regression'))))))
+              message: 'it is for regression; remove it, or set task.kind: regression'
+              fieldPath: .promotion.floors.rmse
+            - rule: ((!has(self.promotion) || (!has(self.promotion.floors) || (!has(self.promotion.floors.r2) || ((has(self.task.kind)
+                && self.task.kind == 'regression'))))))
+              message: 'it is for regression; remove it, or set task.kind: regression'
+              fieldPath: .promotion.floors.r2
             - rule: ((!has(self.task) || (!has(self.task.targets) || ((has(self.task.kind) && self.task.kind == 'regression')))))
               message: 'it is for regression; remove it, or set task.kind: regression'
               fieldPath: .task.targets
+            - rule: ((!has(self.promotion) || (!has(self.promotion.metrics) || self.promotion.metrics.all(each, (each != 'auc'
+                || (!has(self.task.kind) || self.task.kind == 'classification'))))))
+              message: 'auc is for classification; remove it, or set task.kind: classification'
+              fieldPath: .promotion.metrics
+            - rule: ((!has(self.promotion) || (!has(self.promotion.metrics) || self.promotion.metrics.all(each, (each != 'accuracy'
+                || (!has(self.task.kind) || self.task.kind == 'classification'))))))
+              message: 'accuracy is for classification; remove it, or set task.kind: classification'
+              fieldPath: .promotion.metrics
+            - rule: ((!has(self.promotion) || (!has(self.promotion.metrics) || self.promotion.metrics.all(each, (each != 'balancedAccuracy'
+                || (!has(self.task.kind) || self.task.kind == 'classification'))))))
+              message: 'balancedAccuracy is for classification; remove it, or set task.kind: classification'
+              fieldPath: .promotion.metrics
+            - rule: ((!has(self.promotion) || (!has(self.promotion.metrics) || self.promotion.metrics.all(each, (each != 'sensitivity'
+                || (!has(self.task.kind) || self.task.kind == 'classification'))))))
+              message: 'sensitivity is for classification; remove it, or set task.kind: classification'
+              fieldPath: .promotion.metrics
+            - rule: ((!has(self.promotion) || (!has(self.promotion.metrics) || self.promotion.metrics.all(each, (each != 'specificity'
+                || (!has(self.task.kind) || self.task.kind == 'classification'))))))
+              message: 'specificity is for classification; remove it, or set task.kind: classification'
+              fieldPath: .promotion.metrics
+            - rule: ((!has(self.promotion) || (!has(self.promotion.metrics) || self.promotion.metrics.all(each, (each != 'mae'
+                || (has(self.task.kind) && self.task.kind == 'regression'))))))
+              message: 'mae is for regression; remove it, or set task.kind: regression'
+              fieldPath: .promotion.metrics
+            - rule: ((!has(self.promotion) || (!has(self.promotion.metrics) || self.promotion.metrics.all(each, (each != 'rmse'
+                || (has(self.task.kind) && self.task.kind == 'regression'))))))
+              message: 'rmse is for regression; remove it, or set task.kind: regression'
+              fieldPath: .promotion.metrics
+            - rule: ((!has(self.promotion) || (!has(self.promotion.metrics) || self.promotion.metrics.all(each, (each != 'r2'
+                || (has(self.task.kind) && self.task.kind == 'regression'))))))
+              message: 'r2 is for regression; remove it, or set task.kind: regression'
+              fieldPath: .promotion.metrics
             - rule: ((!has(self.task) || (!has(self.task.preset) || (self.task.preset != 'cephalogram' || (!has(self.task.kind)
                 || self.task.kind == 'classification')))))
               message: 'cephalogram is for classification; remove it, or set task.kind: classification'
