@@ -11,7 +11,6 @@ from fedwright.api.planning.timm_models import Family
 from fedwright.api.resources.privacy import Layers
 from fedwright.api.resources.task import Task
 from fedwright.tasks import kind_of
-from fedwright.tasks.cephalometry.spec import choose_head as choose_head
 
 _FINE_TUNING: dict[Family, float] = {"batchNorm": 1.0, "other": 0.2, "transformer": 0.04}
 """The share of a preset's learning rate that a family's pretrained weights stand."""

@@ -4,12 +4,8 @@ from fedwright.api.resources.definition import AGE, Kind, Schema, column, valida
 from fedwright.api.resources.hospital import HOSPITAL, HospitalSpec, HospitalStatus
 from fedwright.api.resources.member import MEMBER, MemberSpec, MemberStatus
 from fedwright.api.resources.request import REQUEST, RequestSpec, RequestStatus
-from fedwright.api.rules.data import DATA_RULES
+from fedwright.api.rules.experiment import RULES
 from fedwright.api.rules.placement import GPU_RULE
-
-
-def _require(schema: Schema, rule: str, message: str) -> None:
-    validate(schema, rule=rule, message=message)
 
 
 def _refine_hospital(spec: Schema) -> Schema:
@@ -18,19 +14,19 @@ def _refine_hospital(spec: Schema) -> Schema:
     datasets |= {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]}
     data = datasets["items"]["properties"]["data"]
     del data["properties"]["dataset"]
-    _require(data, "has(self.claimName) || has(self.synthetic)", "set claimName to the claim that holds the images")
-    for rule in DATA_RULES:
+    validate(data, "has(self.claimName) || has(self.synthetic)", "set claimName to the claim that holds the images")
+    for rule in RULES:
         if rule.cel and rule.where != "local" and "spec." not in rule.cel and "@.dataset" not in rule.cel:
             for path in (path.split(".") for path in rule.at if path.startswith("sites[].data")):
                 node = data["properties"][path[2]] if path[2:] else data
-                _require(node, rule.cel.replace("@", "self"), rule.message)
+                validate(node, rule.cel.replace("@", "self"), rule.message)
     assert GPU_RULE.cel is not None
-    _require(spec, GPU_RULE.cel.replace("@", "self"), GPU_RULE.message)
+    validate(spec, GPU_RULE.cel.replace("@", "self"), GPU_RULE.message)
     return spec
 
 
 def _refine_request(spec: Schema) -> Schema:
-    _require(
+    validate(
         spec,
         "!has(self.decision) || self.decision != 'Approve' || has(self.digest) && has(self.expires)",
         "an approval says what and how long; set digest to status.digest, and expires",

@@ -17,8 +17,8 @@ def column(name: str, path: str, *, wide: bool = False, kind: str = "string") ->
 AGE = column("Age", ".metadata.creationTimestamp", kind="date")
 
 
-def validate(schema: Schema, **validation: str) -> None:
-    schema.setdefault("x-kubernetes-validations", []).append(validation)
+def validate(schema: Schema, rule: str, message: str, **more: str) -> None:
+    schema.setdefault("x-kubernetes-validations", []).append({"rule": rule, "message": message} | more)
 
 
 @dataclass(frozen=True)

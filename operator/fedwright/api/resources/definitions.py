@@ -3,4 +3,4 @@
 from fedwright.api.codegen.crd import EXPERIMENT
 from fedwright.api.resources import consortium, schedule
 
-KINDS = {kind.name: kind for kind in (EXPERIMENT, *schedule.KINDS, *consortium.KINDS)}
+KINDS = {kind.name: kind for kind in (EXPERIMENT, schedule.SCHEDULE, *consortium.KINDS)}

@@ -7,7 +7,7 @@ from pydantic import Field
 from fedwright.api.base import GROUP, Document
 from fedwright.api.codegen.crd import experiment_spec_schema
 from fedwright.api.resources.affinity import Text
-from fedwright.api.resources.definition import AGE, Kind, Schema, column
+from fedwright.api.resources.definition import AGE, Kind, Schema, column, validate
 from fedwright.api.resources.experiment import ExperimentSpec
 from fedwright.api.resources.placement import LabelValue
 from fedwright.api.resources.status import Condition, Stored
@@ -149,25 +149,6 @@ class ScheduleSpec(Document):
 
 
 _KEY = "^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$"
-_KEY_RULES: list[Schema] = [
-    {"rule": f"self.all(key, key.matches('{_KEY}'))", "message": "a key is not valid; write one like example.com/team"},
-    {
-        "rule": f"!self.exists(key, key.startsWith('{GROUP}/'))",
-        "message": f"the operator sets {GROUP}/* itself; use other keys",
-    },
-]
-_TEMPLATE_RULES: list[Schema] = [
-    {
-        "rule": "!self.?suspend.orValue(false)",
-        "message": "a suspended run would never finish; set the schedule's own spec.suspend instead",
-        "fieldPath": ".suspend",
-    },
-    {
-        "rule": "!has(self.ttlSecondsAfterFinished)",
-        "message": "a schedule deletes its own runs; set successfulJobsHistoryLimit and failedJobsHistoryLimit instead",
-        "fieldPath": ".ttlSecondsAfterFinished",
-    },
-]
 _COLUMNS = [
     column("Schedule", ".spec.schedule"),
     column("Timezone", ".spec.timeZone", wide=True),
@@ -187,9 +168,14 @@ def _refine(spec: Schema) -> Schema:
     fields["schedule"][rules], fields["timeZone"][rules] = CRON_RULES, ZONE_RULES
     template = fields["template"]["properties"]
     for keys in template["metadata"]["properties"].values():
-        keys[rules] = _KEY_RULES
+        validate(keys, f"self.all(key, key.matches('{_KEY}'))", "a key is not valid; write one like example.com/team")
+        reserved = f"the operator sets {GROUP}/* itself; use other keys"
+        validate(keys, f"!self.exists(key, key.startsWith('{GROUP}/'))", reserved)
     experiment = template["spec"] = experiment_spec_schema() | {"description": template["spec"]["description"]}
-    experiment[rules] = [*experiment[rules], *_TEMPLATE_RULES]
+    endless = "a suspended run would never finish; set the schedule's own spec.suspend instead"
+    validate(experiment, "!self.?suspend.orValue(false)", endless, fieldPath=".suspend")
+    deleted = "a schedule deletes its own runs; set successfulJobsHistoryLimit and failedJobsHistoryLimit instead"
+    validate(experiment, "!has(self.ttlSecondsAfterFinished)", deleted, fieldPath=".ttlSecondsAfterFinished")
     # The API server fills in defaults before it validates, so the gate's rules hold for every template.
     experiment["properties"]["promotion"]["default"] = {}
     return spec
@@ -205,4 +191,3 @@ SCHEDULE = Kind(
     refine=_refine,
     embedded=("template.spec",),
 )
-KINDS: tuple[Kind, ...] = (SCHEDULE,)

@@ -1,11 +1,10 @@
 """Rules for the sites and their data."""
 
 import re
-from collections.abc import Iterable
 
 from fedwright.api.resources.placement import Amounts
 from fedwright.api.resources.sites import SplitShares
-from fedwright.api.rules.rule import Rule
+from fedwright.api.rules.rule import Rule, distinct
 
 QUANTITY_PATTERN = r"^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][-+]?[0-9]+)?$"
 STATE_CLAIM_PREFIX = "fedwright-state-"
@@ -15,11 +14,6 @@ _AMOUNTS = tuple(f"{pod}.resources.{side}" for pod in ("sites[]", "server") for 
 
 _ESCAPES = r"^[/\\]|^[A-Za-z]:[/\\]|(^|[/\\])\.\.([/\\]|$)"
 _SHARES = SplitShares()
-
-
-def _distinct(names: Iterable[str]) -> bool:
-    listed = list(names)
-    return len(set(listed)) == len(listed)
 
 
 def _has_group(pattern: str) -> bool:
@@ -44,7 +38,7 @@ DATA_RULES = (
         ("sites",),
         "two sites have the same name; give each its own",
         "@.all(a, @.exists_one(b, a.name == b.name))",
-        lambda sites, _: _distinct(site.name for site in sites),
+        lambda sites, _: distinct(site.name for site in sites),
     ),
     Rule(
         _DATA,
@@ -115,7 +109,7 @@ DATA_RULES = (
         "two sites would overwrite each other's state; give each its own state.claimName",
         "@.all(a, !has(a.state) || !has(a.state.claimName) || @.exists_one(b,"
         " has(b.state) && has(b.state.claimName) && a.state.claimName == b.state.claimName))",
-        lambda sites, _: _distinct(site.state.claim_name for site in sites if site.state.claim_name),
+        lambda sites, _: distinct(site.state.claim_name for site in sites),
         "cluster",
     ),
     Rule(

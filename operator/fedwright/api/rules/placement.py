@@ -2,7 +2,7 @@
 
 from fedwright.api.base import GROUP
 from fedwright.api.resources.sites import Data, Site
-from fedwright.api.rules.rule import Rule
+from fedwright.api.rules.rule import Rule, distinct
 
 _OURS = (f"{GROUP}/", "app.kubernetes.io/managed-by", "app.kubernetes.io/component")
 
@@ -37,11 +37,6 @@ def _only_asks(site: Site) -> bool:
     return {*given} <= {*SHARED_FIELDS, "data"} and {*given["data"]} == {"dataset"}
 
 
-def _are_distinct(sites: list[Site]) -> bool:
-    members = [site.member for site in sites if site.member]
-    return len(set(members)) == len(members)
-
-
 MEMBERS_RULES = (
     Rule(
         ("sites[]",),
@@ -62,7 +57,7 @@ MEMBERS_RULES = (
         ("sites",),
         "two sites are the same member; list each member once",
         "@.all(a, !has(a.member) || @.exists_one(b, has(b.member) && a.member == b.member))",
-        lambda sites, _: _are_distinct(sites),
+        lambda sites, _: distinct(site.member for site in sites),
         "cluster",
     ),
 )

@@ -5,14 +5,12 @@ from typing import Any
 
 from fedwright.api.catalog import STRATEGIES, StrategyEntry
 from fedwright.api.messages.protocol import LEAST_SITES
-from fedwright.api.planning.plan import strategies
 from fedwright.api.resources.experiment import ExperimentSpec
 from fedwright.api.resources.training import SiteTraining
 from fedwright.api.rules.rule import Paths, Rule
-from fedwright.api.rules.training import STRATEGY_PATHS
+from fedwright.api.rules.training import STRATEGY_PATHS, trains_with, trains_with_cel
 
 _UNSUPPORTED = [name for name, entry in STRATEGIES.items() if not entry.masking]
-_STUDIED = "has(spec.study) && has(spec.study.strategies) && size(spec.study.strategies) > 0"
 
 
 def _rule(message: str, cel: str, holds: Callable[[ExperimentSpec], object]) -> Rule:
@@ -40,9 +38,8 @@ MASKING_RULES = (
     _rule(
         "the server sees only the sites' mean, so no strategy that reads each site's update can work; choose one of "
         + ", ".join(name for name in STRATEGIES if name not in _UNSUPPORTED),
-        f"{_STUDIED} ? spec.study.strategies.all(s, !has(s.name) || !(s.name in {_UNSUPPORTED}))"
-        f" : !has(spec.strategy) || !has(spec.strategy.name) || !(spec.strategy.name in {_UNSUPPORTED})",
-        lambda spec: all(strategy.name not in _UNSUPPORTED for strategy in strategies(spec)),
+        f"!{trains_with_cel(_UNSUPPORTED)}",
+        lambda spec: not trains_with(spec, _UNSUPPORTED),
     ),
     _rule(
         "a shared local model is one site's update in the clear; remove shareLocalModel",

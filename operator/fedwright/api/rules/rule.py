@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -35,6 +35,12 @@ class Rule:
         for path, node in nodes(spec, self.at):
             if not self.holds(node, spec):
                 yield f"{self.subject(path)}: {self.message}"
+
+
+def distinct(names: Iterable[object]) -> bool:
+    """Absent ones do not count."""
+    given = list(filter(None, names))
+    return len(set(given)) == len(given)
 
 
 def nodes(spec: ExperimentSpec, paths: Paths) -> Iterator[tuple[str, Any]]:

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from fedwright.api.catalog import STRATEGIES
 from fedwright.api.planning.search import STRATEGY_FIELD
-from fedwright.api.resources.experiment import ExperimentSpec
 from fedwright.api.resources.study import Range
 from fedwright.api.resources.training import Optimizer, SiteTraining
-from fedwright.api.rules.rule import Rule
+from fedwright.api.rules.rule import Rule, distinct
+from fedwright.api.rules.training import NEED_SGD, trains_with, trains_with_cel
 
 _RANGES = ("study.search.over[]",)
 _OPTIMIZER = "training.optimizer."
@@ -18,7 +18,6 @@ _MOMENTUM, _BETAS = f"{_OPTIMIZER}momentum", [f"{_OPTIMIZER}beta1", f"{_OPTIMIZE
 _LAST_DRAW = 0.9999
 """Draws keep four digits, so a larger one could become 1."""
 
-_NEED_SGD = [name for name, entry in STRATEGIES.items() if entry.needs_plain_sgd]
 _OWNERS = {
     STRATEGY_FIELD + setting: [name for name, other in STRATEGIES.items() if setting in other.settings]
     for entry in STRATEGIES.values()
@@ -83,19 +82,6 @@ def _bounds_rules() -> Iterator[Rule]:
     return (_bounds_rule(*group) for group in fields.items())
 
 
-def _compares_cel(names: list[str]) -> str:
-    return (
-        "(has(spec.study.strategies) && size(spec.study.strategies) > 0"
-        f" ? spec.study.strategies.exists(s, has(s.name) && s.name in {names})"
-        f" : has(spec.strategy) && has(spec.strategy.name) && spec.strategy.name in {names})"
-    )
-
-
-def _compares(spec: ExperimentSpec, names: list[str]) -> bool:
-    """Whether the study trains with one of these strategies."""
-    return any(strategy.name in names for strategy in (spec.study and spec.study.strategies) or [spec.strategy])
-
-
 _NAMES_SGD = "(spec.?training.?optimizer.?name.hasValue() && spec.training.optimizer.name == 'sgd')"
 
 SEARCH_RULES = (
@@ -125,7 +111,7 @@ SEARCH_RULES = (
         ("study.search.over",),
         "a field is listed twice; give each one range",
         "@.all(a, @.exists_one(b, a.field == b.field))",
-        lambda ranges, _: len({over.field for over in ranges}) == len(ranges),
+        lambda ranges, _: distinct(over.field for over in ranges),
     ),
     *_bounds_rules(),
     Rule(
@@ -138,24 +124,24 @@ SEARCH_RULES = (
         _RANGES,
         "no strategy of the study has this setting; correct its name, or list a strategy that has it",
         f"!@.field.startsWith('{STRATEGY_FIELD}') || "
-        + " || ".join(f"@.field == '{field}' && {_compares_cel(owners)}" for field, owners in _OWNERS.items()),
-        lambda over, spec: not over.field.startswith(STRATEGY_FIELD) or _compares(spec, _OWNERS.get(over.field, [])),
+        + " || ".join(f"@.field == '{field}' && {trains_with_cel(owners)}" for field, owners in _OWNERS.items()),
+        lambda over, spec: not over.field.startswith(STRATEGY_FIELD) or trains_with(spec, _OWNERS.get(over.field, [])),
     ),
     Rule(
         _RANGES,
-        f"momentum belongs to SGD, and {' or '.join(_NEED_SGD)} allows none; set training.optimizer.name: sgd with"
+        f"momentum belongs to SGD, and {' or '.join(NEED_SGD)} allows none; set training.optimizer.name: sgd with"
         " other strategies, or remove the range",
-        f"@.field != '{_MOMENTUM}' || {_NAMES_SGD} && !{_compares_cel(_NEED_SGD)}",
+        f"@.field != '{_MOMENTUM}' || {_NAMES_SGD} && !{trains_with_cel(NEED_SGD)}",
         lambda over, spec: (
-            over.field != _MOMENTUM or (spec.training.optimizer.name == "sgd" and not _compares(spec, _NEED_SGD))
+            over.field != _MOMENTUM or (spec.training.optimizer.name == "sgd" and not trains_with(spec, NEED_SGD))
         ),
     ),
     Rule(
         _RANGES,
-        f"beta1 and beta2 belong to adam and adamw, not to SGD or {' or '.join(_NEED_SGD)}; remove the range",
-        f"!(@.field in {_BETAS}) || !{_NAMES_SGD} && !{_compares_cel(_NEED_SGD)}",
+        f"beta1 and beta2 belong to adam and adamw, not to SGD or {' or '.join(NEED_SGD)}; remove the range",
+        f"!(@.field in {_BETAS}) || !{_NAMES_SGD} && !{trains_with_cel(NEED_SGD)}",
         lambda over, spec: (
-            over.field not in _BETAS or not (spec.training.optimizer.name == "sgd" or _compares(spec, _NEED_SGD))
+            over.field not in _BETAS or not (spec.training.optimizer.name == "sgd" or trains_with(spec, NEED_SGD))
         ),
     ),
 )

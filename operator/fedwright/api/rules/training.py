@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from fedwright.api.catalog import MODELS, STRATEGIES, StrategyEntry
+from fedwright.api.planning.plan import strategies
 from fedwright.api.resources.experiment import ExperimentSpec
 from fedwright.api.resources.training import Optimizer
 from fedwright.api.rules.rule import Paths, Rule, every, nodes, some
@@ -13,7 +14,7 @@ STRATEGY_PATHS: Paths = ("strategy", "study.strategies[]")
 _OPTIMIZERS: Paths = ("training.optimizer", "sites[].training.optimizer")
 
 _LOCAL_ONLY = [name for name, entry in STRATEGIES.items() if entry.local_only]
-_NEED_SGD = [name for name, entry in STRATEGIES.items() if entry.needs_plain_sgd]
+NEED_SGD = [name for name, entry in STRATEGIES.items() if entry.needs_plain_sgd]
 _NEED_NORM = [name for name, entry in STRATEGIES.items() if entry.needs_batch_norm]
 _WITHOUT_NORM = [name for name, entry in MODELS.items() if not entry.batch_norm]
 _WITHOUT_HUB = [name for name, entry in MODELS.items() if not entry.hub]
@@ -24,19 +25,32 @@ def named(names: list[str]) -> str:
     return f"(has(@.name) && @.name in {names})"
 
 
+def trains_with_cel(names: list[str]) -> str:
+    return (
+        "(has(spec.study) && has(spec.study.strategies) && size(spec.study.strategies) > 0"
+        f" ? spec.study.strategies.exists(s, has(s.name) && s.name in {names})"
+        f" : has(spec.strategy) && has(spec.strategy.name) && spec.strategy.name in {names})"
+    )
+
+
+def trains_with(spec: ExperimentSpec, names: list[str]) -> bool:
+    """Whether one of these strategies is used. A study's replace `spec.strategy`."""
+    return any(strategy.name in names for strategy in strategies(spec))
+
+
 def _uses(spec: ExperimentSpec, paths: Paths, names: list[str]) -> bool:
     return any(node.name in names for _, node in nodes(spec, paths))
 
 
 _IS_SGD = (
     "(has(@.name) ? @.name == 'sgd' : spec.?training.?optimizer.?name.hasValue()"
-    f" ? spec.training.optimizer.name == 'sgd' : {some(STRATEGY_PATHS, named(_NEED_SGD))})"
+    f" ? spec.training.optimizer.name == 'sgd' : {some(STRATEGY_PATHS, named(NEED_SGD))})"
 )
 
 
 def _is_sgd(optimizer: Optimizer, spec: ExperimentSpec) -> bool:
     name = optimizer.name or spec.training.optimizer.name
-    return name == "sgd" if name else _uses(spec, STRATEGY_PATHS, _NEED_SGD)
+    return name == "sgd" if name else _uses(spec, STRATEGY_PATHS, NEED_SGD)
 
 
 def _settings_rules(name: str, entry: StrategyEntry) -> Iterator[Rule]:
@@ -123,11 +137,11 @@ TRAINING_RULES = (
     ),
     Rule(
         _OPTIMIZERS,
-        f"{' or '.join(_NEED_SGD)} needs plain SGD; set name: sgd, without momentum",
+        f"{' or '.join(NEED_SGD)} needs plain SGD; set name: sgd, without momentum",
         "(!has(@.name) || @.name == 'sgd') && (!has(@.momentum) || @.momentum == 0.0)"
-        f" || {every(STRATEGY_PATHS, '!' + named(_NEED_SGD))}",
+        f" || {every(STRATEGY_PATHS, '!' + named(NEED_SGD))}",
         lambda optimizer, spec: (
-            (optimizer.name in (None, "sgd") and not optimizer.momentum) or not _uses(spec, STRATEGY_PATHS, _NEED_SGD)
+            (optimizer.name in (None, "sgd") and not optimizer.momentum) or not _uses(spec, STRATEGY_PATHS, NEED_SGD)
         ),
     ),
     Rule(

@@ -52,12 +52,6 @@ class CephalometryData(Fields):
     """Which way the faces look in this site's cephalograms. Needed only when the table has no sella (S)."""
 
 
-def choose_head(task: Task, has_landmarks: bool) -> str:
-    """The head that a site's table calls for. The paper's crops move landmarks out of view, so they get classes."""
-    stated = CephalometryTask.of(task).head
-    return stated or ("landmarks" if has_landmarks and task.augmentation != "paper" else "class")
-
-
 class CephalometrySpec(ClassificationSpec):
     task_fields = (CephalometryTask,)
     data_fields = (CephalometryData,)

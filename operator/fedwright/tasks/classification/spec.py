@@ -68,7 +68,6 @@ class ClassificationData(Fields):
 
 class ClassificationSpec(Spec):
     name = "classification"
-    is_default = True
     task_fields: tuple[type[Fields], ...] = (ClassificationTask,)
     data_fields: tuple[type[Fields], ...] = (ClassificationData,)
 

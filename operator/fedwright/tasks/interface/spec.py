@@ -16,6 +16,7 @@ from fedwright.api.base import Document
 from fedwright.api.catalog import Output
 from fedwright.api.planning.recipe import PRESETS, Recipe
 from fedwright.api.rules.rule import Rule
+from fedwright.tasks import NAMES
 
 if TYPE_CHECKING:
     from fedwright.api.resources.task import Task
@@ -71,7 +72,6 @@ class Metric:
 class Spec:
     name: str
     """Its value of `task.kind`. A kind that refines another shares it."""
-    is_default = False
     task_fields: tuple[type[Fields], ...] = ()
     data_fields: tuple[type[Fields], ...] = ()
     presets: dict[str, Recipe] = {}
@@ -102,7 +102,7 @@ class Spec:
     def chosen(self) -> Condition:
         """That `task.kind` names this kind."""
         named = f"spec.task.kind == '{self.name}'"
-        cel = f"(!has(spec.task.kind) || {named})" if self.is_default else f"(has(spec.task.kind) && {named})"
+        cel = f"(!has(spec.task.kind) || {named})" if self.name == NAMES[0] else f"(has(spec.task.kind) && {named})"
         return Condition(cel, lambda task: task.kind == self.name)
 
     @property
