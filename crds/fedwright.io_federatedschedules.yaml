@@ -3052,53 +3052,54 @@ spec:
                         it
                       fieldPath: .study
                     - rule: '((!has(self.study) || (!has(self.study.search) || (!has(self.study.search.over) || self.study.search.over.all(each,
-                        (!each.field.startsWith(''strategy.settings.'') || each.field == ''strategy.settings.mu'' && (has(self.study.strategies)
-                        && size(self.study.strategies) > 0 ? self.study.strategies.exists(s, has(s.name) && s.name in [''fedprox'',
-                        ''fedmri'', ''fedmri-exact'']) : has(self.strategy) && has(self.strategy.name) && self.strategy.name
-                        in [''fedprox'', ''fedmri'', ''fedmri-exact'']) || each.field == ''strategy.settings.norm'' && (has(self.study.strategies)
+                        (!each.field.startsWith(''strategy.settings.'') || each.field == ''strategy.settings.mu'' && (has(self.study)
+                        && has(self.study.strategies) && size(self.study.strategies) > 0 ? self.study.strategies.exists(s,
+                        has(s.name) && s.name in [''fedprox'', ''fedmri'', ''fedmri-exact'']) : has(self.strategy) && has(self.strategy.name)
+                        && self.strategy.name in [''fedprox'', ''fedmri'', ''fedmri-exact'']) || each.field == ''strategy.settings.norm''
+                        && (has(self.study) && has(self.study.strategies) && size(self.study.strategies) > 0 ? self.study.strategies.exists(s,
+                        has(s.name) && s.name in [''fedsr'']) : has(self.strategy) && has(self.strategy.name) && self.strategy.name
+                        in [''fedsr'']) || each.field == ''strategy.settings.kl'' && (has(self.study) && has(self.study.strategies)
                         && size(self.study.strategies) > 0 ? self.study.strategies.exists(s, has(s.name) && s.name in [''fedsr''])
                         : has(self.strategy) && has(self.strategy.name) && self.strategy.name in [''fedsr'']) || each.field
-                        == ''strategy.settings.kl'' && (has(self.study.strategies) && size(self.study.strategies) > 0 ? self.study.strategies.exists(s,
-                        has(s.name) && s.name in [''fedsr'']) : has(self.strategy) && has(self.strategy.name) && self.strategy.name
-                        in [''fedsr'']) || each.field == ''strategy.settings.alpha'' && (has(self.study.strategies) && size(self.study.strategies)
+                        == ''strategy.settings.alpha'' && (has(self.study) && has(self.study.strategies) && size(self.study.strategies)
                         > 0 ? self.study.strategies.exists(s, has(s.name) && s.name in [''apfl'']) : has(self.strategy) &&
                         has(self.strategy.name) && self.strategy.name in [''apfl'']) || each.field == ''strategy.settings.alphaRate''
-                        && (has(self.study.strategies) && size(self.study.strategies) > 0 ? self.study.strategies.exists(s,
+                        && (has(self.study) && has(self.study.strategies) && size(self.study.strategies) > 0 ? self.study.strategies.exists(s,
                         has(s.name) && s.name in [''apfl'']) : has(self.strategy) && has(self.strategy.name) && self.strategy.name
-                        in [''apfl'']) || each.field == ''strategy.settings.momentum'' && (has(self.study.strategies) && size(self.study.strategies)
-                        > 0 ? self.study.strategies.exists(s, has(s.name) && s.name in [''fedavgm'']) : has(self.strategy)
-                        && has(self.strategy.name) && self.strategy.name in [''fedavgm'']) || each.field == ''strategy.settings.serverRate''
-                        && (has(self.study.strategies) && size(self.study.strategies) > 0 ? self.study.strategies.exists(s,
-                        has(s.name) && s.name in [''fedavgm'', ''fedadam'']) : has(self.strategy) && has(self.strategy.name)
-                        && self.strategy.name in [''fedavgm'', ''fedadam'']) || each.field == ''strategy.settings.beta1''
-                        && (has(self.study.strategies) && size(self.study.strategies) > 0 ? self.study.strategies.exists(s,
+                        in [''apfl'']) || each.field == ''strategy.settings.momentum'' && (has(self.study) && has(self.study.strategies)
+                        && size(self.study.strategies) > 0 ? self.study.strategies.exists(s, has(s.name) && s.name in [''fedavgm''])
+                        : has(self.strategy) && has(self.strategy.name) && self.strategy.name in [''fedavgm'']) || each.field
+                        == ''strategy.settings.serverRate'' && (has(self.study) && has(self.study.strategies) && size(self.study.strategies)
+                        > 0 ? self.study.strategies.exists(s, has(s.name) && s.name in [''fedavgm'', ''fedadam'']) : has(self.strategy)
+                        && has(self.strategy.name) && self.strategy.name in [''fedavgm'', ''fedadam'']) || each.field == ''strategy.settings.beta1''
+                        && (has(self.study) && has(self.study.strategies) && size(self.study.strategies) > 0 ? self.study.strategies.exists(s,
                         has(s.name) && s.name in [''fedadam'']) : has(self.strategy) && has(self.strategy.name) && self.strategy.name
-                        in [''fedadam'']) || each.field == ''strategy.settings.beta2'' && (has(self.study.strategies) && size(self.study.strategies)
+                        in [''fedadam'']) || each.field == ''strategy.settings.beta2'' && (has(self.study) && has(self.study.strategies)
+                        && size(self.study.strategies) > 0 ? self.study.strategies.exists(s, has(s.name) && s.name in [''fedadam''])
+                        : has(self.strategy) && has(self.strategy.name) && self.strategy.name in [''fedadam'']) || each.field
+                        == ''strategy.settings.tau'' && (has(self.study) && has(self.study.strategies) && size(self.study.strategies)
                         > 0 ? self.study.strategies.exists(s, has(s.name) && s.name in [''fedadam'']) : has(self.strategy)
-                        && has(self.strategy.name) && self.strategy.name in [''fedadam'']) || each.field == ''strategy.settings.tau''
-                        && (has(self.study.strategies) && size(self.study.strategies) > 0 ? self.study.strategies.exists(s,
-                        has(s.name) && s.name in [''fedadam'']) : has(self.strategy) && has(self.strategy.name) && self.strategy.name
-                        in [''fedadam'']) || each.field == ''strategy.settings.lambda'' && (has(self.study.strategies) &&
-                        size(self.study.strategies) > 0 ? self.study.strategies.exists(s, has(s.name) && s.name in [''ditto''])
-                        : has(self.strategy) && has(self.strategy.name) && self.strategy.name in [''ditto'']) || each.field
-                        == ''strategy.settings.trim'' && (has(self.study.strategies) && size(self.study.strategies) > 0 ?
-                        self.study.strategies.exists(s, has(s.name) && s.name in [''trimmed-mean'']) : has(self.strategy)
-                        && has(self.strategy.name) && self.strategy.name in [''trimmed-mean''])))))))'
+                        && has(self.strategy.name) && self.strategy.name in [''fedadam'']) || each.field == ''strategy.settings.lambda''
+                        && (has(self.study) && has(self.study.strategies) && size(self.study.strategies) > 0 ? self.study.strategies.exists(s,
+                        has(s.name) && s.name in [''ditto'']) : has(self.strategy) && has(self.strategy.name) && self.strategy.name
+                        in [''ditto'']) || each.field == ''strategy.settings.trim'' && (has(self.study) && has(self.study.strategies)
+                        && size(self.study.strategies) > 0 ? self.study.strategies.exists(s, has(s.name) && s.name in [''trimmed-mean''])
+                        : has(self.strategy) && has(self.strategy.name) && self.strategy.name in [''trimmed-mean''])))))))'
                       message: no strategy of the study has this setting; correct its name, or list a strategy that has it
                       fieldPath: .study.search.over
                     - rule: '((!has(self.study) || (!has(self.study.search) || (!has(self.study.search.over) || self.study.search.over.all(each,
                         (each.field != ''training.optimizer.momentum'' || (self.?training.?optimizer.?name.hasValue() && self.training.optimizer.name
-                        == ''sgd'') && !(has(self.study.strategies) && size(self.study.strategies) > 0 ? self.study.strategies.exists(s,
-                        has(s.name) && s.name in [''scaffold'']) : has(self.strategy) && has(self.strategy.name) && self.strategy.name
-                        in [''scaffold''])))))))'
+                        == ''sgd'') && !(has(self.study) && has(self.study.strategies) && size(self.study.strategies) > 0
+                        ? self.study.strategies.exists(s, has(s.name) && s.name in [''scaffold'']) : has(self.strategy) &&
+                        has(self.strategy.name) && self.strategy.name in [''scaffold''])))))))'
                       message: 'momentum belongs to SGD, and scaffold allows none; set training.optimizer.name: sgd with other
                         strategies, or remove the range'
                       fieldPath: .study.search.over
                     - rule: '((!has(self.study) || (!has(self.study.search) || (!has(self.study.search.over) || self.study.search.over.all(each,
                         (!(each.field in [''training.optimizer.beta1'', ''training.optimizer.beta2'']) || !(self.?training.?optimizer.?name.hasValue()
-                        && self.training.optimizer.name == ''sgd'') && !(has(self.study.strategies) && size(self.study.strategies)
-                        > 0 ? self.study.strategies.exists(s, has(s.name) && s.name in [''scaffold'']) : has(self.strategy)
-                        && has(self.strategy.name) && self.strategy.name in [''scaffold''])))))))'
+                        && self.training.optimizer.name == ''sgd'') && !(has(self.study) && has(self.study.strategies) &&
+                        size(self.study.strategies) > 0 ? self.study.strategies.exists(s, has(s.name) && s.name in [''scaffold''])
+                        : has(self.strategy) && has(self.strategy.name) && self.strategy.name in [''scaffold''])))))))'
                       message: beta1 and beta2 belong to adam and adamw, not to SGD or scaffold; remove the range
                       fieldPath: .study.search.over
                     - rule: ((!has(self.privacy) || (!has(self.privacy.secureAggregation) || (!self.privacy.secureAggregation
@@ -3115,10 +3116,9 @@ spec:
                       message: the masks cancel only if every site answers; remove minSites
                       fieldPath: .privacy.secureAggregation
                     - rule: '((!has(self.privacy) || (!has(self.privacy.secureAggregation) || (!self.privacy.secureAggregation
-                        || (has(self.study) && has(self.study.strategies) && size(self.study.strategies) > 0 ? self.study.strategies.all(s,
-                        !has(s.name) || !(s.name in [''fedmri'', ''fedmri-exact'', ''median'', ''trimmed-mean''])) : !has(self.strategy)
-                        || !has(self.strategy.name) || !(self.strategy.name in [''fedmri'', ''fedmri-exact'', ''median'',
-                        ''trimmed-mean'']))))))'
+                        || (!(has(self.study) && has(self.study.strategies) && size(self.study.strategies) > 0 ? self.study.strategies.exists(s,
+                        has(s.name) && s.name in [''fedmri'', ''fedmri-exact'', ''median'', ''trimmed-mean'']) : has(self.strategy)
+                        && has(self.strategy.name) && self.strategy.name in [''fedmri'', ''fedmri-exact'', ''median'', ''trimmed-mean'']))))))'
                       message: the server sees only the sites' mean, so no strategy that reads each site's update can work;
                         choose one of fedavg, fedprox, fedsr, apfl, fedbn, fedavgm, fedadam, scaffold, ditto
                       fieldPath: .privacy.secureAggregation
