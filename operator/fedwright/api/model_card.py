@@ -10,7 +10,7 @@ from mmap import mmap
 from typing import Literal, Self
 
 from pydantic import Field, ValidationError, model_validator
-from pydantic.alias_generators import to_snake
+from pydantic.alias_generators import to_camel
 from pydantic_core import PydanticCustomError
 
 from fedwright.api.base import Document
@@ -20,8 +20,8 @@ from fedwright.api.planning.plan import LOCAL, Run
 from fedwright.api.resources.experiment import ExperimentSpec
 from fedwright.common.errors import InputError
 from fedwright.tasks import KINDS, kind_with
-from fedwright.tasks.classification.calibration import Calibration
 from fedwright.tasks.interface.prediction import ModelDetails, Predictions
+from fedwright.tasks.interface.scoring import Calibration
 
 METADATA_KEY = "fedwright"
 UNHASHED = "0" * 64
@@ -45,7 +45,7 @@ class ModelCard(Document):
     """The site whose own model this is."""
     synthetic: bool
     details: ModelDetails | None = None
-    calibration: Calibration = Calibration()
+    calibration: Calibration | None = None
     sha256: str = Field(UNHASHED, pattern=r"^[0-9a-f]{64}$")
     """Of the file that holds this card, as `api/model_card.py` defines it. Format 1 has none."""
 
@@ -55,7 +55,7 @@ class ModelCard(Document):
         """Format 1 had its kinds' own fields among the common ones."""
         if not (isinstance(fields, dict) and fields.get("format") == 1 and _is_head(fields.get("head"))):
             return fields
-        common = {name: value for name, value in fields.items() if to_snake(name) in cls.model_fields}
+        common = {key: fields[key] for key in map(to_camel, cls.model_fields) if key in fields}
         return fields if common == fields else kind_with(fields["head"]).predictions.from_format_1(fields) | common
 
     @model_validator(mode="after")
@@ -67,7 +67,13 @@ class ModelCard(Document):
 
     @classmethod
     def of(
-        cls, run: Run, spec: ExperimentSpec, calibration: Calibration, *, complete: bool = True, site: str | None = None
+        cls,
+        run: Run,
+        spec: ExperimentSpec,
+        calibration: Calibration | None,
+        *,
+        complete: bool = True,
+        site: str | None = None,
     ) -> Self:
         return cls(
             **run.model_dump(include={"head", "strategy", "classes", "preprocessing", "group_norm"}),

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from fedwright.api.resources.task import SKELETAL_CLASSES, AnbStandard
 from fedwright.common.errors import InputError
-from fedwright.tasks.classification.calibration import Calibration
+from fedwright.tasks.cephalometry.scoring import AngleCalibration
+from fedwright.tasks.cephalometry.spec import AnbStandard, CephalometryData, CephalometryTask
 from fedwright.tasks.classification.prediction import ClassPrediction, ClassPredictions
+from fedwright.tasks.classification.spec import SKELETAL_CLASSES
 from fedwright.tasks.interface.prediction import ModelDetails, Prediction
 
 if TYPE_CHECKING:
@@ -42,22 +43,21 @@ class LandmarkPredictions(ClassPredictions):
 
     @classmethod
     def details(cls, task: Task, data: Data | None) -> LandmarkDetails:
-        standard = (data.anb_standard if data else None) or task.anb_standard
+        standard = (CephalometryData.of(data).anb_standard if data else None) or CephalometryTask.of(task).anb_standard
         assert standard is not None
         return LandmarkDetails(standard=standard)
 
     @classmethod
     def from_format_1(cls, fields: Mapping[str, Any]) -> dict[str, Any]:
         return {
-            "calibration": Calibration.model_validate({"angleError": fields.get("angleError")}),
+            "calibration": AngleCalibration.model_validate({"angleError": fields.get("angleError")}),
             "details": LandmarkDetails.model_validate({"standard": fields.get("anbStandard")}),
         }
 
     def contradiction(self) -> str | None:
-        if wrong := super().contradiction():
-            return wrong
-        measures_anb = isinstance(self.card.details, LandmarkDetails) and self.calibration.angle_error is not None
-        return None if measures_anb and len(self.card.classes) == len(SKELETAL_CLASSES) else "head"
+        card = self.card
+        measures_anb = isinstance(card.details, LandmarkDetails) and isinstance(card.calibration, AngleCalibration)
+        return super().contradiction() if measures_anb and len(card.classes) == len(SKELETAL_CLASSES) else "head"
 
     def read(self, path: Path, picture: Decoded, outputs: Mapping[str, np.ndarray]) -> LandmarkPrediction:
         points = dict(zip(_POINTS, map(tuple, picture.to_image(outputs["points"]).tolist()), strict=True))

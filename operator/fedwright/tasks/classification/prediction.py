@@ -7,10 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fedwright.common.errors import InputError
 from fedwright.common.text import spreadsheet_cell
+from fedwright.tasks import kind_of
 from fedwright.tasks.classification import threshold
-from fedwright.tasks.classification.calibration import Calibration
+from fedwright.tasks.classification.calibration import ClassCalibration
+from fedwright.tasks.classification.spec import ClassificationTask
 from fedwright.tasks.interface.prediction import Count, Prediction, Predictions, Threshold
+from fedwright.tasks.interface.spec import class_key
 
 if TYPE_CHECKING:
     import numpy as np
@@ -30,19 +34,19 @@ class ClassPredictions(Predictions):
     output_advice = "Its class is the output `prediction`, which need not be the most probable."
 
     @property
-    def calibration(self) -> Calibration:
-        assert isinstance(self.card.calibration, Calibration)
+    def calibration(self) -> ClassCalibration:
+        assert isinstance(self.card.calibration, ClassCalibration)
         return self.card.calibration
 
     @classmethod
     def from_format_1(cls, fields: Mapping[str, Any]) -> dict[str, Any]:
-        return {"calibration": Calibration()}
+        return {"calibration": ClassCalibration()}
 
     def contradiction(self) -> str | None:
         if len(self.card.classes) < 2:
             return "classes"
         calibration = self.card.calibration
-        if not (isinstance(calibration, Calibration) and calibration.fits(len(self.card.classes))):
+        if not (isinstance(calibration, ClassCalibration) and calibration.fits(len(self.card.classes))):
             return "calibration"
         return None
 
@@ -69,9 +73,11 @@ class ClassPredictions(Predictions):
     def threshold_fitter(
         self, task: Task, site: str, sensitivity: float | None, specificity: float | None
     ) -> Callable[[Count], Threshold]:
-        point = threshold.operating_point(sensitivity, specificity) or task.operating_point
-        threshold.require_classes(self.card.classes, task)
-        return lambda count: threshold.fit(count, self.card.classes, self.calibration, site, point)
+        classes = self.card.classes
+        if [*map(class_key, classes)] != [*map(class_key, kind_of(task).spec.outputs(task))]:
+            raise InputError(f"the model's classes are {', '.join(classes)}; give the spec that it was trained with")
+        point = threshold.operating_point(sensitivity, specificity) or ClassificationTask.of(task).operating_point
+        return lambda count: threshold.fit(count, classes, self.calibration, site, point)
 
 
 PREDICTIONS = ClassPredictions

@@ -3,10 +3,10 @@
 import numpy as np
 from pydantic import ValidationError
 
-from fedwright.api.resources.task import OperatingPoint, Task, class_key
 from fedwright.common.errors import InputError
-from fedwright.tasks.classification.calibration import Calibration, caveat, healthy_class, own_threshold
-from fedwright.tasks.classification.counts import Evaluation
+from fedwright.tasks.classification.calibration import ClassCalibration, caveat, healthy_class, own_threshold
+from fedwright.tasks.classification.counts import ClassTally
+from fedwright.tasks.classification.spec import OperatingPoint
 from fedwright.tasks.interface.prediction import Count, Rates, Threshold
 
 
@@ -21,14 +21,11 @@ def operating_point(sensitivity: float | None, specificity: float | None) -> Ope
         raise InputError(f"the {error.errors()[0]['loc'][0]} must lie between 0 and 1, such as 0.95") from None
 
 
-def require_classes(classes: list[str], task: Task) -> None:
-    if [*map(class_key, classes)] != [*map(class_key, task.classes or [])]:
-        raise InputError(f"the model's classes are {', '.join(classes)}; give the spec that it was trained with")
-
-
-def fit(count: Count, classes: list[str], stored: Calibration, site: str, point: OperatingPoint | None) -> Threshold:
+def fit(
+    count: Count, classes: list[str], stored: ClassCalibration, site: str, point: OperatingPoint | None
+) -> Threshold:
     stored = stored.model_copy(update={"healthy": healthy_class(classes)})
-    before: Evaluation = count(stored)
+    before: ClassTally = count(stored)
     if (threshold := own_threshold(before, stored, point)) is None:
         raise InputError(
             f"site {site}'s validation patients are all {classes[stored.healthy]} or none are, so no threshold "
@@ -49,7 +46,7 @@ def fit(count: Count, classes: list[str], stored: Calibration, site: str, point:
     )
 
 
-def _rates(counts: Evaluation, calibration: Calibration) -> Rates:
+def _rates(counts: ClassTally, calibration: ClassCalibration) -> Rates:
     confusion, healthy = np.array(counts.images.confusion), calibration.healthy
     well, ill = confusion[healthy], np.delete(confusion, healthy, axis=0).sum(axis=0)
     return Rates(calibration.threshold, float(1 - ill[healthy] / ill.sum()), float(well[healthy] / well.sum()))
