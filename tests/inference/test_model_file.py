@@ -71,10 +71,32 @@ def test_a_model_of_format_1_predicts_as_it_did(scans, tmp_path):
     assert StoredModel.parse("old", (OLD / "model.safetensors").read_bytes(), Lineage()).card.format == 1
 
 
-def test_a_landmark_card_of_format_1_keeps_its_angle_error():
+def old_card(**changes):
     with safetensors.safe_open(OLD / "model.safetensors", "numpy") as file:
         fields = json.loads(file.metadata()["fedwright"])
-    fields |= {name: LANDMARKS[name] for name in ("classes", "head", "anbStandard")} | {"angleError": 1.7}
-    card = verified_card(safetensors.numpy.save({}, {"fedwright": json.dumps(fields)}), "old")
+    return verified_card(safetensors.numpy.save({}, {"fedwright": json.dumps(fields | changes)}), "old")
+
+
+def test_a_landmark_card_of_format_1_keeps_its_angle_error():
+    card = old_card(**{name: LANDMARKS[name] for name in ("classes", "head", "anbStandard")}, angleError=1.7)
     assert (card.calibration.angle_error, card.details.standard) == (1.7, "isbi")
     assert ModelCard.model_validate_json(card.model_dump_json()) == card
+
+
+def test_a_cephalogram_card_of_format_1_with_the_class_head_is_a_plain_classifier_s():
+    card = old_card(classes=LANDMARKS["classes"], anbStandard="dicle")
+    assert (card.head, card.details, card.calibration.kind) == ("class", None, "classification")
+
+
+@pytest.mark.parametrize(
+    ("fields", "wrong"),
+    [
+        ({"head": "masks"}, "head"),
+        ({"classes": ["amd"]}, "classes"),
+        ({"head": "landmarks", "anbStandard": "isbi", "angleError": 1.7}, "head"),
+        ({"head": "landmarks", "classes": LANDMARKS["classes"], "angleError": 1.7}, "standard"),
+    ],
+)
+def test_a_card_that_contradicts_itself_is_refused(fields, wrong):
+    with pytest.raises(fedwright.InputError, match=rf"metadata \({wrong}\) is damaged"):
+        old_card(**fields)
