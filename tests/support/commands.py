@@ -88,7 +88,7 @@ def model_file(path, *, task=None, size=32, **fields):
             "complete": True,
             "synthetic": False,
             "details": {"kind": "cephalometry", "standard": task.anb_standard} if head == "landmarks" else None,
-            "calibration": {"angle_error": 2.0 if head == "landmarks" else None},
+            "calibration": {"kind": "cephalometry", "angle_error": 2.0} if head == "landmarks" else {},
         }
         | fields
     )
