@@ -18,8 +18,9 @@ from fedwright.api.catalog import MODEL_PATTERN, STRATEGIES
 from fedwright.api.images import DECODING, DataSummary, Preprocessing
 from fedwright.api.planning.plan import LOCAL, Run
 from fedwright.api.resources.experiment import ExperimentSpec
+from fedwright.api.resources.task import SPECS, Head
 from fedwright.common.errors import InputError
-from fedwright.tasks import KINDS, kind_with
+from fedwright.tasks import kind_with
 from fedwright.tasks.interface.prediction import ModelDetails, Predictions
 from fedwright.tasks.interface.scoring import Calibration
 
@@ -30,7 +31,7 @@ UNHASHED = "0" * 64
 class ModelCard(Document):
     format: Literal[1, 2] = 2
     model: str = Field(pattern=MODEL_PATTERN)
-    head: str
+    head: Head
     strategy: str = Field(pattern=f"^({'|'.join([*STRATEGIES, LOCAL])})$")
     classes: list[str] = Field(min_length=1, max_length=100)
     """The names of the model's outputs."""
@@ -53,15 +54,16 @@ class ModelCard(Document):
     @classmethod
     def _from_format_1(cls, fields: object) -> object:
         """Format 1 had its kinds' own fields among the common ones."""
-        if not (isinstance(fields, dict) and fields.get("format") == 1 and _is_head(fields.get("head"))):
+        if not isinstance(fields, dict) or fields.get("format") != 1:
+            return fields
+        if not any(fields.get("head") in spec.heads for spec in SPECS):
             return fields
         common = {key: fields[key] for key in map(to_camel, cls.model_fields) if key in fields}
         return fields if common == fields else kind_with(fields["head"]).predictions.from_format_1(fields) | common
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        sound = {"classes": len(set(self.classes)) == len(self.classes), "head": _is_head(self.head)}
-        if wrong := next((field for field in sound if not sound[field]), None) or self.predictions.contradiction():
+        if wrong := "classes" if len(set(self.classes)) < len(self.classes) else self.predictions.contradiction():
             raise PydanticCustomError("contradiction", "{field} contradicts the other fields", {"field": wrong})
         return self
 
@@ -132,10 +134,6 @@ def verified_card(data: bytes | mmap, name: object) -> ModelCard:
                 "again"
             )
     return card
-
-
-def _is_head(name: object) -> bool:
-    return any(name in kind.spec.heads for kind in KINDS.values())
 
 
 def _header(data: bytes | mmap) -> bytes:

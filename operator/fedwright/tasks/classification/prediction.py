@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from fedwright.common.errors import InputError
 from fedwright.common.text import spreadsheet_cell
@@ -30,7 +30,7 @@ class ClassPrediction(Prediction):
 
 
 class ClassPredictions(Predictions):
-    answer = ClassPrediction
+    answer: ClassVar[type[Prediction]] = ClassPrediction
     output_advice = "Its class is the output `prediction`, which need not be the most probable."
 
     @property
