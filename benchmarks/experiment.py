@@ -124,7 +124,7 @@ def _splits(spec: ExperimentSpec, folder: Path) -> tuple[dict[str, dict[str, lis
         sources = decode_all(paths, canvas, site.data.slices, state, usable_cpus()).sources
         files = {row: path for path, source in zip(paths, sources, strict=True) for row in source.rows}
         scans[site.name] = {
-            split: [(files[data.rows[i]], int(data.labels[i])) for i in np.flatnonzero(data.splits == index)]
+            split: [(files[data.rows[i]], int(data.targets["label"][i])) for i in np.flatnonzero(data.splits == index)]
             for index, split in enumerate(SPLITS)
         }
         patients += [f"{site.name} {patient}" for patient in data.patients[data.splits == SPLITS.index("test")]]

@@ -14,10 +14,10 @@ def test_a_site_is_the_same_with_any_number_of_threads(root, tmp_path):
     one, many = (load(root, tmp_path / f"state{threads}", threads=threads) for threads in (1, 5))
     assert one.summary == many.summary
     assert (one.pixels[one.rows] == many.pixels[many.rows]).all()
-    assert one.labels.tolist() == [1] * 24 + [0] * 24
+    assert one.targets["label"].tolist() == [1] * 24 + [0] * 24
     assert one.summary.splits == {"train": [16, 16], "validation": [4, 4], "test": [4, 4]}
     assert (one.extents == 1).all()
-    assert one.points is one.facing is None
+    assert one.targets.keys() == {"label"}
 
 
 def test_every_image_weighs_the_same_in_the_histogram(tmp_path, state):
@@ -85,4 +85,4 @@ def test_real_sites_have_both_classes_in_every_split(real_data, state, name, dat
     assert site.summary.images == images
     for splits in (site.splits, *(site.fold(index, 5) for index in range(5))):
         assert len(set(zip(site.patients, splits, strict=True))) == site.summary.patients
-        assert len(set(zip(site.labels, splits, strict=True))) == 6
+        assert len(set(zip(site.targets["label"], splits, strict=True))) == 6

@@ -65,7 +65,7 @@ def test_ids_are_one_exactly_if_their_letter_and_number_are(parts):
 
 def test_a_test_patient_who_is_given_a_trained_picture_is_never_tested_again(root, state):
     before = load(root, state)
-    label = before.labels == 0
+    label = before.targets["label"] == 0
     trained, tested = (np.flatnonzero(label & (before.splits == split))[0] for split in (TRAIN, TEST))
     patient = before.identities[tested][0]
     (root / before.names[trained]).rename(root / f"normal/refiled-{patient}-9.png")

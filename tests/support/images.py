@@ -10,6 +10,7 @@ from fedwright.api.resources.task import Task
 from fedwright.common.errors import SiteError
 from fedwright.data.dataset import load_site
 from fedwright.data.listing import find_images
+from fedwright.data.readers.formats import frames_in, opened
 from fedwright.data.synthetic import Scan
 
 CANVAS = Canvas(size=32, channels=1, fit="stretch")
@@ -29,6 +30,11 @@ def save(path, pixels, **options):
     path.parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(pixels).save(path, **options)
     return path
+
+
+def open_upright(path):
+    with opened(path) as file:
+        return next(frames_in(file, None, None)).image
 
 
 def find(root, task=OCT, **data):

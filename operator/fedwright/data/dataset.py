@@ -20,7 +20,6 @@ from fedwright.data.samples import collect, nearly_blank, picture_notes, unreada
 from fedwright.data.splits import dealing
 from fedwright.data.splits.assign import Sample, assign_splits, require_all_splits
 from fedwright.data.splits.assignments import kept_assignments
-from fedwright.data.splits.dealing import TRAIN
 from fedwright.data.splits.elsewhere import used_here
 from fedwright.data.splits.history import Recalled, recall
 from fedwright.tasks.interface.targets import Arrays, Targets
@@ -64,28 +63,38 @@ class SiteData:
     withdrawn: frozenset[str] | None = None
     """With an opt-out list, the ids and picture hashes of those on it. They must stay at the site."""
 
-    @property
-    def labels(self) -> NDArray[np.int64]:
-        return self.targets["label"]
-
-    @property
-    def points(self) -> NDArray[np.float32] | None:
-        return self.targets.get("points")
-
-    @property
-    def facing(self) -> NDArray[np.float32] | None:
-        return self.targets.get("facing")
-
     def fold(self, index: int, folds: int) -> NDArray[np.int8]:
         """`splits` for one fold, counted from 0, of a cross-validation by patient."""
         if not 0 <= index < folds:
             raise ValueError(f"there is no fold {index} among {folds}")
         stratum = dealing.strata(self.patients, self.strata)
         splits = dealing.fold(stratum, self.kind.data.split_seed, index, folds)
-        require_all_splits(
-            splits, len(stratum), f"{self.kind.field}, fold {index}", "Add patients, or use fewer folds."
-        )
+        where = f"{self.kind.field}, fold {index}"
+        require_all_splits(splits, len(stratum), where, "Add patients, or use fewer folds.")
         return splits[self.patients]
+
+    def patients_per_column(self, images: NDArray[Any]) -> NDArray[np.int64]:
+        """Of the images that a mask or indices choose."""
+        width = len(self.kind.counted)
+        return np.bincount(np.unique(self.patients[images] * width + self.columns[images]) % width, minlength=width)
+
+    def summary_to_send(self, least: int | None, folds: int | None) -> DataSummary:
+        """The summary without the columns that `data.minCount` withholds. They are withheld from evaluations too.
+
+        A column is withheld in all splits and folds or in none: patients are dealt in known shares, and the folds add
+        up to the whole, so one split's count would give another's away.
+        """
+        if not least or least < 2:
+            return self.summary
+        deals = [self.splits, *(self.fold(index, folds or 0) for index in range(folds or 0))]
+        patients = [self.patients_per_column(deal == split) for deal in deals for split in range(len(SPLITS))]
+        withheld = self.kind.to_withhold(np.array(patients), least)
+        if not withheld:
+            return self.summary
+        rows = self.summary.splits.items()
+        splits = {split: [None if i in withheld else count for i, count in enumerate(row)] for split, row in rows}
+        images = {split: sum(row[index] or 0 for index in withheld) for split, row in rows}
+        return self.summary.model_copy(update={"splits": splits, "withheld_images": images, "details": None})
 
 
 def load_site(listing: Listing, canvas: Canvas, *, site: str, state: Path, threads: int) -> SiteData:
@@ -104,7 +113,7 @@ def load_site(listing: Listing, canvas: Canvas, *, site: str, state: Path, threa
     patients = np.unique([sample.person for sample in samples], return_inverse=True)[1].astype(np.int64)
     geometries = pictures.geometries(rows.tolist(), canvas)
     kind, targets = listing.targets, [sample.target for sample in samples]
-    arrays, training = kind.arrays(targets, geometries), splits == TRAIN
+    arrays, training = kind.arrays(targets, geometries), splits == dealing.TRAIN
     columns, width = np.array([*map(kind.column, targets)], np.int64), len(kind.counted)
     summary = DataSummary(
         images=len(samples),

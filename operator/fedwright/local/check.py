@@ -20,7 +20,6 @@ from fedwright.common.errors import EXIT_BAD_INPUT, FedwrightError, InputError
 from fedwright.common.text import printable
 from fedwright.data.across_sites import review, shared_warnings, targets_of
 from fedwright.data.exclude import OptedOut
-from fedwright.data.withhold import summary_to_send
 from fedwright.local.contact_sheet import ContactSheet
 from fedwright.local.folder import OutputFolder, claim
 from fedwright.local.launcher import data_folder
@@ -104,7 +103,7 @@ def check(
                 folds = (spec.study and spec.study.folds) or 0
                 for index in range(folds):
                     data.fold(index, folds)
-                if withheld := summary_to_send(data, spec.site(name).data.min_count, folds).withheld:
+                if withheld := data.summary_to_send(spec.site(name).data.min_count, folds).withheld:
                     warnings.append(targets.withheld_warning(name, withheld))
                 if data.opted_out and not data.opted_out.patients:
                     warnings.append(f"Site {name} has no patient who is on its opt-out list.")

@@ -72,9 +72,8 @@ class TrainedPatients:
 
     def too_few(self, rows: NDArray[np.int64], fresh: NDArray[np.int64], least: int) -> bool:
         """Whether leaving patients out would show a count below `least`, itself or as a difference."""
-        patients, columns, width = self._data.patients, self._data.columns, int(self._data.columns.max()) + 1
-        parts = (np.unique(patients[part] * width + columns[part]) for part in (fresh, np.setdiff1d(rows, fresh)))
-        return any(0 < count < least for part in parts for count in np.bincount(part % width))
+        parts = (fresh, np.setdiff1d(rows, fresh))
+        return any(0 < count < least for part in parts for count in self._data.patients_per_column(part))
 
     @cached_property
     def _marks(self) -> _Marks:

@@ -6,7 +6,6 @@ from numpy.typing import NDArray
 from fedwright.api.images import Canvas
 from fedwright.api.messages.launch import SiteLaunch
 from fedwright.api.planning.plan import plan
-from fedwright.api.resources.task import AnbStandard
 from fedwright.common.machine import usable_cpus
 from fedwright.data.dataset import SiteData, load_site, survey_site
 from fedwright.data.listing import find_images
@@ -25,7 +24,6 @@ class SiteDataset:
         self.site, self.is_synthetic = launch.site, site.data.synthetic is not None
         self.state = self._volume.dataset(launch.dataset)
         self._decoded: dict[Canvas, SiteData] = {}
-        self.standard: AnbStandard | None = site.data.anb_standard or spec.task.anb_standard
         self.targets = self._listing.targets
         self.head = self.targets.head(self._listing.annotated)
 

@@ -24,7 +24,6 @@ from fedwright.api.messages.protocol import (
 from fedwright.api.model_card import ModelCard, with_hash
 from fedwright.api.planning.plan import POOLED, Run, is_masked, participants
 from fedwright.common.machine import usable_cpus
-from fedwright.data.withhold import summary_to_send
 from fedwright.models import weights
 from fedwright.privacy.differential.budget import Budget
 from fedwright.privacy.secure_aggregation.reseed import Seeds
@@ -46,7 +45,7 @@ class Worker:
         self._data = None if launch.site == POOLED else launch.spec.site(launch.site).data
         self._least = launch.spec.site(datasets[0].site).data.min_count or 0
         data, folds = datasets[0].check(), launch.spec.study.folds if launch.spec.study else None
-        self._summary = summary_to_send(data, self._least, folds)
+        self._summary = data.summary_to_send(self._least, folds)
         self._volume = Volume(launch.state, launch.uid)
         self._trained = TrainedPatients(data, self._volume)
         if launch.site != POOLED:

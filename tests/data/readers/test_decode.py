@@ -7,8 +7,8 @@ from PIL import Image, ImageOps
 from fedwright.api.images import Canvas
 from fedwright.api.resources.sites import Slices
 from fedwright.api.resources.task import Crop
-from fedwright.data.readers.decode import Unreadable, open_upright, read_frames, read_image
-from tests.support.images import save, save_dicom, scan
+from fedwright.data.readers.decode import Unreadable, read_frames, read_image
+from tests.support.images import open_upright, save, save_dicom, scan
 
 CANVAS = Canvas(size=64, channels=1, fit="stretch")
 SCAN = scan()
@@ -82,8 +82,8 @@ def test_a_point_lands_where_its_pixels_do(tmp_path, width, height, fit, cropped
     canvas = Canvas(size=96, channels=1, fit=fit, crop=Crop(left=0.3, top=0.1, bottom=0.8) if cropped else None)
     decoded = read_image(save(tmp_path / "a.bmp", blob.astype(np.uint8)), canvas)
     centres, mass = (np.arange(96) + 0.5) / 48 - 1, decoded.pixels[0] / decoded.pixels.sum()
-    assert decoded.to_canvas(point) == pytest.approx([mass.sum(0) @ centres, mass.sum(1) @ centres], abs=0.002)
-    assert decoded.to_image(decoded.to_canvas(point)) == pytest.approx(point)
+    assert decoded.geometry.to_canvas(point) == pytest.approx([mass.sum(0) @ centres, mass.sum(1) @ centres], abs=0.002)
+    assert decoded.to_image(decoded.geometry.to_canvas(point)) == pytest.approx(point)
 
 
 def test_padding_centres_the_image_on_black(tmp_path):

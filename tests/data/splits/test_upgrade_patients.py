@@ -70,7 +70,9 @@ def test_the_old_model_is_tested_on_none_of_its_patients(launch, column):
         SiteDataset(launch).check(),
         Evaluate(run=0, round=0, state=None, split="test", trained_on=[record.stem]),
     )
-    rows, _ = TrainedPatients(data, Volume(launch.state, launch.uid)).unseen(np.arange(len(data.labels)), order)
+    rows, _ = TrainedPatients(data, Volume(launch.state, launch.uid)).unseen(
+        np.arange(len(data.targets["label"])), order
+    )
     theirs = trained | {n ^ 1 for n in trained if n < 24}
     assert {numbers(data)[row] for row in rows} == set(numbers(data)) - theirs
 

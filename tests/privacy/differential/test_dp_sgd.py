@@ -88,7 +88,7 @@ def test_one_image_moves_a_step_by_at_most_the_clip_norm_and_by_nothing_else(str
         return each.network.state_dict() | each.learner.state | uploads
 
     data = site_data(private_spec(**PLAIN), folder)
-    other = dataclasses.replace(data, pixels=255 - data.pixels, labels=1 - data.labels)
+    other = dataclasses.replace(data, pixels=255 - data.pixels, targets={"label": 1 - data.targets["label"]})
     torch.testing.assert_close(outcome(data), outcome(other), rtol=0, atol=0)
 
 

@@ -41,9 +41,9 @@ def test_the_senior_doctors_test_images(real_data):
 def test_points_follow_crop_and_padding(tmp_path, state):
     canvas = Canvas(size=96, channels=1, fit="pad", crop=Crop(left=0.5))
     site = load(write(tmp_path), state, CEPH, canvas, table="t.csv")
-    assert site.points[0] == pytest.approx((HEAD[1:] - (64, 0) + (16, 0) + 0.5) / 48 - 1, abs=1e-6)
+    assert site.targets["points"][0] == pytest.approx((HEAD[1:] - (64, 0) + (16, 0) + 0.5) / 48 - 1, abs=1e-6)
     assert site.extents[0] == pytest.approx([2 / 3, 1])
-    assert signed_anb(site.points, site.facing) == pytest.approx(4.004, abs=1e-3)
+    assert signed_anb(site.targets["points"], site.targets["facing"]) == pytest.approx(4.004, abs=1e-3)
     assert site.summary.annotated and site.summary.model_dump()["landmarks"]
 
 
@@ -58,8 +58,8 @@ def test_points_follow_exif_rotation(tmp_path, marked_on):
         load(tmp_path / n, tmp_path / f"{n}.state", CEPH, PADDED, table="t.csv") for n in ("turned", "plain")
     )
     assert (turned.pixels[turned.rows] == plain.pixels[plain.rows]).all()
-    assert turned.points == pytest.approx(plain.points)
-    assert (turned.labels.tolist(), turned.facing.tolist()) == ([0] * 3, [1] * 3)
+    assert turned.targets["points"] == pytest.approx(plain.targets["points"])
+    assert (turned.targets["label"].tolist(), turned.targets["facing"].tolist()) == ([0] * 3, [1] * 3)
 
 
 def test_without_sella_the_facing_must_be_declared(tmp_path):
@@ -156,7 +156,7 @@ def test_non_square_pixels_keep_the_angle_and_the_shape(tmp_path, kind):
         (folder / "t.csv").write_text("\n".join(rows))
         sites.append(load(folder, tmp_path / f"state{tall}", CEPH, PADDED, table="t.csv"))
     square, tall = sites
-    assert tall.labels.tolist() == square.labels.tolist() == [0] * 3
+    assert tall.targets["label"].tolist() == square.targets["label"].tolist() == [0] * 3
     assert tall.extents.tolist() == square.extents.tolist() == [[1, 0.75]] * 3
-    assert signed_anb(tall.points, tall.facing) == pytest.approx(4.004, abs=1e-3)
+    assert signed_anb(tall.targets["points"], tall.targets["facing"]) == pytest.approx(4.004, abs=1e-3)
     assert (square.summary.decoding, tall.summary.decoding) == (1, 2)

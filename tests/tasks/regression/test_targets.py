@@ -5,7 +5,6 @@ from fedwright.api.images import DataSummary
 from fedwright.api.resources.task import Task
 from fedwright.common.errors import SiteCode
 from fedwright.data.across_sites import data_warnings
-from fedwright.data.withhold import summary_to_send
 from fedwright.tasks.regression.targets import Moments
 from tests.support.images import find, load, refusal, save, scan
 
@@ -91,8 +90,8 @@ def test_moments_are_of_the_training_images_and_are_withheld_with_the_counts(tmp
         [np.mean(ages)],
         [pytest.approx(np.var(ages))],
     )
-    assert summary_to_send(data, 2, None) == data.summary
-    sent = summary_to_send(data, 5, None)
+    assert data.summary_to_send(2, None) == data.summary
+    sent = data.summary_to_send(5, None)
     assert (sent.withheld, sent.details, sent.size("train")) == ([0], None, len(ages))
 
 

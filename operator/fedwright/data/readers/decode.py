@@ -9,13 +9,12 @@ from PIL import Image
 
 from fedwright.api.images import Canvas
 from fedwright.api.resources.sites import Slices
-from fedwright.api.resources.task import Window
 from fedwright.data.readers.formats import frames_in, opened
 from fedwright.data.readers.frame import Frame, Unreadable
 from fedwright.data.readers.geometry import Geometry
 from fedwright.data.readers.resize import Pyramid
 
-__all__ = ["Decoded", "Unreadable", "fit", "open_upright", "read_frames", "read_image"]
+__all__ = ["Decoded", "Unreadable", "fit", "read_frames", "read_image"]
 
 
 @dataclass(frozen=True)
@@ -39,10 +38,6 @@ class Decoded:
         """The shares of the canvas's width and height that the centred image fills."""
         return self.geometry.extent
 
-    def to_canvas(self, points: ArrayLike) -> NDArray[np.float64]:
-        """From x, y in the upright image's pixels to the canvas's coordinates, -1 to 1."""
-        return self.geometry.to_canvas(points)
-
     def to_image(self, points: ArrayLike) -> NDArray[np.float64]:
         return self.geometry.to_image(points)
 
@@ -55,12 +50,11 @@ def read_frames(path: Path, canvas: Canvas, slices: Slices | None = None) -> lis
 
 def read_image(path: Path, canvas: Canvas) -> Decoded:
     """The image in a file that holds one. Raises `Unreadable`."""
-    return fit(_only_frame(path, canvas.window), canvas)
-
-
-def open_upright(path: Path) -> Image.Image:
-    """The image at its full size, upright, as 8-bit grey or RGB. Raises `Unreadable`."""
-    return _only_frame(path).image
+    with opened(path) as file:
+        frame = next(frames_in(file, None, canvas.window))
+    if frame.number is not None:
+        raise Unreadable("it holds several frames, where one image is expected")
+    return fit(frame, canvas)
 
 
 def fit(frame: Frame, canvas: Canvas, at_hand: Pyramid | None = None) -> Decoded:
@@ -78,11 +72,3 @@ def fit(frame: Frame, canvas: Canvas, at_hand: Pyramid | None = None) -> Decoded
     pixels[:, top : top + height, left : left + width] = resized if resized.ndim == 2 else resized.transpose(2, 0, 1)
     reshaped = frame.aspect != 1 and canvas.fit == "pad"
     return Decoded(pixels, geometry, frame.number, max(frame.decoding, 2 if reshaped else 1))
-
-
-def _only_frame(path: Path, window: Window | None = None) -> Frame:
-    with opened(path) as file:
-        frame = next(frames_in(file, None, window))
-    if frame.number is not None:
-        raise Unreadable("it holds several frames, where one image is expected")
-    return frame
