@@ -3,7 +3,7 @@
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from fedwright.results.report import gains, privacy, process, promotion, record, study, svg, wording
+from fedwright.results.report import gains, process, promotion, record, study, svg, wording
 from fedwright.results.report.answer import answer
 from fedwright.results.report.terms import Glossary
 from fedwright.results.schema import MODEL_FILE, REPORT_FILE, Result
@@ -41,7 +41,6 @@ def report_files(result: Result) -> dict[str, bytes]:
         gains=gains.answer(view, findings),
         figures=figures,
         model_hash=result.files.get(MODEL_FILE),
-        spent=privacy.spent_table(result),
         promotion=promotion if result.promotion and result.spec.promotion else None,
         record=record,
         words=wording,

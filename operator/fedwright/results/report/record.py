@@ -1,7 +1,8 @@
-"""The report's tables of data, cost and provenance."""
+"""The report's tables of data, privacy, cost and provenance."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from decimal import ROUND_CEILING, Context
 from statistics import median
 
 import yaml
@@ -9,6 +10,7 @@ import yaml
 from fedwright.api.base import API_VERSION
 from fedwright.api.images import SPLITS
 from fedwright.api.resources.experiment import KIND
+from fedwright.api.resources.privacy import Spent
 from fedwright.results.report import wording
 from fedwright.results.report.parts import Table, from_records
 from fedwright.results.report.process import megabytes
@@ -27,6 +29,33 @@ def data(view: Report) -> Table:
     head = ["Site", "Patients", "Images", *(heading for heading, _ in own), *map(str.title, splits)]
     note = "All but patients are counts of images. Unreadable files and duplicates were left out."
     return Table("Each site’s data", [*head, "Unreadable", "Duplicates"], rows, note)
+
+
+def privacy(view: Report) -> Table:
+    return Table(
+        "Privacy spent",
+        ["Site", "ε per image", "ε per patient", "δ", "Noise multiplier", "Steps"],
+        [[site.name, *_spent(view.result.privacy.get(site.name))] for site in view.result.spec.sites],
+        "Bounds are rounded up, and are as of each site’s last answer. A site that was lost after that "
+        "is still within the experiment’s ε. result.json also has the sample rates, for any accountant to check.",
+    )
+
+
+def _spent(spent: Spent | None) -> list[str]:
+    if spent is None:
+        return ["no update arrived", *["–"] * 4]
+    noise = min((part.noise_multiplier for part in spent.history), default=None)
+    return [
+        _bound(spent.epsilon),
+        "no bound" if spent.patient_epsilon is None else _bound(spent.patient_epsilon),
+        f"{spent.delta:g}",
+        "–" if noise is None else f"{noise:.2f}",
+        f"{sum(part.steps for part in spent.history):,}",
+    ]
+
+
+def _bound(epsilon: float) -> str:
+    return f"{Context(3, ROUND_CEILING).create_decimal(repr(epsilon)):,f}"
 
 
 def cost(view: Report) -> Iterator[Table]:
