@@ -1,4 +1,4 @@
-"""Regression as a user meets it, on pictures of a disc whose size gives the targets."""
+"""Regression as a user meets it, on pictures of a disc whose size and brightness give the targets."""
 
 import csv
 import json
@@ -30,8 +30,8 @@ def write_site(folder, patients):
         draw = np.random.default_rng([*folder.name.encode(), patient])
         age = round(draw.uniform(20, 80), 1)
         for eye in "lr":
-            image = Image.fromarray(draw.integers(0, 60, (8, 8), np.uint8)).resize((32, 32), Image.Resampling.BILINEAR)
-            ImageDraw.Draw(image).circle(tuple(draw.uniform(10, 22, 2)), age / 10, round(age * 3))
+            image = Image.fromarray(draw.integers(0, 110, (8, 8), np.uint8)).resize((32, 32), Image.Resampling.BILINEAR)
+            ImageDraw.Draw(image).circle(tuple(draw.uniform(10, 22, 2)), age / 16, round(90 + age * 2))
             image.save(folder / f"{patient}{eye}.png")
             lines.append(f"{patient}{eye}.png,{folder.name}-{patient},{age},{-age / 100 + draw.normal(0, 0.02):.3f}")
     (folder / "table.csv").write_text("\n".join(lines))
