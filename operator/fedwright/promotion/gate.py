@@ -87,7 +87,9 @@ class Gate:
         if tested.new is None:
             return SiteTest()
         unknown: GateFigures = {metric.name: None for metric in self._kind.spec.metrics}
-        candidate, current = (self._comparer.gate_figures(each) if each else unknown for each in (new, old))
+        candidate, current = (
+            self._comparer.gate_figures(each, self._outputs) if each else unknown for each in (new, old)
+        )
         return SiteTest(
             patients=self._comparer.patients(new) if new else None,
             candidate=candidate,
@@ -105,10 +107,9 @@ class Gate:
         withheld = [each for each in tallies if each.withheld_images]
         if not withheld:
             yield f"it is not shown to beat chance, since {assessment.evidence}"
-        elif not (compared or self._comparer.loss_beats_chance(withheld)):
-            yield (
-                "it is not shown to beat chance: too many counts are withheld (data.minCount), and its loss is too high"
-            )
+        elif not (compared or (beats := self._comparer.loss_beats_chance(withheld))):
+            loss = "its loss cannot tell" if beats is None else "its loss is too high"
+            yield f"it is not shown to beat chance: too many counts are withheld (data.minCount), and {loss}"
 
     def _missed_floors(self, site: str, test: SiteTest, notes: list[str]) -> Iterator[str]:
         figures, floors = test.candidate or {}, self._rule.floors.stated

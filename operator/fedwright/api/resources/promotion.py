@@ -11,8 +11,6 @@ from fedwright.tasks import kind_of
 
 METRICS = {metric.name: metric for kind in SPECS for metric in kind.metrics}
 """Of all task kinds. Kinds that share a name mean the same by it."""
-GateMetric = str
-METRIC_NAMES = {name: metric.title for name, metric in METRICS.items()}
 
 
 class _Floors(Document):

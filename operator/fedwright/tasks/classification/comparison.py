@@ -9,9 +9,9 @@ import numpy as np
 from fedwright.results.lineage import GateFigures, SiteTest
 from fedwright.tasks.classification import roc
 from fedwright.tasks.classification.counts import ClassTally, Counts
-from fedwright.tasks.classification.metrics import ClassIntervals, ClassMetrics, Figures, Intervals, any_disease
+from fedwright.tasks.classification.metrics import ClassMetrics, Figures, any_disease
 from fedwright.tasks.classification.spec import normal_class
-from fedwright.tasks.interface.comparison import Comparer, Row, Unit
+from fedwright.tasks.interface.comparison import Comparer, Row, Unit, interval_ends
 
 ANY_DISEASE = "(any disease)"
 _WAS_RIGHT, _NOW_WRONG = 0.75, 0.25
@@ -32,7 +32,7 @@ class ClassificationComparer(Comparer[ClassTally, ClassMetrics]):
         *("scans", "withheld", "brier", "sensitivity_at_90", "sensitivity_at_95"),
     )
 
-    def gate_figures(self, metrics: ClassMetrics) -> GateFigures:
+    def gate_figures(self, metrics: ClassMetrics, outputs: Sequence[str]) -> GateFigures:
         """Over the classes that the site has."""
         judged = [metrics.classes[index] for index in roc.judged_classes(len(metrics.classes))]
         aucs = [each.auc for each in judged if each.auc is not None]
@@ -121,24 +121,21 @@ def _rows(metrics: ClassMetrics, classes: list[str], normal: int | None) -> Iter
     yield {"unit": "image", **_overall(metrics)}
     for name, figures in zip(classes, metrics.classes, strict=True):
         yield {"unit": "image", "class": name, "count": figures.support, **vars(figures)}
-    yield {"unit": "patient", **_overall(metrics.patients), **_ends(metrics.intervals)}
+    yield {"unit": "patient", **_overall(metrics.patients), **interval_ends(metrics.intervals)}
     for name, figures, intervals in zip(classes, metrics.patients.classes, metrics.intervals.classes, strict=True):
-        yield {"unit": "patient", "class": name, "count": figures.support, **vars(figures), **_ends(intervals)}
+        yield {"unit": "patient", "class": name, "count": figures.support, **vars(figures), **interval_ends(intervals)}
     if normal is not None and len(classes) > 2:
         images, patients, intervals = any_disease(metrics.counts, normal)
         yield {"unit": "image", "class": ANY_DISEASE, "count": images.support, **vars(images)}
-        yield {"unit": "patient", "class": ANY_DISEASE, "count": patients.support, **vars(patients), **_ends(intervals)}
+        yield {
+            "unit": "patient",
+            "class": ANY_DISEASE,
+            "count": patients.support,
+            **vars(patients),
+            **interval_ends(intervals),
+        }
 
 
 def _overall(figures: Figures) -> Row:
     means = {"macro": figures.macro, "weighted": figures.weighted}
     return vars(figures) | {f"{mean}_{rate}": getattr(means[mean], rate) for mean in means for rate in _RATES}
-
-
-def _ends(intervals: Intervals | ClassIntervals) -> Row:
-    return {
-        f"{name}_{end}": value
-        for name, interval in vars(intervals).items()
-        if isinstance(interval, tuple)
-        for end, value in zip(("low", "high"), interval, strict=True)
-    }

@@ -26,7 +26,7 @@ class Comparer(Generic[_Tally, _Metrics]):
     columns: Sequence[str]
     """Those of `metrics.csv` that follow `unit`. `scans` and `withheld` come last, unless they are listed."""
 
-    def gate_figures(self, metrics: _Metrics) -> GateFigures:
+    def gate_figures(self, metrics: _Metrics, outputs: Sequence[str]) -> GateFigures:
         """Each of the kind's metrics at one site. The margin also holds for a figure named `<metric>/<output>`."""
         raise NotImplementedError
 
@@ -37,9 +37,9 @@ class Comparer(Generic[_Tally, _Metrics]):
         """By how much, at a site that withholds counts: the margin, and the noise of so few images."""
         raise NotImplementedError
 
-    def loss_beats_chance(self, tallies: Sequence[_Tally]) -> bool:
-        """Whether the losses alone show that a model has learnt something, where sites withhold all else."""
-        return False
+    def loss_beats_chance(self, tallies: Sequence[_Tally]) -> bool | None:
+        """Whether the losses show that a model has learnt, where sites withhold all else. None if they never can."""
+        return None
 
     def fault_was_accepted(self, tally: _Tally, then: SiteTest) -> bool:
         """Whether the current version had the same fault at this site, so that it holds back no new one."""
@@ -67,3 +67,13 @@ class Comparer(Generic[_Tally, _Metrics]):
 
 
 AnyComparer = Comparer[Any, Any]
+
+
+def interval_ends(intervals: object) -> Row:
+    """The cells `<figure>_low` and `<figure>_high`, for each interval among the fields of `intervals`."""
+    return {
+        f"{name}_{end}": value
+        for name, interval in vars(intervals).items()
+        if isinstance(interval, tuple)
+        for end, value in zip(("low", "high"), interval, strict=True)
+    }
