@@ -31,9 +31,9 @@ with atheris.instrument_imports(include=["fedwright"]):
     from fedwright.server.refusals import Refusal
     from fedwright.server.rounds.uploads import TensorFile
     from fedwright.storage import open_storage
-    from fedwright.tasks.classification.counts import count
     from fedwright.transport import flower, records
     from fedwright.transport.wire import Head, Receiver, Sender, WireError
+    from tests.support.tallies import count
 
 ROOT = Path(__file__).parents[1]
 BETWEEN_FRAMES = b"\xff\xfe"

@@ -18,15 +18,16 @@ from fedwright.api.messages.protocol import Answer, Description, Trained
 from fedwright.common.machine import reuse_freed_memory
 from fedwright.results.answers import Evaluated
 from fedwright.strategies import batch_norm
-from fedwright.tasks.classification.counts import Evaluation, count
+from fedwright.tasks.classification.counts import ClassTally
 from fedwright.transport import node, records
 from fedwright.transport.certificates import Credentials
+from tests.support.tallies import count
 
 _FINGERPRINT = "0" * 64
 
 
 @functools.cache
-def evaluation() -> Evaluation:
+def evaluation() -> ClassTally:
     return count([[1, 0], [0, 1], [1, 0], [0, 1]], [0, 1, 0, 1], [0, 1, 2, 3], loss=0.5)
 
 

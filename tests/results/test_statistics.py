@@ -10,7 +10,7 @@ from scipy import stats
 
 from fedwright.results import statistics
 from fedwright.tasks.classification.comparison import accuracy_noise, auc_noise
-from fedwright.tasks.classification.counts import count
+from tests.support.tallies import count
 
 quick = settings(derandomize=True, deadline=None, max_examples=60)
 shares = st.integers(0, 1000).map(lambda each: each / 1000)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fedwright.tasks.classification.counts import count
 from fedwright.tasks.classification.metrics import score
+from tests.support.tallies import count
 
 
 def decided(healthy, ill, *, flagged, found, seed=0):

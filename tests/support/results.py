@@ -8,8 +8,8 @@ import numpy as np
 from fedwright.api.images import DataSummary
 from fedwright.api.resources.experiment import ExperimentSpec
 from fedwright.results.schema import Environment, Result, RoundResult, RunResult
-from fedwright.tasks.classification.counts import count
 from fedwright.tasks.classification.metrics import ClassValidation, score
+from tests.support.tallies import count
 
 IMAGES_PER_PATIENT = 3
 

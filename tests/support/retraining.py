@@ -12,9 +12,9 @@ from fedwright.data.synthetic import scans
 from fedwright.promotion.registry import Registry
 from fedwright.results.lineage import Lineage, Version
 from fedwright.storage import open_storage
-from fedwright.tasks.classification.counts import count
 from tests.support.federation import UID, Lab
 from tests.support.specs import tiny_spec
+from tests.support.tallies import count
 
 CLASSES = ["normal", "amd"]
 SITES = ("north", "south")

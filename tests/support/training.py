@@ -6,7 +6,7 @@ from fedwright.api.planning.plan import plan
 from fedwright.site.dataset import SiteDataset
 from fedwright.strategies import site_half
 from fedwright.strategies.assemble import assemble
-from fedwright.tasks import kind_with
+from fedwright.tasks import kind_of, kind_with
 from fedwright.training.device import open_device
 from fedwright.training.images import Images
 from fedwright.training.trainer import Trainer
@@ -14,7 +14,7 @@ from tests.support.federation import Lab
 
 
 def first_run(spec):
-    return plan(spec, "class")[0].first
+    return plan(spec, kind_of(spec.task).spec.possible_heads(spec.task)[0])[0].first
 
 
 def site_data(spec, folder, site="north"):

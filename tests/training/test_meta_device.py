@@ -60,6 +60,7 @@ def data_of(folder):
     return {
         "class": ({"preset": "oct", "classes": ["normal", "amd"]}, synthetic_sites("north")[0]),
         "landmarks": ({"preset": "cephalogram", "classes": ["I", "II", "III"], "anbStandard": "isbi"}, site),
+        "values": ({"kind": "regression", "targets": ["age", "length"]}, synthetic_sites("north")[0]),
     }
 
 

@@ -13,12 +13,12 @@ from safetensors.torch import load, load_file
 from fedwright.api.messages.protocol import EVALUATE, Evaluate
 from fedwright.common.errors import SiteCode, SiteError
 from fedwright.results.answers import Evaluated
-from fedwright.tasks.classification.counts import count
 from fedwright.tasks.classification.metrics import score
 from fedwright.transport import records
 from tests.support.federation import UID, Lab
 from tests.support.networks import installed
 from tests.support.specs import synthetic_sites, tiny_spec
+from tests.support.tallies import count
 from tests.support.training import copy_of, oct_inputs, site_data, site_trainer
 
 TRAIN, VALIDATION, TEST = range(3)

@@ -8,7 +8,7 @@ import time
 import torch
 
 from fedwright import __version__
-from fedwright.api.images import Canvas
+from fedwright.api.images import SPLITS, Canvas, DataSummary
 from fedwright.api.messages.launch import SiteLaunch
 from fedwright.api.messages.protocol import (
     Ancestry,
@@ -24,6 +24,7 @@ from fedwright.api.messages.protocol import (
 from fedwright.api.model_card import ModelCard, with_hash
 from fedwright.api.planning.plan import POOLED, Run, is_masked, participants
 from fedwright.common.machine import usable_cpus
+from fedwright.data.dataset import SiteData
 from fedwright.models import weights
 from fedwright.privacy.differential.budget import Budget
 from fedwright.privacy.secure_aggregation.reseed import Seeds
@@ -46,6 +47,8 @@ class Worker:
         self._least = launch.spec.site(datasets[0].site).data.min_count or 0
         data, folds = datasets[0].check(), launch.spec.study.folds if launch.spec.study else None
         self._summary = data.summary_to_send(self._least, folds)
+        if launch.spec.privacy.differential and self._summary.details:
+            self._summary = _with_validation_details(self._summary, data)
         self._volume = Volume(launch.state, launch.uid)
         self._trained = TrainedPatients(data, self._volume)
         if launch.site != POOLED:
@@ -160,3 +163,10 @@ class Worker:
         label = f"{group.model} {group.strategy or participant.run.arm}" if self._launch.spec.study else None
         data = with_hash(weights.to_bytes(participant.model.state_dict(), card.metadata()))
         self._volume.write(self._volume.model_file(label), data)
+
+
+def _with_validation_details(summary: DataSummary, data: SiteData) -> DataSummary:
+    """Details can enter the first weights without noise, so under differential privacy no training image gives them."""
+    rows = data.splits == SPLITS.index("validation")
+    targets = {name: each[rows] for name, each in data.targets.items()}
+    return summary.model_copy(update={"details": data.kind.details(targets, len(set(data.patients[rows])))})

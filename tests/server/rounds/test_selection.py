@@ -13,9 +13,9 @@ from fedwright.results.validation import summarize
 from fedwright.server.checkpoints.state import Best, Blob, Track
 from fedwright.server.rounds import selection
 from fedwright.server.rounds.selection import beats
-from fedwright.tasks.classification.counts import count
 from fedwright.tasks.classification.metrics import ClassValidation
 from tests.support.specs import tiny_spec
+from tests.support.tallies import count
 
 
 def judged(auc, loss, patients=40):

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from fedwright.api.resources.task import OperatingPoint
 from fedwright.tasks.classification.calibration import Calibration, Curve, caveat, fit, healthy_class, own_threshold
-from fedwright.tasks.classification.counts import count
 from fedwright.tasks.classification.decisions import calibrated, decide
-from fedwright.tasks.classification.objective import Batch, Task
+from fedwright.tasks.classification.objective import ClassObjective
+from tests.support.tallies import count
 
 
 def sample(size, shares, seed=0, skill=2.0):
@@ -143,8 +143,9 @@ def test_a_sensitivity_is_of_the_disease_even_where_normal_is_listed_second():
 def test_images_and_patients_are_counted_by_the_threshold():
     probabilities = torch.tensor([0.1, 0.4, 0.1, 0.15])
     logits = torch.stack([1 - probabilities, probabilities], 1).log()
-    targets = Batch(logits, torch.tensor([1, 1, 0, 0]))
-    evaluation = Task().evaluate(logits, targets, [0, 0, 1, 1], Calibration(threshold=0.2))
+    accumulator = ClassObjective().accumulator(Calibration(threshold=0.2))
+    accumulator.add(logits, {"label": torch.tensor([1, 1, 0, 0])}, np.array([0, 0, 1, 1]))
+    evaluation = accumulator.tally()
     assert (evaluation.images.confusion, evaluation.patients.confusion) == ([[2, 0], [1, 1]], [[1, 0], [0, 1]])
 
 

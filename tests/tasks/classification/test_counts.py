@@ -8,8 +8,10 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 from scipy.special import softmax
 
-from fedwright.tasks.classification.counts import Evaluation, count, pool
+from fedwright.tasks.cephalometry.scoring import AngleTally
+from fedwright.tasks.classification.counts import ClassTally
 from tests.support.results import evaluation
+from tests.support.tallies import count
 
 
 @pytest.mark.parametrize("log_odds", [-30, -3.0, -0.01, 0.0, 0.01, 0.7, 12, 27, 1e6])
@@ -43,12 +45,12 @@ def test_pooling_equals_counting_everything_at_once():
     logits, labels, patients = generator.normal(size=(40, 3)), generator.integers(3, size=40), np.arange(40) // 2
     first = count(logits[:10], labels[:10], patients[:10], loss=1, angle_error=1)
     second = count(logits[10:], labels[10:], patients[10:], loss=3, angle_error=3)
-    assert pool([first, second]) == count(logits, labels, patients, loss=2.5, angle_error=7**0.5)
+    assert AngleTally.pool([first, second]) == count(logits, labels, patients, loss=2.5, angle_error=7**0.5)
 
 
 def test_pooling_refuses_other_classes():
     with pytest.raises(ValueError, match="same classes"):
-        pool([evaluation(classes=2), evaluation(classes=3)])
+        ClassTally.pool([evaluation(classes=2), evaluation(classes=3)])
 
 
 def test_an_infinite_logit_is_a_certain_prediction():
@@ -66,7 +68,7 @@ def test_what_cannot_be_counted_is_refused(logits, labels, patients):
 
 def test_a_reply_survives_the_wire_and_does_not_grow_with_the_data():
     reply = evaluation(patients=20_000)
-    assert Evaluation.model_validate_json(reply.model_dump_json()) == reply
+    assert ClassTally.model_validate_json(reply.model_dump_json()) == reply
     assert len(reply.model_dump_json()) < 20_000
 
 
@@ -103,7 +105,7 @@ def _reply():
 )
 def test_a_reply_that_cannot_be_true_is_refused(level, change):
     reply = _reply()
-    assert Evaluation.model_validate_json(json.dumps(reply)).classes == 2
+    assert ClassTally.model_validate_json(json.dumps(reply)).classes == 2
     (reply[level] if level else reply).update(change)
     with pytest.raises(ValidationError):
-        Evaluation.model_validate_json(json.dumps(reply))
+        ClassTally.model_validate_json(json.dumps(reply))

@@ -14,9 +14,9 @@ from sklearn.calibration import calibration_curve
 from fedwright.results import intervals
 from fedwright.results.validation import summarize
 from fedwright.tasks.classification import reliability, roc
-from fedwright.tasks.classification.counts import count
 from fedwright.tasks.classification.metrics import any_disease, score
 from tests.support.results import evaluation
+from tests.support.tallies import count
 
 quick = settings(derandomize=True, deadline=None, max_examples=40)
 

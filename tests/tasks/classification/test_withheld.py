@@ -15,11 +15,12 @@ from fedwright.results.report.page import view_of
 from fedwright.results.schema import Result
 from fedwright.results.validation import summarize
 from fedwright.server.rounds import selection
-from fedwright.tasks.classification.counts import Evaluation, count
+from fedwright.tasks.classification.counts import ClassTally
 from fedwright.tasks.classification.metrics import score
 from tests.support.federation import Lab, build_in_this_process
 from tests.support.results import evaluation, make_result
 from tests.support.specs import synthetic_sites, tiny_spec
+from tests.support.tallies import count
 
 FOUR = ("normal", "cnv", "dme", "drusen")
 
@@ -38,7 +39,7 @@ def test_counts_say_nothing_of_the_withheld_patients_but_their_images_number(see
     withheld = draw.permutation(4)[: draw.choice([2, 4])].tolist()
     hidden = np.isin(labels, withheld)
     sent = count(logits, labels, patients, loss=1, withheld=withheld)
-    assert Evaluation.model_validate_json(sent.model_dump_json()) == sent
+    assert ClassTally.model_validate_json(sent.model_dump_json()) == sent
     assert (sent.size, sent.withheld_images) == (60, hidden.sum())
     if not hidden.all():
         alone = count(logits[~hidden], labels[~hidden], patients[~hidden], loss=1)

@@ -181,18 +181,6 @@ class _Bins:
         return Counts(confusion=self.confusion.tolist(), positives=positives, negatives=negatives)
 
 
-def count(logits, labels, patients, *, loss, angle_error=None, **options):  # type: ignore[no-untyped-def]
-    from fedwright.tasks.cephalometry.scoring import AngleTally
-
-    counter = ClassCounter(**options)
-    counter.add(logits, labels, patients)
-    return counter.tally(loss) if angle_error is None else AngleTally.of(counter.tally(loss), angle_error)
-
-
-def pool(evaluations: Sequence[Evaluation]) -> Evaluation:
-    return (type(evaluations[0]) if evaluations else ClassTally).pool(evaluations)
-
-
 def dense(histogram: Histogram) -> Floats:
     """The count of every bin."""
     counts = np.zeros(BINS)

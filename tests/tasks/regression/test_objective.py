@@ -1,0 +1,66 @@
+"""Regression's head and loss, at a real site under every strategy that declares it."""
+
+import pytest
+import torch
+
+from fedwright.api.catalog import STRATEGIES
+from fedwright.api.planning.plan import plan
+from fedwright.models.adaptation import frozen_names
+from fedwright.site.dataset import SiteDataset
+from fedwright.site.worker import Worker
+from fedwright.strategies.assemble import assemble
+from tests.support.federation import Lab
+from tests.support.specs import synthetic_sites, tiny_spec
+from tests.support.training import site_data, site_trainer
+
+TASK = {"kind": "regression", "targets": ["age", "length"], "imageSize": 32, "augmentation": "none"}
+SITES = synthetic_sites("north", "south", "east", images=120)
+
+
+def test_the_targets_units_do_not_change_what_is_learnt(tmp_path):
+    def trained(shift, factor):
+        spec = tiny_spec(task=TASK, sites=SITES)
+        data = site_data(spec, tmp_path)
+        values = data.targets["values"]
+        values[:] = values * factor + shift
+        trainer = site_trainer(spec, tmp_path, data=data)
+        trainer.network.head.mean.copy_(torch.from_numpy(values.mean(0)))
+        trainer.network.head.scale.copy_(torch.from_numpy(values.std(0)))
+        loss = trainer.train(1, {}).loss
+        return loss, trainer.evaluate("test", trainer.network).images.estimate(lambda mean: mean.absolute)[0] / factor
+
+    assert trained(0, 1) == pytest.approx(trained(5000, 1000), rel=1e-3)
+
+
+def test_the_scaling_is_frozen():
+    assert frozen_names(assemble(plan(tiny_spec(task=TASK), "values")[0].first)) == {"head.mean", "head.scale"}
+
+
+def test_under_differential_privacy_no_training_target_sets_the_scaling(tmp_path):
+    spec = tiny_spec(task=TASK, sites=SITES, privacy={"differential": {"epsilon": 8}})
+    launch = Lab(spec, tmp_path).site_launch("north")
+    dataset = SiteDataset(launch)
+    data = dataset.check()
+    validation = data.targets["values"][data.splits == 1]
+    sent = Worker(launch, [dataset]).describe().data.details
+    assert [*sent.mean, *sent.variance] == pytest.approx([*validation.mean(0), *validation.var(0)], rel=1e-4)
+
+
+DECLARING = [name for name, entry in STRATEGIES.items() if "values" in entry.outputs]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "fields",
+    [
+        *({"strategy": {"name": name}} for name in DECLARING),
+        {"privacy": {"differential": {"epsilon": 50, "layers": "all"}}},
+    ],
+    ids=lambda fields: fields.get("strategy", {"name": "private"})["name"],
+)
+def test_it_learns(fields, tmp_path):
+    training = {"rounds": 4, "batchSize": 16}
+    result = Lab(tiny_spec(task=TASK, sites=SITES, training=training, **fields), tmp_path).run()
+    rounds = result.runs[0].rounds
+    print(fields, [(round(r.train_loss, 3), round(r.validation.loss, 3)) for r in rounds])
+    assert rounds[-1].train_loss < rounds[0].train_loss < 1
