@@ -24,6 +24,7 @@ with atheris.instrument_imports(include=["fedwright"]):
     from fedwright.api.load import load_experiment
     from fedwright.api.planning.plan import plan
     from fedwright.common.errors import FedwrightError, InputError
+    from fedwright.common.tensors import shapes_of
     from fedwright.results.answers import Evaluated
     from fedwright.results.validation import summarize
     from fedwright.server.checkpoints import state
@@ -58,7 +59,7 @@ def wire(folder):
 
 def upload(folder):
     flower.become_runtime()
-    expected = state.shapes_of(TENSORS)
+    expected = shapes_of(TENSORS)
 
     def parse(data):
         with suppress(Refusal):
@@ -86,7 +87,7 @@ def checkpoint(folder):
     """With a name that matches its hash, or no input would get past the first check."""
     storage, states = open_storage(str(folder)), folder / "checkpoints/states"
     blob = Checkpoints(storage).put(TENSORS, "model.safetensors")
-    layout = state.Layout(shared=state.shapes_of(TENSORS), trainable=["weight"], complete=True, personal=False)
+    layout = state.Layout(shared=shapes_of(TENSORS), trainable=["weight"], complete=True, personal=False)
     run = state.RunState(run=0, layout=layout, enrolled=1, weights=blob, tracks={"": state.Track()})
     states.mkdir()
 

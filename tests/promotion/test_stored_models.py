@@ -5,15 +5,14 @@ import safetensors.numpy
 
 from fedwright.api.catalog import STRATEGIES
 from fedwright.api.model_card import UNHASHED, verified_card, with_hash
-from fedwright.api.planning.plan import plan
 from fedwright.api.rules.promotion import INCOMPLETE
 from fedwright.common.errors import InputError
+from fedwright.common.tensors import shapes_of
 from fedwright.promotion.recipe import spec_digest
 from fedwright.promotion.stored_models import OWN_HEAD, load_start
-from fedwright.server.builder import first_model
-from fedwright.server.checkpoints.state import shapes_of
 from fedwright.storage import read_url
 from tests.support.commands import model_file
+from tests.support.messages import first_model
 from tests.support.retraining import draft
 from tests.support.specs import synthetic_sites, tiny, tiny_spec
 
@@ -76,8 +75,8 @@ def test_a_registry_gives_its_current_model(connect, tmp_path):
 
 
 def test_the_lists_of_strategies_agree_with_what_they_build():
-    built = {name: first_model(plan(tiny_spec(strategy={"name": name}), "class")[0].first, None) for name in STRATEGIES}
-    assert sorted(name for name, (layout, _) in built.items() if not layout.complete) == sorted(INCOMPLETE)
+    built = {name: first_model(tiny_spec(strategy={"name": name})) for name in STRATEGIES}
+    assert sorted(name for name, model in built.items() if not model.layout.complete) == sorted(INCOMPLETE)
     assert [name for name in built if shapes_of(built[name][1]) != shapes_of(built["fedavg"][1])] == [*OWN_HEAD]
 
 

@@ -10,15 +10,14 @@ from safetensors.numpy import load, save
 
 from fedwright.api.messages.progress import Failure
 from fedwright.api.messages.protocol import DESCRIBE, EVALUATE, TRAIN, Description, Evaluate, Train
-from fedwright.api.planning.plan import plan
 from fedwright.common import machine
 from fedwright.common.errors import EXIT_BAD_INPUT, FedwrightError
 from fedwright.data.synthetic import write_folders
-from fedwright.server.builder import first_model
 from fedwright.site import worker
 from fedwright.site.app import SiteApp
 from fedwright.transport import flower, records, wire
 from tests.support.federation import UID, Lab, build_in_this_process
+from tests.support.messages import first_model
 from tests.support.specs import tiny_spec
 
 PATIENT = "MRN4711"
@@ -34,7 +33,7 @@ def lab(tmp_path):
 
 @pytest.fixture
 def model(lab):
-    return first_model(plan(lab.spec, "class")[0].first, None)[1]
+    return first_model(lab.spec).weights
 
 
 def start(lab, **changes):

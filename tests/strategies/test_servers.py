@@ -13,7 +13,9 @@ from hypothesis import strategies as st
 from fedwright.api.catalog import STRATEGIES
 from fedwright.api.messages.protocol import Trained
 from fedwright.server.checkpoints.state import Layout
-from fedwright.server.rounds.strategy import FlowerStrategy
+from fedwright.server.federation import Reply
+from fedwright.server.rounds.aggregation import Aggregation
+from fedwright.server.rounds.encodings import Encoding
 from fedwright.strategies import server_half
 from fedwright.transport import records
 
@@ -25,7 +27,9 @@ def two_rounds(name, seed, arrivals):
     """The bytes of the model and of the strategy's state."""
     defaults = {key: setting.default for key, setting in STRATEGIES[name].settings.items()}
     aggregator = server_half(name)(defaults, LAYOUT.trainable, 50)
-    strategy = FlowerStrategy(aggregator, LAYOUT, SimpleNamespace(limit_uploads=lambda size: None))
+    described = dict.fromkeys(SITES, SimpleNamespace(data=SimpleNamespace(images=10)))
+    federation = SimpleNamespace(limit_uploads=lambda size: None, descriptions=described)
+    aggregation = Aggregation(aggregator, LAYOUT, federation, Encoding())
     random, names = np.random.default_rng(seed), [*LAYOUT.shared, *aggregator.extra_uploads()]
     model = safetensors.numpy.save({key: np.zeros(4, np.float32) for key in LAYOUT.shared})
     for round, order in enumerate(arrivals, 1):
@@ -33,10 +37,12 @@ def two_rounds(name, seed, arrivals):
         for site, huge in zip(SITES, [1e18, 0, -1e18, 0, 0], strict=True):  # even float64 sums depend on their order
             tensors = {key: (huge + random.normal(size=4)).astype(np.float32) for key in names}
             answer = Trained(fingerprint="", images=10, loss=1.0, seconds=0)
-            content = records.sign(records.content(answer, weights=safetensors.numpy.save(tensors)), site)
-            replies[site] = SimpleNamespace(content=content)
-        strategy.begin_round(model)
-        model = strategy.aggregate_train(round, [replies[site] for site in order])[0]["weights"].data
+            content = records.content(answer, weights=safetensors.numpy.save(tensors))
+            replies[site] = Reply(site, answer, SimpleNamespace(content=content))
+        aggregation.begin_round(model)
+        for site in order:
+            aggregation.check_upload(replies[site])
+        model = aggregation.aggregate(round, dict.fromkeys(order, 10))
     return model, safetensors.numpy.save(aggregator.state)
 
 

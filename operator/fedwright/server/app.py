@@ -8,7 +8,6 @@ from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
 from fedwright.api.messages.launch import ServerLaunch
-from fedwright.api.messages.progress import Figure
 from fedwright.api.resources.promotion import Verdict
 from fedwright.common.errors import FedwrightError
 from fedwright.results.publish import publish, publish_skip, read_result, read_skip
@@ -19,6 +18,7 @@ from fedwright.server.checkpoints.store import Checkpoints
 from fedwright.server.federation import Federation
 from fedwright.server.initial import InitialModels
 from fedwright.server.progress import Tracker
+from fedwright.server.rounds.selection import shown
 from fedwright.server.session import Session
 from fedwright.server.storage import open_when_reachable
 from fedwright.server.workflows.delivery import deliver
@@ -97,14 +97,12 @@ def _gather(session: Session, storage: Storage) -> None:
 
 
 def _announce(result: Result, undelivered: list[str], tracker: Tracker) -> None:
-    stored = next(run for run in result.runs if run.stored)
-    validation = stored.best_validation
-    value = validation.auc if stored.selected_by == "auc" else validation.loss
+    stored = result.stored
     tracker.update(
         phase="Succeeded",
         round=stored.rounds[-1].round,
         rounds=stored.settings["rounds"],
-        best=Figure(metric=stored.selected_by, value=value or 0.0, round=stored.best_round),
+        best=shown(stored.best_validation, stored.selected_by, stored.best_round),
         warnings=[*result.warnings, *undelivered],
         model=summarize_model(result),
         promotion=result.promotion.verdict if result.promotion else None,

@@ -3,6 +3,7 @@
 import hashlib
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 
 from fedwright.common import machine, program
 
@@ -17,18 +18,16 @@ from fedwright.api.catalog import TIMM_PREFIX
 from fedwright.api.messages.progress import Failure
 from fedwright.api.planning.plan import Run, require_buildable
 from fedwright.common.errors import FedwrightError, InputError
+from fedwright.common.tensors import shapes_of
 from fedwright.models import pretrained, weights
+from fedwright.models.adaptation import frozen_names
 from fedwright.models.build import Weights
 from fedwright.models.network import Network
-from fedwright.server.checkpoints.state import Layout, shapes_of
+from fedwright.server.checkpoints.state import Layout
 from fedwright.server.initial import Built, Order, Start, key
 from fedwright.storage import open_storage
 from fedwright.strategies import site_half
 from fedwright.strategies.assemble import adapt_to, assemble
-
-
-def first_model(run: Run, start: Weights | Start | None) -> tuple[Layout, bytes]:
-    return _serialized(run, _network(run, start, {}))
 
 
 def _network(run: Run, start: Weights | Start | None, first_tensors: Mapping[str, object]) -> Network:
@@ -39,17 +38,24 @@ def _network(run: Run, start: Weights | Start | None, first_tensors: Mapping[str
     return network
 
 
-def _serialized(run: Run, network: Network) -> tuple[Layout, bytes]:
-    strategy = site_half(run.strategy)
+def _add(built: Built, run: Run, network: Network, folder: Path) -> None:
+    def write(tensors: Mapping[str, torch.Tensor]) -> tuple[Path, bytes]:
+        data = weights.to_bytes(tensors)
+        name = hashlib.sha256(data).hexdigest()
+        open_storage(str(folder)).put(name, data)
+        return folder / name, data
+
+    strategy, tensors = site_half(run.strategy), network.state_dict()
     private = strategy.private_names(network)
-    data = weights.to_bytes(network.state_dict())
-    layout = Layout(
+    if frozen := {name: tensors.pop(name) for name in frozen_names(network)}:
+        built.frozen[key(run)] = write(frozen)[0]
+    built.files[key(run)], data = write(tensors)
+    built.layouts[key(run)] = Layout(
         shared={name: shape for name, shape in shapes_of(data).items() if name not in private},
         trainable=[name for name, p in network.named_parameters() if p.requires_grad and name not in private],
         complete=not private,
         personal=strategy.personal,
     )
-    return layout, data
 
 
 def _stored(run: Run, start: Start) -> Network:
@@ -84,9 +90,7 @@ def build_all(order: Order) -> Built:
             network = _network(run, start, order.first_tensors)
             if run is runs[-1]:  # writing takes two more copies, and this process sets the server's peak memory
                 start = None
-            built.layouts[key(run)], data = _serialized(run, network)
-            built.files[key(run)] = order.folder / hashlib.sha256(data).hexdigest()
-            open_storage(str(order.folder)).put(built.files[key(run)].name, data)
+            _add(built, run, network, order.folder)
     return built
 
 

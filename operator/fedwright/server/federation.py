@@ -14,25 +14,27 @@ from fedwright.api.messages.protocol import DESCRIBE, SPOOL_FAILED, Answer, Desc
 from fedwright.api.planning.plan import participants
 from fedwright.api.resources.experiment import ExperimentSpec
 from fedwright.common.errors import FedwrightError, SiteCode
+from fedwright.data.across_sites import targets_of
 from fedwright.server.refusals import ABSENT, DROPPED, Refusal, too_few
 from fedwright.transport import listener, records
 from fedwright.transport.grid import links_of
 
 _POLL_SECONDS, _MISSING_SECONDS = 0.25, 2.0
-_Answer = TypeVar("_Answer", bound=Answer)
+_Answer = TypeVar("_Answer", bound=Answer, covariant=True)
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Reply(Generic[_Answer]):
+    site: str
     answer: _Answer
     message: Message
 
 
 class Federation:
     def __init__(self, grid: Grid, spec: ExperimentSpec) -> None:
-        self.grid, self._deadlines, self._classes = grid, spec.deadlines, len(spec.task.classes)
+        self.grid, self._deadlines, self._columns = grid, spec.deadlines, len(targets_of(spec.task).counted)
         self.links = links_of(grid)
         self.sites = participants(spec)
         self.quorum = spec.min_sites or len(spec.sites)
@@ -103,7 +105,7 @@ class Federation:
                     for message in self.grid.pull_messages([message_id]):
                         del pending[site]
                         try:
-                            reply = Reply(self._read(site, message, kind), message)
+                            reply = Reply(site, self._read(site, message, kind), message)
                             _check_unchanged(site, self.descriptions[site], reply.answer)
                             check(reply)
                             replies[site] = reply
@@ -176,7 +178,7 @@ class Federation:
             return
         try:
             description = self._read(site, message, Description)
-            if any(len(description.data.splits.get(split, ())) != self._classes for split in SPLITS):
+            if any(len(description.data.splits.get(split, ())) != self._columns for split in SPLITS):
                 raise Refusal.malformed()
         except Refusal as refusal:
             log.warning("site %s: %s", site, refusal)

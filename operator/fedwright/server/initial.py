@@ -6,9 +6,9 @@ import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from pydantic import JsonValue, ValidationError
+from pydantic import JsonValue
 
 from fedwright.api.base import Document
 from fedwright.api.images import DataSummary
@@ -43,12 +43,25 @@ class Order(Document):
     base: Path
 
 
+class FirstModel(NamedTuple):
+    layout: Layout
+    weights: bytes
+    """The tensors that training may change, shared or private."""
+    frozen: bytes | None
+
+
 class Built(Document):
     format: Literal[1] = 1
     layouts: dict[str, Layout] = {}
     files: dict[str, Path] = {}
     """Each is named by its SHA-256."""
+    frozen: dict[str, Path] = {}
+    """The rest of each model that has frozen tensors, named alike."""
     failure: Failure | None = None
+
+    def model(self, run: Run, read: Callable[[Path], bytes]) -> FirstModel:
+        frozen = self.frozen.get(key(run))
+        return FirstModel(self.layouts[key(run)], read(self.files[key(run)]), read(frozen) if frozen else None)
 
 
 def key(run: Run) -> str:
@@ -77,11 +90,11 @@ class InitialModels:
             self._process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         return self._process
 
-    def get(self, run: Run) -> tuple[Layout, bytes]:
+    def get(self, run: Run) -> FirstModel:
         if self.resuming and self._built is None and (stored := self._stored(run)):
             return stored
         self._built = self._built or self._build()
-        return self._built.layouts[key(run)], self._built.files[key(run)].read_bytes()
+        return self._built.model(run, Path.read_bytes)
 
     def ask(self, order: Order) -> Built:
         process = self.warm_up()
@@ -99,14 +112,17 @@ class InitialModels:
             with self._process:
                 self._process.kill()
 
-    def _stored(self, run: Run) -> tuple[Layout, bytes] | None:
+    def _stored(self, run: Run) -> FirstModel | None:
+        def read(file: Path) -> bytes:
+            data = self._storage.get(_STORED + file.name) or b""
+            if hashlib.sha256(data).hexdigest() != file.name:
+                raise ValueError(f"{file.name} is damaged")
+            return data
+
         try:
-            built = Built.model_validate_json(self._storage.get(_INDEX) or b"")
-            layout, digest = built.layouts[key(run)], built.files[key(run)].name
-        except (ValidationError, KeyError):
+            return Built.model_validate_json(self._storage.get(_INDEX) or b"").model(run, read)
+        except (ValueError, KeyError):
             return None
-        data = self._storage.get(_STORED + digest) or b""
-        return (layout, data) if hashlib.sha256(data).hexdigest() == digest else None
 
     def _build(self) -> Built:
         runs, launch = list({key(run): run for run in self.runs}.values()), self._launch
@@ -123,7 +139,7 @@ class InitialModels:
         if failure := built.failure:
             raise (InputError if failure.bad_input else FedwrightError)(failure.message, reason=failure.reason)
         if launch.spec.study:  # so that a server that resumes needs neither torch nor the model hub
-            for file in set(built.files.values()):
+            for file in {*built.files.values(), *built.frozen.values()}:
                 self._storage.put(_STORED + file.name, file.read_bytes())
             self._storage.put(_INDEX, built.model_dump_json().encode())
         return built

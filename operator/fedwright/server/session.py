@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from flwr.app import Message
 
 from fedwright.api.messages.launch import ServerLaunch
-from fedwright.api.messages.protocol import EVALUATE, Evaluate, Evaluated, Trained
+from fedwright.api.messages.protocol import EVALUATE, Evaluate, Evaluated, Instruction, Trained
 from fedwright.server.checkpoints.state import Beginning, Descriptions, State
 from fedwright.server.checkpoints.store import Checkpoints
 from fedwright.server.federation import Federation, Reply
@@ -59,6 +59,15 @@ class Session:
             self.state.warnings.append(warning)
             self.tracker.update(warnings=list(self.state.warnings))
 
+    def frozen(self, run: int) -> bytes | None:
+        blob = self.state.group.frozen.get(run)
+        return self.checkpoints.get_frozen(blob) if blob else None
+
+    def instruct(self, site: str, kind: str, order: Instruction, **tensors: bytes | None) -> list[Message]:
+        """The run's frozen tensors go with every instruction, and cross only if the site's stream lacks them."""
+        content = records.content(order, **tensors, frozen=self.frozen(order.run))
+        return [self.federation.message(site, kind, content, order.round)]
+
     def evaluate(
         self, sites: list[str], compose: Callable[[str], list[Message]], least: int, what: str
     ) -> dict[str, Evaluated]:
@@ -89,8 +98,7 @@ class Session:
     def _evaluation(self, orders: Mapping[str, Evaluate], weights: bytes, site: str) -> list[Message]:
         stored = self.beginning.rival if orders[site].variant == "current" else None
         order = orders[site].model_copy(update={"scaling": (stored or self.beginning).scaling})
-        content = records.content(order, weights=weights)
-        return [self.federation.message(site, EVALUATE, content, orders[site].round)]
+        return self.instruct(site, EVALUATE, order, weights=weights)
 
     def _check_tally(self, reply: Reply[Evaluated]) -> None:
         task = self.launch.spec.task

@@ -11,6 +11,7 @@ from fedwright.api.planning.plan import Run
 from fedwright.api.resources.privacy import NoisySteps, Spent
 from fedwright.common.errors import InputError, SiteCode, SiteError
 from fedwright.models import weights
+from fedwright.models.adaptation import frozen_names
 from fedwright.privacy.differential.budget import Budget
 from fedwright.site.guard import refuse
 from fedwright.storage.state_volume import Volume
@@ -62,6 +63,7 @@ class Participant:
         self._private_layers = {name: self._all[name] for name in private}
         self._private = {f"network/{name}": tensor for name, tensor in self._private_layers.items()}
         self._private |= {f"strategy/{name}": tensor for name, tensor in self.trainer.learner.state.items()}
+        self._frozen = frozen_names(network)
         self._holds: tuple[bytes, Stamp | None] | None = None
         self._trained: _Round | None = None
         """The round whose outcome the network holds."""
@@ -98,7 +100,10 @@ class Participant:
             return
         held, self._holds, self._trained = self._holds, None, None
         try:
-            weights.fill(self._shared if state else self._all, weights.from_bytes(received))
+            given = weights.from_bytes(received)
+            if state:  # which holds the frozen tensors of its private layers too
+                given = {name: t for name, t in given.items() if name in self._shared or name not in self._frozen}
+            weights.fill(self._shared if state else self._all, given)
         except ValueError as error:
             raise refuse(f"it carries another model: {error}") from error
         if state is None:
@@ -141,7 +146,8 @@ class Participant:
         """Under differential privacy, the network ends as the round first left it, whatever it started from now."""
         if self._cost is None:
             return self.trainer.train(round, extras)
-        held = {f"shared/{name}": tensor for name, tensor in self._shared.items()} | self._private
+        held = {f"shared/{name}": tensor for name, tensor in self._shared.items() if name not in self._frozen}
+        held |= self._private
 
         def train() -> bytes:
             loss, uploads = self.trainer.train(round, extras)
@@ -151,7 +157,9 @@ class Participant:
         try:
             stored = weights.from_bytes(released)
             weights.fill(held, {name: stored.pop(name) for name in held})
-            return Outcome(stored.pop(_LOSS).item(), stored)
+            loss = stored.pop(_LOSS).item()
+            # Release 0.1 stored the frozen tensors too.
+            return Outcome(loss, {name: t for name, t in stored.items() if not name.startswith("shared/")})
         except (ValueError, KeyError) as error:
             raise SiteError(SiteCode.STATE_LOST, f"the stored outcome of round {round} is damaged: {error}") from error
 

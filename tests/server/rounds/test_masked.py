@@ -6,16 +6,15 @@ from flwr.app import Message
 from safetensors.numpy import load, load_file, save
 
 from fedwright.api.messages.protocol import MASK, TRAIN, PeerKeys, Train
-from fedwright.api.planning.plan import plan
 from fedwright.common.errors import FedwrightError
 from fedwright.privacy.secure_aggregation import masks as words
-from fedwright.server.builder import first_model
 from fedwright.server.rounds.loop import Rounds
 from fedwright.site.app import SiteApp
 from fedwright.site.dataset import SiteDataset
 from fedwright.site.worker import Worker
 from fedwright.transport import records
 from tests.support.federation import Crash, outcome
+from tests.support.messages import first_model
 
 pytestmark = pytest.mark.slow
 
@@ -159,7 +158,7 @@ def test_masks_that_do_not_cancel_give_no_model(make_lab, monkeypatch):
 
 def test_a_second_experiment_on_the_same_data_sends_other_updates_and_a_restart_does_not(make_lab):
     lab = make_lab(**MASKED)
-    model = first_model(plan(lab.spec, "class")[0].first, None)[1]
+    model = first_model(lab.spec).weights
 
     def update(uid):
         launch = lab.site_launch("a").model_copy(update={"uid": uid})

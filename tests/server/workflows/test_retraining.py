@@ -14,8 +14,8 @@ from fedwright.outputs.registry import Address, pull
 from fedwright.promotion.registry import Registry
 from fedwright.server import app, builder
 from fedwright.server.progress import Tracker
-from fedwright.transport import records
 from tests.support.federation import Crash, Hooked, build_in_this_process, crash
+from tests.support.messages import model_in
 from tests.support.retraining import CLASSES, SITES, TRAINING, Series, draft, kept_split
 from tests.support.specs import tiny_spec
 
@@ -45,7 +45,7 @@ def tensors(data):
 def first_models(seen):
     def tap(site, message, answer):
         if message.metadata.message_type == "train" and message.metadata.group_id == "1":
-            seen.append(tensors(records.bytes_of(message.content, "weights")))
+            seen.append({name: tensor.tobytes() for name, tensor in model_in(message).items()})
         return answer(message)
 
     return tap

@@ -1,6 +1,5 @@
 """All that the server must remember to go on after a crash."""
 
-import json
 from collections.abc import Iterator
 from typing import Annotated, Literal, TypeVar
 
@@ -96,6 +95,8 @@ class GroupState(_Changing):
     newcomers: dict[str, Tally | None] = {}
     global_validation: dict[str, Tally] = {}
     """Of the global model alone, where the rounds validated the sites' own models."""
+    frozen: dict[int, Blob] = {}
+    """The tensors that training never changes, by run. The run's other files lack them."""
     run: RunState | None = None
 
 
@@ -164,12 +165,6 @@ class State(_Changing):
 
 
 _LEAVES = (Tally, RoundResult, Layout, Lineage, Rival)
-
-
-def shapes_of(data: bytes) -> dict[str, tuple[str, list[int]]]:
-    """The type and the shape of each tensor in a safetensors file that is known to be sound."""
-    header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
-    return {name: (each["dtype"], each["shape"]) for name, each in sorted(header.items()) if name != "__metadata__"}
 
 
 def blobs(state: State) -> set[Blob]:

@@ -10,6 +10,7 @@ import itertools
 import logging
 import re
 import secrets
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from pydantic import ValidationError
@@ -45,6 +46,7 @@ class Checkpoints:
         self._unreferenced: set[str] = set()
         self._counter = itertools.count()
         self._sound: set[Blob] = set()
+        self._frozen: dict[str, bytes] = {}
         self.epoch = 0
 
     def exist(self) -> bool:
@@ -73,6 +75,19 @@ class Checkpoints:
         self._unreferenced.add(name)
         self._storage.put(name, data)
         return Blob(name=name, checksum=xxh3_128_hexdigest(data))
+
+    def put_frozen(self, data: bytes, stored: Iterable[Blob]) -> Blob:
+        """Runs that have the same frozen tensors share one of the files already `stored`."""
+        checksum = xxh3_128_hexdigest(data)
+        return next((blob for blob in stored if blob.checksum == checksum), None) or self.put(
+            data, "frozen.safetensors"
+        )
+
+    def get_frozen(self, blob: Blob) -> bytes:
+        """The very same object while the content stays the same, which a stream then does not send again."""
+        if blob.checksum not in self._frozen:
+            self._frozen = {blob.checksum: self.get(blob)}
+        return self._frozen[blob.checksum]
 
     def get(self, blob: Blob) -> bytes:
         data = self._storage.get(blob.name)

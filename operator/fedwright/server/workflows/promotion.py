@@ -3,13 +3,13 @@
 import hashlib
 
 from fedwright.api.messages.protocol import Evaluate
+from fedwright.common.tensors import shapes_of
 from fedwright.promotion.gate import Gate, Tested, verdict
 from fedwright.promotion.recipe import spec_digest
 from fedwright.promotion.registry import Registry
 from fedwright.promotion.stored_models import StoredModel
 from fedwright.results.lineage import Judgement, Milestone, Version
 from fedwright.results.schema import Result, RunResult
-from fedwright.server.checkpoints.state import shapes_of
 from fedwright.server.refusals import TooFewSites
 from fedwright.server.session import Session
 from fedwright.tasks import kind_with

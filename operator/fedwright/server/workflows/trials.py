@@ -1,23 +1,24 @@
 """One arm, model, strategy and fold: train its trials, let validation choose one, and test that one once."""
 
-from flwr.app import Message
+from functools import partial
 
 from fedwright.api.messages.protocol import EVALUATE, SHARE, Answer, Evaluate, Instruction, Variant
 from fedwright.api.planning.plan import Run, TrialGroup
 from fedwright.common.errors import FedwrightError, SiteCode
+from fedwright.common.tensors import joined, shapes_of
 from fedwright.results.schema import RunResult, Trial
 from fedwright.server.checkpoints.state import (
     ALL_SITES,
+    Blob,
     Finalist,
     FinishedGroup,
     GroupResults,
     GroupState,
     RunState,
-    shapes_of,
 )
 from fedwright.server.federation import Reply
 from fedwright.server.rounds import selection
-from fedwright.server.rounds.loop import Rounds, with_private_part
+from fedwright.server.rounds.loop import Rounds
 from fedwright.server.rounds.uploads import TensorFile, size_limit
 from fedwright.server.session import Session
 from fedwright.tasks.interface.scoring import Calibration, Tally
@@ -52,13 +53,18 @@ class GroupRunner:
         candidate = shared if group.first.arm == "federated" and group.first.fold == 0 else None
         finished = FinishedGroup(
             results=session.checkpoints.put(results.model_dump_json().encode(), "results.json"),
-            weights=candidate.best.weights if candidate else None,
+            weights=self._with_frozen(candidate) if candidate else None,
             run=candidate.run if candidate else None,
             complete=bool(candidate and candidate.layout.complete),
         )
         session.state.finished.append(finished)
         session.state.group = GroupState()
         session.commit()
+
+    def _with_frozen(self, finalist: Finalist) -> Blob:
+        checkpoints, weights = self._session.checkpoints, finalist.best.weights
+        frozen = self._session.frozen(finalist.run)
+        return checkpoints.put(joined(frozen, checkpoints.get(weights)), "model.safetensors") if frozen else weights
 
     def _try(self, run: Run) -> None:
         state, rounds = self._state, Rounds(self._session, run)
@@ -85,11 +91,7 @@ class GroupRunner:
         order = Evaluate(
             run=finalist.run, round=best.round, state=None, scaling=scaling, split="validation", variant="global"
         )
-        weights = session.checkpoints.get(best.weights)
-
-        def compose(site: str) -> list[Message]:
-            return [session.federation.message(site, EVALUATE, records.content(order, weights=weights), best.round)]
-
+        compose = partial(session.instruct, kind=EVALUATE, order=order, weights=session.checkpoints.get(best.weights))
         answers = session.evaluate(self._sites, compose, 1, "the global model's validation")
         self._state.global_validation = {site: answer.evaluation for site, answer in answers.items()}
         for _ in range(2):  # sites test one calibration only, so the checkpoint before the newest must hold it too
@@ -123,16 +125,14 @@ class GroupRunner:
             return {}
         federation, best = session.federation, finalist.best
         stamp, scaling = best.stamps[source], session.beginning.scaling
-        content = records.content(Instruction(run=finalist.run, round=best.round, state=stamp, scaling=scaling))
-        expected = shapes_of(session.initial.get(self._runs[finalist.run])[1])
+        request = Instruction(run=finalist.run, round=best.round, state=stamp, scaling=scaling)
+        expected = shapes_of(session.initial.get(self._runs[finalist.run]).weights)
         federation.limit_uploads(size_limit(expected))
 
         def check(reply: Reply[Answer]) -> None:  # or the sites that it is sent to would take the blame
             TensorFile(reply.message, expected).require_finite()
 
-        replies = federation.ask(
-            [source], lambda site: [federation.message(site, SHARE, content, best.round)], Answer, check, least=0
-        )
+        replies = federation.ask([source], lambda site: session.instruct(site, SHARE, request), Answer, check, least=0)
         weights = records.bytes_of(replies[source].message.content, "weights") if replies else None
         order = self._order(finalist, "visitor").model_copy(update={"source": source})
         return self._test({site: order for site in self._sites if site != source}, weights, 0) if weights else {}
@@ -146,7 +146,7 @@ class GroupRunner:
                 rounds.play()
                 finalist, get = _finalists(rounds.state)[ALL_SITES], session.checkpoints.get
                 assert rounds.state.initial is not None
-                weights = with_private_part(get(finalist.best.weights), get(rounds.state.initial))
+                weights = joined(get(rounds.state.initial), get(finalist.best.weights))
                 state.newcomers[site] = self._test({site: self._order(finalist, "newcomer")}, weights, 0).get(site)
                 state.run = None
                 session.commit()
