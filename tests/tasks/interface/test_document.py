@@ -6,7 +6,7 @@ from pydantic import ValidationError
 from fedwright.api.messages.protocol import Evaluated
 from fedwright.tasks import kind_with
 from fedwright.tasks.cephalometry.scoring import AngleTally
-from fedwright.tasks.classification.counts import count
+from tests.support.tallies import count
 
 CLASSES = count([[0, 1], [1, 0]], [1, 0], [0, 1], loss=0.5)
 ANGLES = AngleTally.of(CLASSES, 2.5)

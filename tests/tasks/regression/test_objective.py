@@ -27,7 +27,8 @@ def test_the_targets_units_do_not_change_what_is_learnt(tmp_path):
         trainer.network.head.mean.copy_(torch.from_numpy(values.mean(0)))
         trainer.network.head.scale.copy_(torch.from_numpy(values.std(0)))
         loss = trainer.train(1, {}).loss
-        return loss, trainer.evaluate("test", trainer.network).images.estimate(lambda mean: mean.absolute)[0] / factor
+        sums = trainer.evaluate("test", trainer.network).images
+        return loss, sums.estimate(lambda mean: mean.absolute, 1)[0] / factor
 
     assert trained(0, 1) == pytest.approx(trained(5000, 1000), rel=1e-3)
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from fedwright.tasks.regression.tally import ALL, ValueCounter, ValueTally
+from fedwright.tasks.regression.tally import ValueCounter, ValueTally
 
 MEANS, SCALES = np.array([60.0, 2e5]), np.array([12.0, 3e4])
 
@@ -40,7 +40,7 @@ def test_batches_and_sites_add_up_to_the_whole(seed, batch):
     assert pooled.histograms == whole.histograms and pooled.size == len(owners)
     np.testing.assert_allclose(pooled.images.products, whole.images.products, rtol=1e-9)
     errors = predicted - truth
-    assert pooled.images.estimate(lambda mean: mean.absolute, ALL)[0] == pytest.approx(abs(errors).mean())
+    assert pooled.images.estimate(lambda mean: mean.absolute, 0)[0] == pytest.approx(abs(errors[:, 0]).mean())
     assert pooled.images.estimate(r2, 1)[0] == pytest.approx(1 - (errors**2).mean(0)[1] / truth[:, 1].var())
     own = [errors[owners == patient, 0].mean() for patient in range(40)]
     assert pooled.patients.estimate(lambda mean: mean.absolute, 0)[0] == pytest.approx(np.abs(own).mean())
@@ -78,7 +78,7 @@ def test_a_withheld_tally_says_nothing_of_the_values(patients, options):
 def test_few_patients_send_no_more_than_their_totals():
     sums = tally(*cohort(8)).images
     np.testing.assert_allclose(sums.products[0], np.outer(sums.totals[0], sums.totals[0]))
-    assert sums.estimate(lambda mean: mean.absolute)[1] is None
+    assert sums.estimate(lambda mean: mean.absolute, 0)[1] is None
 
 
 @pytest.mark.parametrize(

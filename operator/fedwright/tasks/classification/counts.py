@@ -58,7 +58,6 @@ class ClassTally(Tally):
     images: Counts
     patients: Counts
     """Probabilities are first averaged over the images of a patient that share a label."""
-    angle_error: float | None = None
     rarest_share: float | None = Field(None, gt=0, lt=1)
     """The least of the shares that the model is calibrated to, if it is."""
 
@@ -105,9 +104,6 @@ class ClassTally(Tally):
             if not min(images, 1) <= patients <= images:
                 raise ValueError("a class has more patients than images, or images of no patient")
         return self
-
-
-Evaluation = ClassTally
 
 
 class ClassCounter:

@@ -106,7 +106,7 @@ def _estimates(sums: Sums) -> list[dict[str, Estimate | None]]:
     The sums do not say how the targets' errors go together, so they are taken to move as one. That can only widen the
     mean's interval.
     """
-    targets = [_of_target(sums, row) for row in range(len(sums.totals) - 1)]
+    targets = [_of_target(sums, row) for row in range(len(sums.totals))]
     return [*targets, {name: _mean([each[name] for each in targets]) for name in Errors.model_fields}]
 
 

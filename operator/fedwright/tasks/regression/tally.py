@@ -19,8 +19,6 @@ BINS = 32
 VALUE_EDGES = np.linspace(-4, 4, BINS + 1)
 ERROR_EDGES = 4 * np.sinh(VALUE_EDGES) / np.sinh(4)
 """Both are in units of a target's scale. The errors' bins are narrowest around 0, where a good model's lie."""
-ALL = -1
-"""The row of `Sums` whose terms are averaged over the targets."""
 
 
 class Terms(NamedTuple):
@@ -37,7 +35,7 @@ class Terms(NamedTuple):
 
 
 class Sums(Document):
-    """Of `Terms` in the targets' own units, over images or over patients. Each target has a row, and then `ALL`."""
+    """Of `Terms` in the targets' own units, over images or over patients. Each target has a row."""
 
     count: _Count
     clusters: _Count
@@ -46,7 +44,7 @@ class Sums(Document):
     products: list[list[list[_Figure]]]
     """The sum over clusters of each cluster's totals, multiplied pairwise."""
 
-    def estimate(self, figure: Callable[[Terms], float], row: int = ALL) -> tuple[float, float | None]:
+    def estimate(self, figure: Callable[[Terms], float], row: int) -> tuple[float, float | None]:
         """A function of the terms' means, and its standard error by the delta method. One cluster gives none."""
         means = np.array(self.totals[row]) / self.count
         value = float(figure(Terms(*means)))
@@ -119,7 +117,7 @@ class ValueTally(Tally):
             raise ValueError("nothing was counted")
         if not len(self.scales) == len(self.histograms) == self.outputs:
             raise ValueError("each target needs a mean, a scale and a histogram")
-        rows, terms = self.outputs + 1, len(Terms._fields)
+        rows, terms = self.outputs, len(Terms._fields)
         for sums in (self.images, self.patients):
             if (np.shape(sums.totals), np.shape(sums.products)) != ((rows, terms), (rows, terms, terms)):
                 raise ValueError("the sums do not have a row of terms for each target")
@@ -156,8 +154,7 @@ class ValueCounter:
         images = int(own[:, 0, 0].sum())
         if withheld or len(own) < max(min_count, _FEWEST_PATIENTS):
             own = own[:0]
-        mean = Terms._make(np.moveaxis(own[:, :ALL] / own[:, :ALL, :1], 2, 0))
-        errors, baselines = np.asarray(mean.error), np.asarray(mean.baseline)
+        errors, baselines = (own[..., Terms._fields.index(term)] / own[..., 0] for term in ("error", "baseline"))
         cells = BINS * _bins((baselines + errors / 2) / self._scales, VALUE_EDGES)
         cells += _bins(errors / self._scales, ERROR_EDGES)
         counts = [sorted(Counter(column.tolist()).items()) for column in cells.T]
@@ -173,10 +170,9 @@ class ValueCounter:
 
 
 def _terms(errors: Floats, baselines: Floats) -> Floats:
-    """From [row, target] to [row, target and `ALL`, term]."""
+    """From [row, target] to [row, target, term]."""
     powers = [power for each in (errors, baselines) for power in (each, abs(each), each**2)]
-    terms = np.stack([np.ones_like(errors), *powers], axis=2)
-    return np.concatenate([terms, terms.mean(1, keepdims=True)], axis=1)
+    return np.stack([np.ones_like(errors), *powers], axis=2)
 
 
 def _sums(patients: Floats) -> Sums:
