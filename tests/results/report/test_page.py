@@ -157,9 +157,9 @@ def test_any_result_renders_into_well_formed_files(patients, resampling, **optio
 
 
 @settings(derandomize=True, deadline=None)
-@given(st.lists(st.floats(-1e9, 1e9), min_size=1, max_size=3), st.booleans())
-def test_an_axis_encloses_its_values_with_a_few_ticks(values, whole):
-    axis = Axis.around("", values, whole=whole)
+@given(st.lists(st.floats(-1e9, 1e9), min_size=1, max_size=3), st.sampled_from([0, 3, 7]))
+def test_an_axis_encloses_its_values_with_a_few_ticks(values, digits):
+    axis = Axis.around("", values, digits)
     slack = (axis.high - axis.low) * 1e-6
     assert axis.low - slack <= min(values) <= max(values) <= axis.high + slack
     assert 2 <= len(axis.ticks) <= 8

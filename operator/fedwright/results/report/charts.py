@@ -48,9 +48,19 @@ class Estimate:
 
 Cell = tuple[str, float | None]
 """Its text, and its shade from 0 to 1."""
+Patch = tuple[Interval, Interval, float]
+"""A rectangle's ranges across and up, and its shade."""
 
 
-def lines(title: str, x: Axis, y: Axis, drawn: Sequence[Line], *, notes: Sequence[tuple[str, str]] = ()) -> Element:
+def lines(
+    title: str,
+    x: Axis,
+    y: Axis,
+    drawn: Sequence[Line],
+    *,
+    notes: Sequence[tuple[str, str]] = (),
+    patches: Sequence[Patch] = (),
+) -> Element:
     """`notes` are texts and their colours, for the lower right corner."""
     left, right = 58, 254
     heading, top = _title(left, title, right - left)
@@ -65,6 +75,9 @@ def lines(title: str, x: Axis, y: Axis, drawn: Sequence[Line], *, notes: Sequenc
         parts.append(shape("line", x1=left, x2=right, y1=level, y2=level, stroke=RULE))
         parts.append(text(left - 5, level + 4, _tick(tick), "end", fill=MUTED))
     parts.append(_upright(12, (top + bottom) / 2, y.label))
+    for (start, end), (low, high), shade in patches:
+        (x1, y1), (x2, y2) = place((start, high)), place((end, low))
+        parts.append(shape("rect", x=x1, y=y1, width=x2 - x1, height=y2 - y1, fill=_shade(shade)))
     for line in drawn:
         kept = [*line.points[:-1][:: 1 + len(line.points) // _MOST_POINTS], *line.points[-1:]]
         path = " ".join("{:.1f},{:.1f}".format(*place(point)) for point in kept)
@@ -104,7 +117,7 @@ def forest(axis: Axis, rows: Sequence[Estimate], reference: float) -> Element:
 
 def bars(label: str, rows: Mapping[str, Sequence[int]], colours: Sequence[str]) -> Element:
     """A stacked bar in each row."""
-    axis = Axis.around(label, [0, *map(sum, rows.values())], whole=True)
+    axis = Axis.around(label, [0, *map(sum, rows.values())], digits=0)
     parts, tops = _strips(axis, [(name, f"{sum(counts):,}") for name, counts in rows.items()])
     for counts, top in zip(rows.values(), tops, strict=True):
         done = 0

@@ -72,7 +72,11 @@ def figure(view: Report, found: dict[str, Finding]) -> Figure:
         "What each hospital gained",
         f"{side} of the line, the federated models scored {scored} than the hospital’s own. Bars are 95% intervals; "
         f"colours also allow for the models’ {view.answers}, and for the number of hospitals compared.",
-        [charts.forest(Axis.around(f"{words.capitalized(metric.title)}, federated minus alone", ends), rows, 0.0)],
+        [
+            charts.forest(
+                Axis.around(f"{words.capitalized(metric.title)}, federated minus alone", ends, view.digits), rows, 0.0
+            )
+        ],
         {each.badge: Pen(each.colour) for kind, each in _WORDINGS.items() if kind in kinds},
     )
 

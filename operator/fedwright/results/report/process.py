@@ -48,7 +48,7 @@ def convergence(view: Report) -> Figure:
             ]
             if by_site and index == 0:
                 drawn = [*(_line(view.example, _at(site), Pen(GREY), 0.7) for site in view.sites), *drawn]
-            panels += _panel(model if len(view.models) > 1 else label, label, drawn)
+            panels += _panel(model if len(view.models) > 1 else label, label, drawn, digits=view.digits)
     caption = "Per image. A dot marks the round that was kept and tested."
     if not single:
         caption = f"One line for each run. {caption}"
@@ -104,11 +104,11 @@ def _line(run: RunResult, measure: Measure, pen: Pen, width: float) -> Line:
     return Line(points, pen, width, chosen if width >= 1 else None)
 
 
-def _panel(title: str, label: str, drawn: list[Line], *included: float) -> list[Element]:
+def _panel(title: str, label: str, drawn: list[Line], *included: float, digits: int = 3) -> list[Element]:
     """Nothing, if nothing was measured."""
     points = [point for line in drawn for point in line.points]
     if not points:
         return []
-    x = Axis.around("Round", [across for across, _ in points], whole=True)
-    y = Axis.around(label, [*included, *(up for _, up in points)])
+    x = Axis.around("Round", [across for across, _ in points], digits=0)
+    y = Axis.around(label, [*included, *(up for _, up in points)], digits)
     return [charts.lines(title, x, y, [line for line in drawn if line.points])]

@@ -19,7 +19,11 @@ _NEW, _HELD, _EARLIER = Pen(PALETTE[0]), Pen(PALETTE[1]), Pen(GREY)
 
 def figures(view: Report) -> list[Figure]:
     judgement, rule = view.result.promotion, view.result.spec.promotion
-    return [*_trend(judgement, view.metrics[rule.metrics[0]]), *_greys(judgement)] if judgement and rule else []
+    return (
+        [*_trend(judgement, view.metrics[rule.metrics[0]], view.digits), *_greys(judgement)]
+        if judgement and rule
+        else []
+    )
 
 
 def comparison(view: Report, judgement: Judgement, rule: Promotion) -> Table:
@@ -60,7 +64,7 @@ def _measures(
         yield "loss (lower is better)", test.candidate_loss, test.current_loss, None
 
 
-def _trend(judgement: Judgement, metric: Metric) -> Iterator[Figure]:
+def _trend(judgement: Judgement, metric: Metric, digits: int) -> Iterator[Figure]:
     known = {
         site: [
             (each, value)
@@ -71,9 +75,9 @@ def _trend(judgement: Judgement, metric: Metric) -> Iterator[Figure]:
     }
     if len(judgement.trend) < 2 or not any(known.values()):
         return
-    x = Axis.around("Version", [each.number for each in judgement.trend], whole=True)
+    x = Axis.around("Version", [each.number for each in judgement.trend], digits=0)
     values = [value for points in known.values() for _, value in points]
-    y = Axis.around(metric.title, [1, 0.95, *values] if metric.higher_is_better else [0, *values])
+    y = Axis.around(metric.title, [1, 0.95, *values] if metric.higher_is_better else [0, *values], digits)
     panels = []
     for site, points in known.items():
         promoted = [(each.number, value) for each, value in points if each.outcome == "Promoted"]

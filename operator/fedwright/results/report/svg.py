@@ -42,11 +42,11 @@ class Axis:
     """Draws square roots, so that one tall peak does not flatten the rest."""
 
     @classmethod
-    def around(cls, label: str, values: Iterable[float], *, whole: bool = False, root: bool = False) -> Self:
-        """With round ticks that enclose the values."""
+    def around(cls, label: str, values: Iterable[float], digits: int = 3, *, root: bool = False) -> Self:
+        """With round ticks that enclose the values, and have at most `digits` after the point."""
         known = list(values) or [0.0]
         low, high = min(known), max(known)
-        rough = max((high - low) / 5, 1.0 if whole else max(abs(high), 1.0) * 1e-3)
+        rough = max((high - low) / 5, abs(high) * 1e-3 if digits else 0, 10.0**-digits)
         unit = 10.0 ** math.floor(math.log10(rough))
         step = next(unit * times for times in (1, 2, 5, 10) if unit * times >= rough * (1 - 1e-9))
         first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
