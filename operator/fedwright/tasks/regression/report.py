@@ -1,0 +1,134 @@
+"""A regression's report: each target's errors at each site, in the target's own units."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+from fedwright.api.images import DataSummary
+from fedwright.results.lineage import Judgement
+from fedwright.results.report import wording
+from fedwright.results.report.parts import Card, Figure, Table, from_records
+from fedwright.results.report.wording import number
+from fedwright.results.schema import Comparison, Result
+from fedwright.tasks.interface.report import Badges, Report
+from fedwright.tasks.regression import charts
+from fedwright.tasks.regression.metrics import ValueMetrics
+from fedwright.tasks.regression.targets import Moments
+
+_FEW_PATIENTS = 30
+_COLUMNS = {
+    "mae": "Mean absolute error",
+    "baseline_mae": "That of always answering the mean",
+    "rmse": "Root mean squared error",
+    "r2": "R²",
+    "bias": "Bias",
+    "lower_limit": "Lower limit of agreement",
+    "upper_limit": "Upper limit of agreement",
+}
+
+
+class ValueReport(Report[ValueMetrics]):
+    outputs = "targets"
+    badges = Badges("Better than the mean", "Does not work here", "Only one value tested")
+    weakness = "For some target, it is no closer than always answering the mean."
+    confirming = "rmse"
+    summarized = "the counts of images and patients, each target’s mean and variance"
+    tallied = "the sums of errors and the histograms"
+    patient_test = "(from the sums over each patient’s images), two-sided"
+    terms = (
+        ("Mean absolute error", r"absolute error", "how far the answers lie from the truth on average. 0 is perfect."),
+        ("Root mean squared error", r"root mean squared", "a mean error in which large misses weigh more."),
+        ("R²", r"R²", "the share of the variance that is explained: 1 is perfect, and no fixed answer is above 0."),
+        ("Bias", r"\bbias\b", "the mean of answer minus truth. Above 0, the answers are too high."),
+        ("Limits of agreement", r"limits? of agreement", "about 95% of the errors lie between them."),
+        ("Bland–Altman plot", r"Bland–Altman", "each patient’s error, against the mean of answer and truth."),
+    )
+
+    def __init__(self, result: Result) -> None:
+        super().__init__(result)
+        scales = self.scores.pooled.counts.scales if self.scores.pooled else [1.0] * len(result.classes)
+        self.decimals = [max(0, 3 - math.floor(math.log10(scale))) for scale in scales]
+        """Enough for four digits of each target's spread."""
+        self.digits = max(3, min(self.decimals))
+
+    def card(self, verdict: Card, metrics: ValueMetrics) -> Card:
+        said, patients = [*verdict.sentences], metrics.patients.count
+        if patients < _FEW_PATIENTS:
+            said.append(f"It has only {wording.counted(patients, 'test patient')}, so the figures are rough.")
+        rows = [
+            [name, number(each.mae, digits), number(each.r2, 2), wording.signed(each.bias, digits)]
+            for name, each, digits in zip(self.result.classes, metrics.targets, self.decimals, strict=True)
+        ]
+        if len(rows) == 1:
+            figures = zip(rows[0][1:], ("mean absolute error", "R²", "bias"), strict=True)
+            return replace(verdict, sentences=said, figures=[*figures])
+        table = Table(f"Errors at {verdict.site}", ["Target", "Mean absolute error", "R²", "Bias"], rows)
+        return replace(verdict, sentences=said, table=table)
+
+    def introduction(self) -> list[str]:
+        return ["An error is the answer minus the truth, in the target’s own units. A dash is an undefined figure."]
+
+    def tables(self) -> Iterator[Table]:
+        images, patients = [], []
+        for site, each in self.details.items():
+            for row, name in enumerate(self.result.classes):
+                place, intervals = {"Tested at": wording.place(site), "Target": name}, dict(each.intervals.targets[row])
+                of_images = place | {"Images": f"{each.count:,}"}
+                of_patients = place | {"Patients": f"{each.patients.count:,}"}
+                for key, title in _COLUMNS.items():
+                    digits = 3 if key == "r2" else self.decimals[row]
+                    of_images[title] = wording.ranged(getattr(each.targets[row], key), intervals.get(key), digits)
+                    of_patients[title] = number(getattr(each.patients.targets[row], key), digits)
+                images.append(of_images)
+                patients.append(of_patients)
+        yield from_records("Its errors, per image", images, "Brackets hold 95% intervals.", labels=2)
+        note = "A patient’s answers and true values are averaged first."
+        yield from_records("The same model, per patient", patients, note, labels=2, folded=True)
+
+    def figures(self) -> dict[str, list[Figure]]:
+        return {"answer": [charts.overview(self)], "results": [charts.bland_altman(self)]}
+
+    def data_columns(self, summary: DataSummary) -> list[tuple[str, str]]:
+        headings = [f"“{name}” in training: mean (standard deviation)" for name in self.result.classes]
+        return [*zip(headings, self._moments(summary), strict=True)]
+
+    def drift(self, judgement: Judgement) -> Iterator[Table]:
+        now, then = judgement.version.data, judgement.earlier_data
+        rows = [
+            [site, *cells]
+            for site in now
+            if site in then
+            for cells in zip(self.result.classes, self._moments(then[site]), self._moments(now[site]), strict=True)
+        ]
+        head, note = ["Site", "Target", f"Version {judgement.earlier}", "Now"], "Brackets hold the standard deviation."
+        yield Table("Each target’s mean in training", head, rows, note, labels=2, folded=len(rows) > 12, names=2)
+
+    def method_notes(self) -> tuple[str, str]:
+        return (
+            "Sites reported only sums of errors and a histogram with fixed cells, from which every figure here was "
+            "computed. The limits of agreement are the bias ± 1.96 standard deviations of the errors.",
+            "Student’s, with standard errors that take each patient as one cluster, and on a logarithmic scale for the "
+            "mean absolute error, the root mean squared error and R². A site with few patients counts as one cluster, "
+            "and has no intervals of its own.",
+        )
+
+    def confirming_figure(self, metrics: ValueMetrics) -> float:
+        return metrics.patients.rmse
+
+    def remarks(self, gain: Comparison, site: str) -> list[str]:
+        return ["These are means over the targets, each in its own units."] if len(self.decimals) > 1 else []
+
+    def shade(self, value: float) -> float:
+        baseline = self.scores.pooled.baseline_mae if self.scores.pooled else 0
+        return 1 - value / baseline if baseline else 0.0
+
+    def _moments(self, summary: DataSummary) -> list[str]:
+        if not isinstance(moments := summary.details, Moments):
+            return [wording.WITHHELD] * len(self.decimals)
+        return [
+            f"{number(mean, digits)} ({number(math.sqrt(variance), digits)})"
+            for mean, variance, digits in zip(moments.mean, moments.variance, self.decimals, strict=True)
+        ]
+
+
+REPORT = ValueReport
