@@ -1,6 +1,7 @@
 """The report's section on the promotion gate: the two models, the trend over versions, and the data's drift."""
 
 from collections.abc import Iterator
+from itertools import groupby
 
 import numpy as np
 
@@ -39,12 +40,14 @@ def comparison(view: Report, judgement: Judgement, rule: Promotion) -> Table:
             rows.append([site, name, "passed" if test.passed else "failed", patients, *shown, change, *least])
     current = f"Version {version.judged_against}" if version.judged_against else "Current"
     head = ["Site", "Figure", "Site’s outcome", "Test patients", current, f"Version {version.number} (new)", "Change"]
-    note = (
-        f"Both models were tested today, on the same patients, and figures are per image. The margin is "
-        f"{rule.margin:g}, for {wording.listed([view.metrics[metric].title for metric in rule.metrics])}."
-        if any(test.current for test in version.sites.values())
-        else "No other model was tested."
-    )
+    note = "No other model was tested."
+    if any(test.current for test in version.sites.values()):
+        margins = "; ".join(
+            f"{margin}, for {wording.listed([view.metrics[name].title for name in names])}"
+            for margin, names in groupby(rule.metrics, rule.margin_for)
+        )
+        note = "Both models were tested today, on the same patients, and figures are per image. "
+        note += f"The margin is {margins}."
     head += ["Floor"] if floors else []
     return Table("The new model beside the current one", head, rows, note, labels=3, names=2)
 
