@@ -54,7 +54,7 @@ def main() -> None:
         minutes, test = (time.perf_counter() - started) / 60, run.test.pooled
         validation = run.best_validation
         accuracies.append(test.accuracy)
-        error = "" if validation.angle_error is None else f", angle error {validation.angle_error:.2f}°"
+        error = f", angle error {validation.angle_error:.2f}°" if run.head == "landmarks" else ""
         print(f"seed {seed}: {minutes:.1f} min; validation accuracy {validation.accuracy:.3f}{error}", end="; ")
         print(f"test accuracy {test.accuracy:.3f}, AUC {test.auc:.3f}", flush=True)
     print(f"mean test accuracy {sum(accuracies) / len(accuracies):.3f}")

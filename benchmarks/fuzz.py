@@ -22,16 +22,16 @@ from safetensors.numpy import save
 
 with atheris.instrument_imports(include=["fedwright"]):
     from fedwright.api.load import load_experiment
+    from fedwright.api.messages.protocol import Evaluated
     from fedwright.api.planning.plan import plan
     from fedwright.common.errors import FedwrightError, InputError
     from fedwright.common.tensors import shapes_of
-    from fedwright.results.answers import Evaluated
-    from fedwright.results.validation import summarize
     from fedwright.server.checkpoints import state
     from fedwright.server.checkpoints.store import Checkpoints
     from fedwright.server.refusals import Refusal
     from fedwright.server.rounds.uploads import TensorFile
     from fedwright.storage import open_storage
+    from fedwright.tasks.interface.scoring import scoring_of
     from fedwright.transport import flower, records
     from fedwright.transport.wire import Head, Receiver, Sender, WireError
     from tests.support.tallies import count
@@ -78,7 +78,7 @@ def evaluation(folder):
             answer = Evaluated.model_validate_json(data)
         except ValueError:
             return
-        summarize({"north": answer.evaluation, "south": answer.evaluation})
+        scoring_of(answer.evaluation).validate({"north": answer.evaluation, "south": answer.evaluation})
 
     return parse, [Evaluated(fingerprint="f", evaluation=counted, seconds=1).model_dump_json().encode()]
 

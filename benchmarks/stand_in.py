@@ -14,9 +14,8 @@ from safetensors.numpy import load, save
 
 from fedwright.api.images import SPLITS, DataSummary
 from fedwright.api.messages.launch import SiteLaunch
-from fedwright.api.messages.protocol import Answer, Description, Trained
+from fedwright.api.messages.protocol import Answer, Description, Evaluated, Trained
 from fedwright.common.machine import reuse_freed_memory
-from fedwright.results.answers import Evaluated
 from fedwright.strategies import batch_norm
 from fedwright.tasks.classification.counts import ClassTally
 from fedwright.transport import node, records

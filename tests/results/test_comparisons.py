@@ -4,8 +4,7 @@ from pytest import approx
 
 from fedwright.results.comparisons import compare
 from fedwright.tasks.classification import confusion
-from fedwright.tasks.classification.metrics import score
-from tests.support.results import make_result
+from tests.support.results import make_result, score
 from tests.support.tallies import count
 
 BOTH = ("local", "centralized")

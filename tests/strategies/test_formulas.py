@@ -10,8 +10,7 @@ import torch.nn.functional as F
 from torch import nn
 from torch.distributions import Normal, kl_divergence
 
-from fedwright.api.messages.protocol import Evaluate, Trained
-from fedwright.results.answers import Evaluated
+from fedwright.api.messages.protocol import Evaluate, Evaluated, Trained
 from fedwright.strategies.assemble import assemble
 from fedwright.training import batch_norm
 from fedwright.training.trainer import round_seed

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fedwright.tasks.classification.metrics import score
+from tests.support.results import score
 from tests.support.tallies import count
 
 

@@ -8,7 +8,9 @@ import numpy as np
 from fedwright.api.images import DataSummary
 from fedwright.api.resources.experiment import ExperimentSpec
 from fedwright.results.schema import Environment, Result, RoundResult, RunResult
-from fedwright.tasks.classification.metrics import ClassValidation, score
+from fedwright.tasks.cephalometry.scoring import AngleValidation
+from fedwright.tasks.classification.metrics import ClassValidation
+from fedwright.tasks.interface.scoring import scoring_of
 from tests.support.tallies import count
 
 IMAGES_PER_PATIENT = 3
@@ -24,6 +26,14 @@ def evaluation(seed=0, patients=40, classes=2, skill=2.0, *, luck=None, present=
     logits += own.normal(scale=0.25, size=logits.shape)
     owners = np.repeat(np.arange(patients), IMAGES_PER_PATIENT)
     return count(2 * logits, labels[owners], owners, loss=0.7 / (1 + skill), angle_error=angle_error, withheld=withheld)
+
+
+def score(tallies):
+    return scoring_of(next(iter(tallies.values()))).score(tallies)
+
+
+def summarize(tallies):
+    return scoring_of(next(iter(tallies.values()))).validate(tallies)
 
 
 def learning_curve(arm, patients, total):
@@ -141,12 +151,12 @@ def _rounds(sites, final_auc, rounds, angle_error, seed):
             bytes_sent=44_700_000 * len(sites),
             bytes_received=44_800_000 * len(sites),
             train_loss=0.1 + 0.6 * (left := 0.6**number),
-            validation=ClassValidation(
+            validation=(AngleValidation if angle_error else ClassValidation)(
                 loss=0.25 + 0.5 * left + 0.03 * generator.random(),
                 accuracy=0.9 - 0.4 * left,
                 auc=auc(left, 0.005),
                 sites={name: auc(left, 0.015) for name in sites},
-                angle_error=angle_error and angle_error + 3 * left,
+                **({"angle_error": angle_error + 3 * left} if angle_error else {}),
             ),
         )
         for number in range(1, rounds + 1)

@@ -10,13 +10,12 @@ import torch
 import torch.nn.functional as F
 from safetensors.torch import load, load_file
 
-from fedwright.api.messages.protocol import EVALUATE, Evaluate
+from fedwright.api.messages.protocol import EVALUATE, Evaluate, Evaluated
 from fedwright.common.errors import SiteCode, SiteError
-from fedwright.results.answers import Evaluated
-from fedwright.tasks.classification.metrics import score
 from fedwright.transport import records
 from tests.support.federation import UID, Lab
 from tests.support.networks import installed
+from tests.support.results import score
 from tests.support.specs import synthetic_sites, tiny_spec
 from tests.support.tallies import count
 from tests.support.training import copy_of, oct_inputs, site_data, site_trainer

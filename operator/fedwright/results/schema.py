@@ -10,12 +10,10 @@ from fedwright.api.resources.experiment import ExperimentSpec
 from fedwright.api.resources.privacy import Spent
 from fedwright.results.intervals import Interval
 from fedwright.results.lineage import Judgement, Lineage
-from fedwright.tasks.interface.scoring import Calibration, Scores
-from fedwright.tasks.interface.scoring import Validation as Validation
+from fedwright.tasks.interface.scoring import Calibration, Scores, Validation
 
 Arm = Literal["federated", "local", "centralized"]
 Question = Literal["gain", "sacrifice", "strategy", "model"]
-Metric = str
 Verdict = Literal["higher", "lower", "noise"]
 
 FORMAT: Final = 2

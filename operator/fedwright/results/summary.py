@@ -1,7 +1,5 @@
 """The stored model's assessment, as status, the commands and the report word it."""
 
-from typing import Any
-
 from fedwright.api.resources.model_summary import ModelSummary, SiteSummary
 from fedwright.results.schema import Result
 from fedwright.tasks import kind_with
@@ -32,11 +30,3 @@ def _at(site: str, assessment: Assessment, withheld: list[str]) -> str:
     if line is None:
         return "withheld its counts" if site in withheld else "not tested"
     return f"{line}; withheld its other counts" if site in withheld else line
-
-
-def headline(assessment: Assessment, scores: object) -> str:
-    return assessment.qualified_headline
-
-
-def is_often_wrong(metrics: Any) -> bool:
-    return any(each.sensitivity is not None and each.sensitivity < 0.5 for each in metrics.patients.classes)

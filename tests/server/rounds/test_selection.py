@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from scipy.stats import norm
 
 from fedwright.api.planning.plan import plan
-from fedwright.results.validation import summarize
 from fedwright.server.checkpoints.state import Best, Blob, Track
 from fedwright.server.rounds import selection
 from fedwright.server.rounds.selection import beats
 from fedwright.tasks.classification.metrics import ClassValidation
+from tests.support.results import summarize
 from tests.support.specs import tiny_spec
 from tests.support.tallies import count
 

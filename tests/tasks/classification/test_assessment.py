@@ -3,9 +3,9 @@ import pytest
 import torch
 
 from fedwright.tasks.classification.assessment import assess
-from fedwright.tasks.classification.calibration import Calibration, Curve
-from fedwright.tasks.classification.metrics import score
+from fedwright.tasks.classification.calibration import ClassCalibration, Curve
 from fedwright.tasks.classification.objective import ClassObjective
+from tests.support.results import score
 from tests.support.retraining import counted
 
 TWO, THREE = ["normal", "amd"], ["normal", "amd", "dme"]
@@ -113,7 +113,7 @@ def test_a_withholding_site_is_not_blamed_for_having_more_of_a_rare_disease(dise
     labels = (random.random(200) < diseased).astype(int)
     odds = 1.5 * (random.normal(size=200) + 1.5 * (labels - 0.5)) + np.log(0.05 / 0.95)
     logits = torch.from_numpy(np.stack([0 * odds, odds], 1))
-    calibration = Calibration(curves=[Curve()] * 2, shares=[0.95, 0.05], threshold=0.05)
+    calibration = ClassCalibration(curves=[Curve()] * 2, shares=[0.95, 0.05], threshold=0.05)
     accumulator = ClassObjective().accumulator(calibration, withheld=[0, 1])
     accumulator.add(logits, {"label": torch.from_numpy(labels ^ swapped)}, np.arange(200))
     east = accumulator.tally()

@@ -7,7 +7,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedwright.api.resources.task import OperatingPoint
-from fedwright.tasks.classification.calibration import Calibration, Curve, caveat, fit, healthy_class, own_threshold
+from fedwright.tasks.classification.calibration import (
+    ClassCalibration,
+    Curve,
+    caveat,
+    fit,
+    healthy_class,
+    own_threshold,
+)
 from fedwright.tasks.classification.decisions import calibrated, decide
 from fedwright.tasks.classification.objective import ClassObjective
 from tests.support.tallies import count
@@ -47,7 +54,7 @@ def test_a_distorted_model_gets_honest_probabilities_and_finds_every_class(share
     probabilities, predicted = applied(scale * new + bias, calibration)
     best = recalls((new - np.log(shares)).argmax(1), truth).mean()
     assert recalls(predicted, truth).mean() > best - 0.015
-    assert log_loss(probabilities, truth) < log_loss(applied(new, Calibration())[0], truth) + 0.06
+    assert log_loss(probabilities, truth) < log_loss(applied(new, ClassCalibration())[0], truth) + 0.06
     assert probabilities.mean(0) == pytest.approx(shares, abs=0.03)
 
 
@@ -94,7 +101,7 @@ def test_withheld_counts_neither_skew_the_shares_nor_stop_the_fit():
     assert partly.shares == pytest.approx([0.6, 0.4], abs=0.03)
     assert applied(second, partly)[0][:, 1].mean() == pytest.approx(0.4, abs=0.03)
     nothing = [counted(first, labels, withheld=[0, 1])]
-    assert fit(nothing, OperatingPoint(sensitivity=0.9)) == Calibration()
+    assert fit(nothing, OperatingPoint(sensitivity=0.9)) == ClassCalibration()
     assert "no threshold could be fitted" in caveat(nothing, OperatingPoint(sensitivity=0.9), 0)
 
 
@@ -143,7 +150,7 @@ def test_a_sensitivity_is_of_the_disease_even_where_normal_is_listed_second():
 def test_images_and_patients_are_counted_by_the_threshold():
     probabilities = torch.tensor([0.1, 0.4, 0.1, 0.15])
     logits = torch.stack([1 - probabilities, probabilities], 1).log()
-    accumulator = ClassObjective().accumulator(Calibration(threshold=0.2))
+    accumulator = ClassObjective().accumulator(ClassCalibration(threshold=0.2))
     accumulator.add(logits, {"label": torch.tensor([1, 1, 0, 0])}, np.array([0, 0, 1, 1]))
     evaluation = accumulator.tally()
     assert (evaluation.images.confusion, evaluation.patients.confusion) == ([[2, 0], [1, 1]], [[1, 0], [0, 1]])
@@ -156,7 +163,7 @@ def test_any_counts_give_a_calibration_that_can_be_stored_and_applied(seed, clas
     logits, healthy = (scale * logits).astype(np.float32), seed % classes
     point = [None, OperatingPoint(sensitivity=0.999), OperatingPoint(specificity=0.01)][seed % 3]
     calibration = fit([counted(logits, labels)], point, healthy=healthy)
-    assert Calibration.model_validate_json(calibration.model_dump_json()) == calibration
+    assert ClassCalibration.model_validate_json(calibration.model_dump_json()) == calibration
     assert applied(logits, calibration)[0].sum(1) == pytest.approx(1, abs=1e-5)
-    unchanged = Calibration(curves=[Curve()] * classes, shares=[0.5] * classes, healthy=healthy)
-    assert applied(logits, unchanged)[0] == pytest.approx(applied(logits, Calibration())[0], abs=1e-4)
+    unchanged = ClassCalibration(curves=[Curve()] * classes, shares=[0.5] * classes, healthy=healthy)
+    assert applied(logits, unchanged)[0] == pytest.approx(applied(logits, ClassCalibration())[0], abs=1e-4)

@@ -12,10 +12,9 @@ from sklearn import metrics as reference
 from sklearn.calibration import calibration_curve
 
 from fedwright.results import intervals
-from fedwright.results.validation import summarize
 from fedwright.tasks.classification import reliability, roc
-from fedwright.tasks.classification.metrics import any_disease, score
-from tests.support.results import evaluation
+from fedwright.tasks.classification.metrics import any_disease
+from tests.support.results import evaluation, score, summarize
 from tests.support.tallies import count
 
 quick = settings(derandomize=True, deadline=None, max_examples=40)
@@ -229,7 +228,7 @@ def test_a_rounds_summary_matches_the_full_figures_in_any_order_of_sites():
 
 def test_a_plain_run_loads_no_heavy_library(tmp_path):
     code = (
-        "import sys; from fedwright.results import publish, validation; from fedwright.storage import open_storage;"
+        "import sys; from fedwright.results import publish; from fedwright.storage import open_storage;"
         "from tests.support.results import make_result;"
         "publish.publish(open_storage(sys.argv[1]), make_result(), b'');"
         "print(*{'scipy', 'boto3', 'torch', 'flwr'} & set(sys.modules))"

@@ -13,12 +13,10 @@ from fedwright.results.publish import rendered
 from fedwright.results.report.answer import answer
 from fedwright.results.report.page import view_of
 from fedwright.results.schema import Result
-from fedwright.results.validation import summarize
 from fedwright.server.rounds import selection
 from fedwright.tasks.classification.counts import ClassTally
-from fedwright.tasks.classification.metrics import score
 from tests.support.federation import Lab, build_in_this_process
-from tests.support.results import evaluation, make_result
+from tests.support.results import evaluation, make_result, score, summarize
 from tests.support.specs import synthetic_sites, tiny_spec
 from tests.support.tallies import count
 

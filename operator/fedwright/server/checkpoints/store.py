@@ -50,8 +50,8 @@ class Checkpoints:
         self.epoch = 0
 
     def exist(self) -> bool:
-        """Whether any round has been stored."""
-        return any(not name.endswith(_ending(_encode(State()))) for name in self._list(_STATES))
+        """Whether any round has been stored. The state that a first server starts from, in any format, has no time."""
+        return any(b'"saved":""' not in (self._storage.get(name) or b"") for name in self._list(_STATES))
 
     def take_over(self) -> State:
         """Become the experiment's only writer, and return the newest state that is whole."""

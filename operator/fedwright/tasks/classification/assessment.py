@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from statistics import fmean
-from typing import Any, cast
+from typing import cast
 
 from fedwright.api.resources.task import normal_class
 from fedwright.results.intervals import corrected_wilson, newcombe
@@ -50,10 +50,6 @@ class Findings:
 class ClassAssessment(Assessment):
     findings: dict[str, list[Findings]]
     """By site that gave counts: of each class but the normal one. If none is, of the second of two, or of all."""
-
-    @property
-    def tallies(self) -> dict[str, list[Findings]]:
-        return self.findings
 
 
 def assess(scores: Scores[ClassMetrics], classes: Sequence[str]) -> ClassAssessment:
@@ -182,12 +178,3 @@ def _line(findings: list[Findings]) -> str:
 
 def _patients(count: int) -> str:
     return "1 patient" if count == 1 else f"{count:,} patients"
-
-
-from fedwright.common.text import sentences as sentences  # noqa: E402
-
-Tally = Findings
-
-
-def assess_stored(result: Any) -> ClassAssessment:
-    return assess(result.stored.global_test or result.stored.test, result.classes)

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from typing import Annotated, Self
 
 import numpy as np
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, model_validator
+from pydantic import Field, NonNegativeInt, model_validator
 
 from fedwright.api.base import Document
 from fedwright.api.resources.task import OperatingPoint, normal_class
 from fedwright.tasks.classification.counts import BINS, ClassTally, Floats, dense, log_odds_at
-from fedwright.tasks.interface import scoring
+from fedwright.tasks.interface.scoring import Calibration
 
 _Share = Annotated[float, Field(gt=0, lt=1)]
 
@@ -25,7 +25,7 @@ class Curve(Document):
     intercept: float = Field(0.0, gt=-1e6, lt=1e6)
 
 
-class ClassCalibration(scoring.Calibration):
+class ClassCalibration(Calibration):
     """The default changes nothing: the probabilities are the network's, and the most probable class is predicted."""
 
     kind: str = "classification"
@@ -43,8 +43,6 @@ class ClassCalibration(scoring.Calibration):
     """What the threshold was fitted to reach. Without one, all classes count alike."""
     patients: NonNegativeInt = 0
     """The validation patients that the threshold rests on."""
-    angle_error: NonNegativeFloat | None = None
-    """A landmark model's root mean square error of the ANB angle in degrees, which is all of its calibration."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -197,6 +195,3 @@ def _logit(probability: float) -> float:
 
 def _probability(log_odds: float) -> float:
     return 1 / (1 + math.exp(-min(max(log_odds, -_SURE), _SURE)))
-
-
-Calibration = ClassCalibration

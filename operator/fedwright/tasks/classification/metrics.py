@@ -1,6 +1,6 @@
 """A classifier's figures and their intervals, from counts."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from fedwright.results.intervals import Interval, newcombe, percentile, wilson
 from fedwright.tasks.classification import reliability, roc
 from fedwright.tasks.classification.confusion import Margins
 from fedwright.tasks.classification.counts import BINS, ClassTally, Counts, Floats, Histogram
-from fedwright.tasks.interface import scoring as interface
+from fedwright.tasks.interface.scoring import Metrics, Validation
 
 
 class Rates(Document):
@@ -73,23 +73,21 @@ class Intervals(Document):
     classes: list[ClassIntervals]
 
 
-class ClassMetrics(interface.Metrics, Figures):
+class ClassMetrics(Metrics, Figures):
     """The figures per image, and beside them those per patient."""
 
     kind: str = "classification"
-    angle_error: float | None = None
     patients: Figures
     intervals: Intervals
     """Of the figures in `patients`: a patient's images are not independent, so those per image have none."""
     counts: ClassTally
 
 
-class ClassValidation(interface.Validation):
+class ClassValidation(Validation):
     kind: str = "classification"
     accuracy: float | None
     """None if every site withholds its counts."""
     auc: float | None
-    angle_error: float | None = None
 
 
 def any_disease(tally: ClassTally, normal: int) -> tuple[ClassFigures, ClassFigures, ClassIntervals]:
@@ -178,11 +176,3 @@ def _intervals(counts: Counts, resamples: Margins) -> Intervals:
 
 def _defined(value: Floats) -> float | None:
     return None if np.isnan(value) else float(value)
-
-
-Metrics = ClassMetrics
-Scores = interface.Scores
-
-
-def score(tallies: Mapping[str, Any]) -> Any:
-    return interface.scoring_of(next(iter(tallies.values()))).score(tallies)

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from fedwright.api.images import DataSummary
     from fedwright.api.planning.plan import Run
     from fedwright.api.resources.task import Task
-    from fedwright.tasks.interface.comparison import Comparer
+    from fedwright.tasks.interface.comparison import AnyComparer
 
 # Far above any real data set's, and low enough that no sum over sites overflows.
 MAX_COUNT, MAX_FIGURE = 10**12, 1e100
@@ -178,10 +178,10 @@ class Scoring(Generic[_Tally, _Metrics]):
     tally: type[_Tally]
 
     @property
-    def comparison(self) -> Comparer:
+    def comparison(self) -> AnyComparer:
         """It is imported only when a study or the gate asks for it."""
         kind = self.tally.model_fields["kind"].default
-        return cast("Comparer", import_module(f"fedwright.tasks.{kind}.comparison").COMPARER)
+        return cast("AnyComparer", import_module(f"fedwright.tasks.{kind}.comparison").COMPARER)
 
     def accepts(self, tally: Tally, outputs: int) -> bool:
         """Whether a site's tally can be pooled with those of a model with so many outputs."""
