@@ -11,7 +11,7 @@ import textwrap
 import pytest
 
 from fedwright.data.synthetic import write_folders
-from tests.support.specs import ROOT, fedwright, read_result, tiny, write_experiment
+from tests.support.specs import ROOT, fedwright, read_result, synthetic_sites, tiny, write_experiment
 
 pytestmark = pytest.mark.slow
 
@@ -32,7 +32,8 @@ def test_a_kind_is_one_package_and_one_line(tmp_path):
     assert "- counting" in (tmp_path / "crds/fedwright.io_federatedexperiments.yaml").read_text()
 
     task = {"kind": "counting", "targets": ["drusen"], "preset": "oct", "imageSize": 32}
-    spec = write_experiment(tmp_path / "spec.yaml", tiny(task=task, training={"rounds": 2}))
+    sites = synthetic_sites("north", images=120)
+    spec = write_experiment(tmp_path / "spec.yaml", tiny(task=task, sites=sites, training={"rounds": 2}))
     fedwright("run", spec, "--out", tmp_path / "out", env=env)
     (run,) = read_result(tmp_path / "out")["runs"]
     assert run["head"] == "counts" and run["test"]["pooled"]["mae"] > 0
