@@ -61,10 +61,8 @@ def _absences(groups: list[TrialGroup], results: list[list[RunResult]]) -> list[
             for site in each.missed:
                 missed.setdefault(site, {}).setdefault(group.title, []).append(each.round)
     warnings = []
-    for site, runs in sorted(missed.items()):
-        where = (
-            f"{_spans(rounds)} of {title}" if len(groups) > 1 else _spans(rounds) for title, rounds in runs.items()
-        )
+    for site, titled in sorted(missed.items()):
+        where = [f"{_spans(each)} of {title}" if len(groups) > 1 else _spans(each) for title, each in titled.items()]
         warnings.append(f"Site {site} is not in {'; '.join(where)}.")
     return warnings
 

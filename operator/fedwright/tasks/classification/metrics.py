@@ -1,7 +1,6 @@
 """A classifier's figures and their intervals, from counts."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -112,10 +111,11 @@ def _against(counts: Counts, normal: int) -> Counts:
     )
 
 
-def measure(tally: ClassTally, resamples: Margins) -> dict[str, Any]:
-    """The fields of `ClassMetrics`. `resamples` are of the patients."""
+def measure(tally: ClassTally, resamples: Margins) -> ClassMetrics:
+    """`resamples` are of the patients."""
     patients, intervals = _figures(tally.patients), _intervals(tally.patients, resamples)
-    return dict(_figures(tally.images), loss=tally.loss, patients=patients, intervals=intervals, counts=tally)
+    figures = dict(_figures(tally.images))
+    return ClassMetrics(**figures, loss=tally.loss, patients=patients, intervals=intervals, counts=tally)
 
 
 def _figures(counts: Counts) -> Figures:

@@ -20,7 +20,7 @@ class KindDocument(Document):
 
     part: ClassVar[str] = "scoring"
     """The module of a kind's package whose import defines its document of this sort."""
-    _by_kind: ClassVar[dict[str, type[Self]]]
+    _by_kind: ClassVar[dict[str, Any]]
 
     kind: str
 

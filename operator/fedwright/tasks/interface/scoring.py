@@ -191,7 +191,7 @@ class Scoring(Generic[_Tally, _Metrics]):
         return self.tally.pool([tallies[site] for site in sorted(tallies)])
 
     def first_tensors(self, summaries: Mapping[str, DataSummary]) -> dict[str, NDArray[Any]]:
-        """What the sites' data decide of a new model's weights, by the tensors' names."""
+        """The tensors of a new model that the sites' data decide, by name. It may raise `InputError`."""
         return {}
 
     def validate(self, tallies: Mapping[str, _Tally]) -> Validation:
