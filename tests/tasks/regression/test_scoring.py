@@ -2,14 +2,15 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from fedwright.tasks.regression.tally import ValueCounter
-from fedwright.tasks.regression.targets import Moments
 from pytest import approx
 
+from fedwright.common.errors import InputError
 from fedwright.server.rounds import selection
 from fedwright.tasks.interface.scoring import Scores
 from fedwright.tasks.regression.metrics import measure
 from fedwright.tasks.regression.scoring import SCORING
+from fedwright.tasks.regression.tally import ValueCounter
+from fedwright.tasks.regression.targets import Moments
 
 
 def tally(predicted, truth, patients=None, *, mean=60.0, withheld=False):
@@ -70,7 +71,7 @@ def test_a_model_works_only_if_it_is_shown_to_beat_the_mean():
     assert assessed(north=tally(*ages(0))).outcome == "works"
     assert assessed(north=tally(*ages(0, noise=10))).outcome == "unproven"
     assert assessed(north=tally(*ages(0, noise=20))).outcome == "fails"
-    assert "so few patients" in assessed(north=tally(*ages(0, 12))).message
+    assert "so few patients" in assessed(north=tally(*ages(1, 4))).message
     assert assessed(north=tally([69] * 20, [70] * 20)).outcome == "unknown"
 
 
@@ -114,4 +115,18 @@ def test_the_first_model_is_scaled_to_all_sites_training_images():
     tensors = SCORING.first_tensors(summaries | withholding)
     assert tensors["head.mean"] == approx(values.mean(0))
     assert tensors["head.scale"] == approx([values[:, 0].std(), 1])
-    assert SCORING.first_tensors(withholding) == {}
+    with pytest.raises(InputError, match="cannot be scaled"):
+        SCORING.first_tensors(withholding)
+
+
+def test_sites_too_small_to_send_products_still_give_intervals():
+    covered, works, lucky = 0, 0, 0
+    for seed in range(0, 200, 2):
+        sites = {"north": ages(seed, 15), "south": ages(seed + 1, 15)}
+        scores = SCORING.score({site: tally(*each) for site, each in sites.items()})
+        low, high = scores.pooled.intervals.mae
+        covered += low < 4 * (2 / np.pi) ** 0.5 < high
+        works += SCORING.assess(scores, ["age"]).works
+        guesses = np.random.default_rng([seed, 1]).normal(60, 3, 15)
+        lucky += assessed(**{site: tally(guesses, truth) for site, (_, truth) in sites.items()}).works
+    assert covered >= 90 and works >= 90 and lucky <= 2, (covered, works, lucky)

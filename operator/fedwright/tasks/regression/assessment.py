@@ -8,7 +8,9 @@ skewed target, always answering the median would beat the mean.
 from collections.abc import Sequence
 
 from fedwright.tasks.interface.scoring import Assessment, Outcome, Scores
-from fedwright.tasks.regression.metrics import ValueMetrics, interval
+from fedwright.tasks.regression.metrics import ValueMetrics, by_patient, interval
+
+_WITHHELD = "withheld its sums (data.minCount, or fewer than 3 patients)"
 
 
 def assess(scores: Scores[ValueMetrics], targets: Sequence[str]) -> Assessment:
@@ -22,9 +24,9 @@ def assess(scores: Scores[ValueMetrics], targets: Sequence[str]) -> Assessment:
             if len(scores.sites) > 1:
                 cautions += [f"at site {site}, {verdicts[row][1]}" for row in weak]
     if scores.pooled is None:
-        return Assessment(outcome="unknown", evidence="every site withheld its sums (data.minCount)", site_lines={})
+        return Assessment(outcome="unknown", evidence=f"every site {_WITHHELD}", site_lines={})
 
-    cautions += [f"site {site} withheld its sums (data.minCount), which these figures lack" for site in scores.withheld]
+    cautions += [f"site {site} {_WITHHELD}, which these figures lack" for site in scores.withheld]
     pooled = [_against_the_mean(scores.pooled, row, name) for row, name in enumerate(targets)]
     outcome, evidence = min(pooled, key=lambda each: ["fails", "unproven", "unknown", "works"].index(each[0]))
     return Assessment(
@@ -39,7 +41,7 @@ def assess(scores: Scores[ValueMetrics], targets: Sequence[str]) -> Assessment:
 
 
 def _against_the_mean(metrics: ValueMetrics, row: int, target: str) -> tuple[Outcome, str]:
-    errors, sums, r2 = metrics.targets[row], metrics.counts.images, metrics.intervals.targets[row].r2
+    errors, sums, r2 = metrics.targets[row], by_patient(metrics.counts), metrics.intervals.targets[row].r2
     gain = interval(sums.estimate(lambda mean: mean.baseline_absolute - mean.absolute, row), sums)
     said = f"on {_patients(metrics)} in the test, its mean absolute error for {target} is {errors.mae:,.4g}"
     baseline = f"the {errors.baseline_mae:,.4g} of always answering the mean"

@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable
 from statistics import fmean
 
+import numpy as np
+
 from fedwright.api.base import Document
 from fedwright.results.intervals import Interval, Z
 from fedwright.tasks.interface.scoring import Metrics, Validation
@@ -67,9 +69,9 @@ class ValueValidation(Validation):
 
 
 def measure(tally: ValueTally) -> ValueMetrics:
+    sums = by_patient(tally)
     *targets, overall = (
-        {name: interval(each[name], tally.images, name) for name in ErrorIntervals.model_fields}
-        for each in _estimates(tally.images)
+        {name: interval(each[name], sums, name) for name in ErrorIntervals.model_fields} for each in _estimates(sums)
     )
     return ValueMetrics(
         **dict(figures(tally.images)),
@@ -83,6 +85,30 @@ def measure(tally: ValueTally) -> ValueMetrics:
 def figures(sums: Sums) -> ValueFigures:
     *targets, overall = ({name: found and found[0] for name, found in each.items()} for each in _estimates(sums))
     return ValueFigures(**overall, count=sums.count, targets=targets)
+
+
+def by_patient(tally: ValueTally) -> Sums:
+    """The images' sums, for intervals.
+
+    A small site sends all its patients as one cluster. Where such sites hold over a quarter of the patients, the
+    products are instead those that independent, normal errors and truths would give, if a patient's images agreed.
+    """
+    sums, patients = tally.images, tally.patients.count
+    if sums.clusters >= 0.75 * patients:
+        return sums
+    products = []
+    for means in np.array(sums.totals) / sums.count:
+        covariance = np.zeros((len(means), len(means)))
+        for first in map(Terms._fields.index, ("error", "baseline")):
+            mean, absolute, squared = means[first : first + 3]
+            variance = max(squared - mean**2, 0)
+            covariance[first : first + 3, first : first + 3] = [
+                [variance, 0, 2 * mean * variance],
+                [0, max(squared - absolute**2, 0), 0],
+                [2 * mean * variance, 0, 2 * variance**2 + 4 * mean**2 * variance],
+            ]
+        products.append((sums.count**2 / patients * (covariance + np.outer(means, means))).tolist())
+    return sums.model_copy(update={"clusters": patients, "products": products})
 
 
 def interval(estimate: Estimate | None, sums: Sums, name: str = "") -> Interval | None:

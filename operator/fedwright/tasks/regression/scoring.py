@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedwright.api.images import DataSummary
+from fedwright.common.errors import InputError
 from fedwright.tasks.interface.scoring import Assessment, Scores, Scoring
 from fedwright.tasks.regression.assessment import assess
 from fedwright.tasks.regression.metrics import ValueMetrics, ValueValidation, figures, measure
@@ -21,7 +22,10 @@ class ValueScoring(Scoring[ValueTally, ValueMetrics]):
         """Each target's mean and standard deviation over the training images of all sites that give them."""
         sites = [each.details for _, each in sorted(summaries.items()) if isinstance(each.details, Moments)]
         if not sites:
-            return {}
+            raise InputError(
+                "every site withholds the mean and variance of its targets, so they cannot be scaled; give one site at "
+                "least 3 training patients, and no fewer than its data.minCount"
+            )
         images, means = [each.images for each in sites], np.array([each.mean for each in sites])
         mean = np.average(means, axis=0, weights=images)
         variance = np.average([each.variance for each in sites] + (means - mean) ** 2, axis=0, weights=images)
