@@ -73,7 +73,7 @@ def lines(
     for tick in y.ticks:
         level = place((0, tick))[1]
         parts.append(shape("line", x1=left, x2=right, y1=level, y2=level, stroke=RULE))
-        parts.append(text(left - 5, level + 4, _tick(tick), "end", fill=MUTED))
+        parts.append(text(left - 5, level + 4, _tick(tick / y.factor), "end", fill=MUTED))
     parts.append(_upright(12, (top + bottom) / 2, y.label))
     for (start, end), (low, high), shade in patches:
         (x1, y1), (x2, y2) = place((start, high)), place((end, low))
@@ -203,7 +203,7 @@ def _strips(axis: Axis, rows: Sequence[tuple[str, str]]) -> tuple[list[Element],
 def _ticks_below(axis: Axis, place: Callable[[float], float], top: float, bottom: float) -> Iterator[Element]:
     for tick in axis.ticks:
         yield shape("line", x1=place(tick), x2=place(tick), y1=top, y2=bottom, stroke=RULE)
-        yield text(place(tick), bottom + 15, _tick(tick), "middle", fill=MUTED)
+        yield text(place(tick), bottom + 15, _tick(tick / axis.factor), "middle", fill=MUTED)
     yield text((place(axis.low) + place(axis.high)) / 2, bottom + 32, axis.label, "middle", fill=MUTED)
 
 

@@ -40,6 +40,8 @@ class Axis:
     ticks: tuple[float, ...]
     root: bool = False
     """Draws square roots, so that one tall peak does not flatten the rest."""
+    factor: float = 1
+    """What the ticks are written as multiples of."""
 
     @classmethod
     def around(cls, label: str, values: Iterable[float], digits: int = 3, *, root: bool = False) -> Self:
@@ -51,6 +53,9 @@ class Axis:
         step = next(unit * times for times in (1, 2, 5, 10) if unit * times >= rough * (1 - 1e-9))
         first, last = math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9)
         ticks = tuple(index * step for index in range(min(first, last - 1), last + 1))
+        power = math.floor(math.log10(max(-ticks[0], ticks[-1])))
+        if power > 5 or (power < -2 and digits > 3):  # such ticks would be too long
+            return cls(f"{label} (× 1e{power})", ticks[0], ticks[-1], ticks, root, 10.0**power)
         return cls(label, ticks[0], ticks[-1], ticks, root)
 
     def share(self, value: float) -> float:

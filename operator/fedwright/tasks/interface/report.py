@@ -131,11 +131,14 @@ class Report(View[_Metrics]):
     def study_figures(self) -> Iterable[Figure]:
         return ()
 
+    def data_tables(self) -> Iterable[Table]:
+        return ()
+
     def data_figures(self) -> Iterable[Figure]:
         return ()
 
     def data_columns(self, summary: DataSummary) -> list[tuple[str, str]]:
-        """Headings and cells for a site's row in the table of data."""
+        """Headings and counts of images, for a site's row in the table of data."""
         return []
 
     def drift(self, judgement: Judgement) -> Iterable[Table]:
