@@ -11,6 +11,7 @@ from fedwright.results.report.page import view_of
 from fedwright.results.report.terms import Glossary
 from fedwright.storage import open_storage
 from tests.support.browser import chromium, opened, screenshot
+from tests.support.regression_results import regression
 from tests.support.reports import decided, with_tests
 from tests.support.results import make_result
 from tests.support.specs import ROOT
@@ -185,6 +186,15 @@ class TestInOneBrowser:
             ranking = page.locator(".block", has_text="Its ranking").locator("tbody tr").first
             assert "–" not in ranking.inner_text()
             assert trouble == []
+
+    def test_a_regressions_page_fits_wide_and_narrow_screens_in_any_units(self, browser, tmp_path):
+        targets = {"age": (60, 12), "diffusion": (1e-3, 2e-4), "cells": (4e6, 1e6)}
+        file = published(tmp_path, regression(targets, baselines=["local"], folds=3))
+        for width in (1280, 360):
+            with opened(browser, file, width) as (page, trouble):
+                assert page.evaluate("document.documentElement.scrollWidth") <= width
+                assert (page.evaluate(CLIPPED), trouble) == ([], [])
+                assert page.locator("#figure-bland-altman .panels svg").count() == 9
 
     def test_a_folded_table_opens(self, browser, tmp_path):
         with opened(browser, report(tmp_path, **STUDY)) as (page, _):

@@ -1,53 +1,18 @@
 import re
 from xml.etree import ElementTree
 
-import numpy as np
 import pytest
 
 from fedwright.api.resources.promotion import Promotion
 from fedwright.promotion.gate import verdict
-from fedwright.results.comparisons import compare
 from fedwright.results.lineage import Judgement, Milestone, SiteTest
 from fedwright.results.report import gains
 from fedwright.results.report.answer import answer
 from fedwright.results.report.page import report_files, view_of
-from fedwright.tasks.regression.scoring import SCORING
-from fedwright.tasks.regression.tally import ValueCounter
-from fedwright.tasks.regression.targets import Moments
-from tests.support.results import make_result
+from tests.support.regression_results import AGE, regression
 from tests.support.retraining import draft
 
-AGE = {"age": (60.0, 12.0)}
 TWO = AGE | {"diffusion": (1e-3, 2e-4)}
-
-
-def tally(targets, patients, noise, seed, min_count=0):
-    """Two images a patient. The answers are too high by a tenth of the spread, and `noise` is in its units too."""
-    (means, scales), random = np.array([*targets.values()]).T, np.random.default_rng(seed)
-    truth = np.repeat(random.normal(means, scales, (patients, len(means))), 2, axis=0)
-    counter = ValueCounter(means, scales)
-    counter.add(truth + scales * random.normal(0.1, noise, truth.shape), truth, np.arange(len(truth)) // 2)
-    return counter.tally(noise**2, min_count=min_count)
-
-
-def regression(targets=AGE, sites=None, noise=lambda *_: 0.4, min_count=0, **options):
-    """`sites` gives each site's test patients, and `noise` goes by the arm and the site."""
-    sites = sites or {"north": 200, "south": 40}
-    result, runs = make_result(sites, **options), []
-    for seed, run in enumerate(result.runs):
-        tallies = {
-            site: tally(targets, sites[site], noise(run.arm, site), [seed, sites[site]], min_count)
-            for site in run.test.sites
-        }
-        rounds = [each.model_copy(update={"validation": SCORING.validate(tallies)}) for each in run.rounds]
-        changes = {"head": "values", "selected_by": "mae", "rounds": rounds, "test": SCORING.score(tallies)}
-        runs.append(run.model_copy(update=changes))
-    means, scales = np.array([*targets.values()]).T
-    moments = Moments(images=100, mean=[*means], variance=[*scales**2])
-    splits = {"train": [100], "validation": [20], "test": [20]}
-    data = {site: each.model_copy(update={"splits": splits, "details": moments}) for site, each in result.data.items()}
-    result = result.model_copy(update={"classes": [*targets], "runs": runs, "data": data})
-    return result.model_copy(update={"comparisons": compare(result)})
 
 
 def words(result):
@@ -59,11 +24,7 @@ def test_it_opens_with_the_verdict_and_each_sites_errors():
     result = regression()
     found, north = answer(view_of(result)), result.stored.test.sites["north"]
     assert (found.headline, found.cards[0].badge) == ("The model works.", "Better than the mean")
-    assert [value for value, _ in found.cards[0].figures] == [
-        f"{north.mae:.2f}",
-        f"{north.r2:.2f}",
-        f"{north.bias:+.2f}",
-    ]
+    assert found.cards[0].figures == [(f"{north.mae:.2f}", "mean absolute error"), (f"{north.r2:.2f}", "R²")]
 
 
 def test_a_model_that_is_worse_than_the_mean_is_not_praised():
@@ -73,7 +34,7 @@ def test_a_model_that_is_worse_than_the_mean_is_not_praised():
 
 
 def test_each_site_and_target_has_a_row_in_its_own_units():
-    table = next(view_of(regression(TWO)).tables())
+    _, table, _ = view_of(regression(TWO)).tables()
     assert [row[:2] for row in table.rows] == [[site, name] for site in ("All sites", "north", "south") for name in TWO]
     for row, scale in zip(table.rows, (12, 2e-4), strict=False):
         cells = {name: cell.split()[0].replace("−", "-") for name, cell in zip(table.head, row, strict=True)}

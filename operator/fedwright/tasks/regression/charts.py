@@ -41,8 +41,8 @@ def overview(view: ValueReport) -> Figure:
 def bland_altman(view: ValueReport) -> Figure:
     shown, targets = view.details, view.result.classes
     caption = (
-        f"Of {view.subject}, per patient. Sites send only counts in fixed cells, so there are no dots: the darker a "
-        "cell, the closer together its patients lie. A slope means that the error depends on the value."
+        f"Of {view.subject}, per patient, as are the lines. Sites send only counts in fixed cells: the darker a cell, "
+        "the closer together its patients lie. A slope means that the error depends on the value."
     )
     if len(shown) * len(targets) > _MOST_PANELS:
         shown, caption = dict([*shown.items()][:1]), f"{caption} Each site’s own cells are in result.json."

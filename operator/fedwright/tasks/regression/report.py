@@ -16,15 +16,13 @@ from fedwright.tasks.regression.metrics import ValueMetrics
 from fedwright.tasks.regression.targets import Moments
 
 _FEW_PATIENTS = 30
-_COLUMNS = {
+_ERRORS = {
     "mae": "Mean absolute error",
     "baseline_mae": "That of always answering the mean",
     "rmse": "Root mean squared error",
     "r2": "R²",
-    "bias": "Bias",
-    "lower_limit": "Lower limit of agreement",
-    "upper_limit": "Upper limit of agreement",
 }
+_AGREEMENT = {"bias": "Bias", "lower_limit": "Lower limit of agreement", "upper_limit": "Upper limit of agreement"}
 
 
 class ValueReport(Report[ValueMetrics]):
@@ -60,48 +58,46 @@ class ValueReport(Report[ValueMetrics]):
             for name, each, digits in zip(self.result.classes, metrics.targets, self.decimals, strict=True)
         ]
         if len(rows) == 1:
-            figures = zip(rows[0][1:], ("mean absolute error", "R²", "bias"), strict=True)
-            return replace(verdict, sentences=said, figures=[*figures])
+            figures = [(rows[0][1], "mean absolute error"), (rows[0][2], "R²")]
+            return replace(verdict, sentences=said, figures=figures)
         table = Table(f"Errors at {verdict.site}", ["Target", "Mean absolute error", "R²", "Bias"], rows)
         return replace(verdict, sentences=said, table=table)
 
     def introduction(self) -> list[str]:
-        return ["An error is the answer minus the truth, in the target’s own units. A dash is an undefined figure."]
+        said = "An error is the answer minus the truth, in the target’s own units. A dash is an undefined figure."
+        several = " Where a later section names no target, its figure is the mean over the targets."
+        return [said + several if len(self.decimals) > 1 else said]
 
     def tables(self) -> Iterator[Table]:
-        images, patients = [], []
-        for site, each in self.details.items():
-            for row, name in enumerate(self.result.classes):
-                place, intervals = {"Tested at": wording.place(site), "Target": name}, dict(each.intervals.targets[row])
-                of_images = place | {"Images": f"{each.count:,}"}
-                of_patients = place | {"Patients": f"{each.patients.count:,}"}
-                for key, title in _COLUMNS.items():
-                    digits = 3 if key == "r2" else self.decimals[row]
-                    of_images[title] = wording.ranged(getattr(each.targets[row], key), intervals.get(key), digits)
-                    of_patients[title] = number(getattr(each.patients.targets[row], key), digits)
-                images.append(of_images)
-                patients.append(of_patients)
-        yield from_records("Its errors, per image", images, "Brackets hold 95% intervals.", labels=2)
+        note = "Brackets hold 95% intervals."
+        yield from_records("Its errors, per image", self._records(_ERRORS), note, labels=2)
+        yield from_records("Its agreement with the truth, per image", self._records(_AGREEMENT), note, labels=2)
+        records = self._records(_ERRORS | _AGREEMENT, per_patient=True)
         note = "A patient’s answers and true values are averaged first."
-        yield from_records("The same model, per patient", patients, note, labels=2, folded=True)
+        yield from_records("The same model, per patient", records, note, labels=2, folded=True)
+
+    def _records(self, columns: dict[str, str], *, per_patient: bool = False) -> list[dict[str, str]]:
+        records = []
+        for site, each in self.details.items():
+            figures, unit = (each.patients, "Patients") if per_patient else (each, "Images")
+            for row, name in enumerate(self.result.classes):
+                values, intervals = vars(figures.targets[row]), {} if per_patient else vars(each.intervals.targets[row])
+                record = {"Tested at": wording.place(site), "Target": name, unit: f"{figures.count:,}"}
+                for key, title in columns.items():
+                    digits = 3 if key == "r2" else self.decimals[row]
+                    record[title] = wording.ranged(values[key], intervals.get(key), digits)
+                records.append(record)
+        return records
 
     def figures(self) -> dict[str, list[Figure]]:
         return {"answer": [charts.overview(self)], "results": [charts.bland_altman(self)]}
 
-    def data_columns(self, summary: DataSummary) -> list[tuple[str, str]]:
-        headings = [f"“{name}” in training: mean (standard deviation)" for name in self.result.classes]
-        return [*zip(headings, self._moments(summary), strict=True)]
+    def data_tables(self) -> Iterator[Table]:
+        yield self._means("Each target in training", {"Mean": self.result.data})
 
     def drift(self, judgement: Judgement) -> Iterator[Table]:
-        now, then = judgement.version.data, judgement.earlier_data
-        rows = [
-            [site, *cells]
-            for site in now
-            if site in then
-            for cells in zip(self.result.classes, self._moments(then[site]), self._moments(now[site]), strict=True)
-        ]
-        head, note = ["Site", "Target", f"Version {judgement.earlier}", "Now"], "Brackets hold the standard deviation."
-        yield Table("Each target’s mean in training", head, rows, note, labels=2, folded=len(rows) > 12, names=2)
+        columns = {f"Version {judgement.earlier}": judgement.earlier_data, "Now": judgement.version.data}
+        yield self._means("Each target’s mean in training", columns)
 
     def method_notes(self) -> tuple[str, str]:
         return (
@@ -122,13 +118,20 @@ class ValueReport(Report[ValueMetrics]):
         baseline = self.scores.pooled.baseline_mae if self.scores.pooled else 0
         return 1 - value / baseline if baseline else 0.0
 
-    def _moments(self, summary: DataSummary) -> list[str]:
-        if not isinstance(moments := summary.details, Moments):
-            return [wording.WITHHELD] * len(self.decimals)
-        return [
-            f"{number(mean, digits)} ({number(math.sqrt(variance), digits)})"
-            for mean, variance, digits in zip(moments.mean, moments.variance, self.decimals, strict=True)
+    def _means(self, title: str, columns: dict[str, dict[str, DataSummary]]) -> Table:
+        """Each column has the sites' summaries."""
+        records = [
+            {"Site": site, "Target": name} | {head: self._mean(data.get(site), row) for head, data in columns.items()}
+            for site in self.sites
+            for row, name in enumerate(self.result.classes)
         ]
+        return from_records(title, records, "Brackets hold the standard deviation.", labels=2, folded=len(records) > 12)
+
+    def _mean(self, summary: DataSummary | None, row: int) -> str:
+        if summary is None or not isinstance(moments := summary.details, Moments):
+            return wording.WITHHELD if summary else wording.NONE
+        digits = self.decimals[row]
+        return f"{number(moments.mean[row], digits)} ({number(math.sqrt(moments.variance[row]), digits)})"
 
 
 REPORT = ValueReport
