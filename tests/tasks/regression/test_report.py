@@ -71,7 +71,7 @@ def test_the_gate_shows_each_target_and_its_margin_as_a_share():
     spec = result.spec.model_copy(update={"promotion": Promotion(metrics=["mae"])})
     said = words(result.model_copy(update={"spec": spec, "promotion": judgement}))
     assert re.search(r"mean absolute error of age\W+lower is better\D+5.000 +4.000 +−1.000", said)
-    assert "The margin is 2%, for mean absolute error." in said and "Each target’s mean in training" in said
+    assert "The margin is 2%, for mean absolute error." in said and "Each target’s mean, then and now" in said
 
 
 @pytest.mark.parametrize(

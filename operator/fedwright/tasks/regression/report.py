@@ -93,11 +93,11 @@ class ValueReport(Report[ValueMetrics]):
         return {"answer": [charts.overview(self)], "results": [charts.bland_altman(self)]}
 
     def data_tables(self) -> Iterator[Table]:
-        yield self._means("Each target in training", {"Mean": self.result.data})
+        yield self._means("Each target’s mean", {"Mean": self.result.data})
 
     def drift(self, judgement: Judgement) -> Iterator[Table]:
         columns = {f"Version {judgement.earlier}": judgement.earlier_data, "Now": judgement.version.data}
-        yield self._means("Each target’s mean in training", columns)
+        yield self._means("Each target’s mean, then and now", columns)
 
     def method_notes(self) -> tuple[str, str]:
         return (
@@ -125,7 +125,9 @@ class ValueReport(Report[ValueMetrics]):
             for site in self.sites
             for row, name in enumerate(self.result.classes)
         ]
-        return from_records(title, records, "Brackets hold the standard deviation.", labels=2, folded=len(records) > 12)
+        split = "validation" if self.result.spec.privacy.differential else "training"
+        note = f"Of the {split} images. Brackets hold the standard deviation."
+        return from_records(title, records, note, labels=2, folded=len(records) > 12)
 
     def _mean(self, summary: DataSummary | None, row: int) -> str:
         if summary is None or not isinstance(moments := summary.details, Moments):
