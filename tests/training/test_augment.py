@@ -7,7 +7,7 @@ import torch
 from scipy.stats import ks_2samp
 from torchvision.transforms import v2
 
-from fedwright.api.planning.presets import Augmentation
+from fedwright.api.planning.recipe import Augmentation
 from fedwright.tasks.interface.objective import Batch
 from fedwright.training.augment import Augmenter, gaussian_blur_matrix
 from fedwright.training.view import View

@@ -6,7 +6,6 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fedwright.api.resources.task import OperatingPoint
 from fedwright.tasks.classification.calibration import (
     ClassCalibration,
     Curve,
@@ -17,6 +16,7 @@ from fedwright.tasks.classification.calibration import (
 )
 from fedwright.tasks.classification.decisions import calibrated, decide
 from fedwright.tasks.classification.objective import ClassObjective
+from fedwright.tasks.classification.spec import OperatingPoint
 from tests.support.tallies import count
 
 

@@ -5,8 +5,7 @@ from dataclasses import replace
 
 from fedwright.api.catalog import MODELS, traits, whole_patches
 from fedwright.api.images import Canvas, Preprocessing
-from fedwright.api.planning.recipe import Augmentation as Augmentation
-from fedwright.api.planning.recipe import Recipe
+from fedwright.api.planning.recipe import Augmentation, Recipe
 from fedwright.api.planning.timm_models import Family
 from fedwright.api.resources.privacy import Layers
 from fedwright.api.resources.task import Task

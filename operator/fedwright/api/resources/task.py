@@ -8,14 +8,7 @@ from pydantic import Field, create_model
 from fedwright.api.base import Document, one_of
 from fedwright.api.planning.recipe import PRESETS
 from fedwright.tasks import KINDS
-from fedwright.tasks.cephalometry.spec import CLASS_I_DEGREES as CLASS_I_DEGREES
-from fedwright.tasks.cephalometry.spec import AnbStandard as AnbStandard
-from fedwright.tasks.classification.spec import SKELETAL_CLASSES as SKELETAL_CLASSES
-from fedwright.tasks.classification.spec import OperatingPoint as OperatingPoint
-from fedwright.tasks.classification.spec import is_normal as is_normal
-from fedwright.tasks.classification.spec import normal_class as normal_class
 from fedwright.tasks.interface.spec import Fields
-from fedwright.tasks.interface.spec import class_key as class_key
 
 SPECS = tuple(kind.spec for kind in KINDS.values())
 

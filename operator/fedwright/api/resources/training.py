@@ -6,7 +6,7 @@ from pydantic import Field
 
 from fedwright.api.base import Document, one_of
 from fedwright.api.catalog import MODEL_PATTERN, STRATEGIES
-from fedwright.api.planning.recipe import ScheduleName as ScheduleName
+from fedwright.api.planning.recipe import ScheduleName
 from fedwright.api.resources.task import SPECS
 
 OptimizerName = Literal["adamw", "adam", "sgd"]

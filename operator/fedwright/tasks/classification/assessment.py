@@ -11,11 +11,11 @@ from itertools import combinations
 from statistics import fmean
 from typing import cast
 
-from fedwright.api.resources.task import normal_class
 from fedwright.results.intervals import corrected_wilson, newcombe
 from fedwright.tasks.classification.counts import ClassTally, Counts
 from fedwright.tasks.classification.metrics import ClassMetrics
 from fedwright.tasks.classification.roc import areas, judged_classes
+from fedwright.tasks.classification.spec import normal_class
 from fedwright.tasks.interface.scoring import Assessment, Outcome, Scores
 
 _MOST_CLASSES = 5

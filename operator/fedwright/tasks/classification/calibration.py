@@ -11,8 +11,8 @@ import numpy as np
 from pydantic import Field, NonNegativeInt, model_validator
 
 from fedwright.api.base import Document
-from fedwright.api.resources.task import OperatingPoint, normal_class
 from fedwright.tasks.classification.counts import BINS, ClassTally, Floats, dense, log_odds_at
+from fedwright.tasks.classification.spec import OperatingPoint, normal_class
 from fedwright.tasks.interface.scoring import Calibration
 
 _Share = Annotated[float, Field(gt=0, lt=1)]
