@@ -3,12 +3,12 @@
 from functools import partial
 
 from fedwright.api.messages.membership import HubCard
+from fedwright.api.resources import schedule
 from fedwright.api.resources.experiment import KIND
 from fedwright.api.resources.hospital import HOSPITAL
 from fedwright.api.resources.member import MEMBER
 from fedwright.api.resources.request import REQUEST
 from fedwright.common.errors import InputError
-from fedwright.controller import schedules
 from fedwright.controller.experiments import ttl
 from fedwright.controller.experiments.reconcile import Reconciler
 from fedwright.controller.hospital.link import Link
@@ -21,6 +21,7 @@ from fedwright.controller.hub.service import MembershipService
 from fedwright.controller.runtime.authority import load_authority
 from fedwright.controller.runtime.config import Hospital
 from fedwright.controller.runtime.controllers import Context, Controller, Role
+from fedwright.controller.schedules.reconcile import Reconciler as ScheduleReconciler
 
 
 def role_of(context: Context) -> Role:
@@ -30,7 +31,8 @@ def role_of(context: Context) -> Role:
     authority, directory = load_authority(kube, config), MemberDirectory(context.cache) if config.hub_address else None
     children = ("Deployment", "Job", "Pod", "Secret", "Service")
     experiments = Controller(KIND, partial(Reconciler, kube, config, authority, directory), children)
-    controllers = [ttl.expiring(experiments, context), *schedules.controllers(context)]
+    schedules = Controller(schedule.KIND, partial(ScheduleReconciler, kube, config), (KIND,))
+    controllers = [ttl.expiring(experiments, context), schedules]
     if not directory:
         return Role(controllers)
     card = HubCard(address=config.hub_address, ca=authority.ca.decode()).encode()

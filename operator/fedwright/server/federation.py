@@ -21,6 +21,8 @@ from fedwright.transport.grid import links_of
 
 _POLL_SECONDS, _MISSING_SECONDS = 0.25, 2.0
 _Answer = TypeVar("_Answer", bound=Answer, covariant=True)
+Compose = Callable[[str], Message]
+"""Makes a site's message."""
 
 log = logging.getLogger(__name__)
 
@@ -81,14 +83,14 @@ class Federation:
     def ask(
         self,
         sites: list[str],
-        compose: Callable[[str], Iterable[Message]],
+        compose: Compose,
         kind: type[_Answer],
         check: Callable[[Reply[_Answer]], None] = lambda reply: None,
         least: int = 1,
     ) -> dict[str, Reply[_Answer]]:
         """Ask `sites`, and return the sound replies in name order. `check` raises a `Refusal` for an unsound one.
 
-        `compose` makes a site's message. A site that first appears meanwhile is asked too.
+        A site that first appears meanwhile is asked too.
         """
         needed = max(min(least, len(sites)), len(sites) - self.spare)
         started, replies, refusals = time.monotonic(), dict[str, Reply[_Answer]](), dict[str, Refusal]()
@@ -100,7 +102,7 @@ class Federation:
                     if site in self.nodes and not any(
                         site in seen for seen in (pending, replies, refusals, self.failed)
                     ):
-                        (pending[site],) = self.grid.push_messages(compose(site))
+                        (pending[site],) = self.grid.push_messages([compose(site)])
                 for site, message_id in list(pending.items()):
                     for message in self.grid.pull_messages([message_id]):
                         del pending[site]

@@ -1,7 +1,7 @@
 """What all parts of a running server share."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
@@ -11,7 +11,7 @@ from fedwright.api.messages.launch import ServerLaunch
 from fedwright.api.messages.protocol import EVALUATE, Evaluate, Evaluated, Instruction, Trained
 from fedwright.server.checkpoints.state import Beginning, Descriptions, State
 from fedwright.server.checkpoints.store import Checkpoints
-from fedwright.server.federation import Federation, Reply
+from fedwright.server.federation import Compose, Federation, Reply
 from fedwright.server.initial import InitialModels
 from fedwright.server.progress import Tracker
 from fedwright.server.refusals import Refusal
@@ -63,14 +63,12 @@ class Session:
         blob = self.state.group.frozen.get(run)
         return self.checkpoints.get_frozen(blob) if blob else None
 
-    def instruct(self, site: str, kind: str, order: Instruction, **tensors: bytes | None) -> list[Message]:
+    def instruct(self, site: str, kind: str, order: Instruction, **tensors: bytes | None) -> Message:
         """The run's frozen tensors go with every instruction, and cross only if the site's stream lacks them."""
         content = records.content(order, **tensors, frozen=self.frozen(order.run))
-        return [self.federation.message(site, kind, content, order.round)]
+        return self.federation.message(site, kind, content, order.round)
 
-    def evaluate(
-        self, sites: list[str], compose: Callable[[str], list[Message]], least: int, what: str
-    ) -> dict[str, Evaluated]:
+    def evaluate(self, sites: list[str], compose: Compose, least: int, what: str) -> dict[str, Evaluated]:
         replies = self.federation.ask(sites, compose, Evaluated, self._check_tally, least)
         for site, refusal in self.federation.refusals.items():
             self.warn(f"Site {site} is missing from {what}, because {refusal}.")
@@ -95,7 +93,7 @@ class Session:
                 self.warn(_LEAKS[answer.leakage].format(site))
         return answers
 
-    def _evaluation(self, orders: Mapping[str, Evaluate], weights: bytes, site: str) -> list[Message]:
+    def _evaluation(self, orders: Mapping[str, Evaluate], weights: bytes, site: str) -> Message:
         stored = self.beginning.rival if orders[site].variant == "current" else None
         order = orders[site].model_copy(update={"scaling": (stored or self.beginning).scaling})
         return self.instruct(site, EVALUATE, order, weights=weights)

@@ -1,31 +1,14 @@
 """The forms in which models cross: as they are, as float16, or masked. Strategies see float32 in every case."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
-
 import numpy as np
 import safetensors.numpy
 
 from fedwright.common.errors import FedwrightError
 from fedwright.common.tensors import Shapes
 from fedwright.privacy.secure_aggregation import masks
+from fedwright.server.rounds.uploads import Lazy
 from fedwright.strategies.fedavg import Array, Arrays, Upload
 from fedwright.transport.compression import halve, halved_shapes
-
-
-class Lazy(Mapping[str, Array]):
-    """Tensors that are made when they are asked for, and not kept."""
-
-    def __init__(self, names: Collection[str], make: Callable[[str], Array]) -> None:
-        self._names, self._make = names, make
-
-    def __getitem__(self, name: str) -> Array:
-        return self._make(name)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._names)
-
-    def __len__(self) -> int:
-        return len(self._names)
 
 
 class Encoding:
@@ -73,7 +56,6 @@ class Masked(Encoding):
     """The strategy gets one upload: the sites' weighted mean, which is all that the server can know."""
 
     def shapes(self, model: Shapes, extras: Shapes) -> Shapes:
-        self._model = model
         return masks.masked_shapes(model, extras)
 
     def decode(self, uploads: list[Upload], current: Arrays) -> list[Upload]:
@@ -84,8 +66,4 @@ class Masked(Encoding):
                 reason="MasksDiffer",
             )
         images = sum(upload.images for upload in uploads)
-
-        def mean(name: str) -> Array:
-            return masks.mean(name, files, current[name] if name in self._model else None, images)
-
-        return [Upload(images, Lazy(files[0], mean))]
+        return [Upload(images, Lazy(files[0], lambda name: masks.mean(name, files, current.get(name), images)))]

@@ -2,7 +2,6 @@
 
 import logging
 import time
-from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -13,7 +12,6 @@ from fedwright.api.messages.protocol import (
     EVALUATE,
     MEASURE,
     TRAIN,
-    Advertised,
     Evaluate,
     Evaluated,
     Instruction,
@@ -25,15 +23,12 @@ from fedwright.api.planning.plan import Run, is_masked
 from fedwright.common.tensors import joined
 from fedwright.results.schema import RoundResult
 from fedwright.server.checkpoints.state import ALL_SITES, Best, Blob, RunState, Track
-from fedwright.server.federation import Reply
 from fedwright.server.rounds import selection
 from fedwright.server.rounds.aggregation import Aggregation
-from fedwright.server.rounds.batch_norm import Statistics
 from fedwright.server.rounds.encodings import Encoding, Halved, Masked
-from fedwright.server.rounds.masked import collect_masked
 from fedwright.server.session import Session
 from fedwright.strategies import proportion, server_half
-from fedwright.strategies.batch_norm import with_statistics
+from fedwright.strategies.batch_norm import pairs, with_statistics
 from fedwright.tasks.interface.scoring import Tally
 
 log = logging.getLogger(__name__)
@@ -62,7 +57,6 @@ class Rounds:
         halved = spec.training.compression == "float16"
         self._encoding = Masked() if self._masked else Halved() if halved else Encoding()
         self._aggregation = Aggregation(aggregator, state.layout, self._federation, self._encoding)
-        self._statistics = Statistics(self._federation, aggregator, state.layout.shared, masked=self._masked)
         self._sent = {"weights": self._encoding.encode(self._weights)}
         """`_weights`, as the sites are sent them. A stream does not send the very same bytes twice."""
 
@@ -84,7 +78,7 @@ class Rounds:
 
         stamp = Stamp(epoch=checkpoints.epoch, run=run.index, round=number)
         state.stamps = state.stamps | dict.fromkeys(trained, stamp)
-        if self._statistics.layers and not run.differential:
+        if pairs(state.layout.shared) and not run.differential:
             self._measure(number, {site: answer.images for site, answer in trained.items()})
         with ThreadPoolExecutor(1) as background:  # the model is stored while the sites validate it
             storing = background.submit(self._store)
@@ -115,18 +109,14 @@ class Rounds:
         checkpoints, aggregation = self._session.checkpoints, self._aggregation
         keep, broadcast = checkpoints.stamps(), aggregation.begin_round(self._weights)
 
-        def compose(site: str) -> list[Message]:
+        def compose(site: str) -> Message:
             model = self._sent
             if site not in self.state.stamps and self.state.initial and number > 1:  # it has no private part yet
                 model = {"weights": self._encoding.encode(joined(checkpoints.get(self.state.initial), self._weights))}
             order = Train(**self._order(site, number), epoch=checkpoints.epoch, keep=keep)
             return self._session.instruct(site, TRAIN, order, **model, broadcast=broadcast)
 
-        replies: Mapping[str, Reply[Trained]]
-        if self._masked:
-            replies = self._collect_masked(number, sites, compose)
-        else:
-            replies = self._federation.ask(sites, compose, Trained, aggregation.check_upload, self._least)
+        replies = aggregation.collect(self._run.index, number, sites, compose, self._least)
         for site, refusal in self._federation.refusals.items():
             self._session.warn(f"Site {site} missed rounds, because {refusal}.")
         self._session.note_spent(replies)
@@ -146,12 +136,6 @@ class Rounds:
         state, scaling = self.state.stamps.get(site), self._session.beginning.scaling
         return {"run": self._run.index, "round": number, "state": state, "scaling": scaling}
 
-    def _collect_masked(
-        self, number: int, sites: list[str], compose: Callable[[str], list[Message]]
-    ) -> dict[str, Reply[Advertised]]:
-        upload, offer = self._aggregation.check_masked, self._aggregation.check_offer
-        return collect_masked(self._federation, sites, compose, Advertised, upload, self._run.index, number, offer)[0]
-
     def _left_out(self, images: dict[str, int]) -> set[str]:
         """The sites whose updates are out of proportion. Under masking each shortens its own instead."""
         outliers = proportion.outliers(
@@ -167,11 +151,10 @@ class Rounds:
     def _measure(self, number: int, images: dict[str, int]) -> None:
         """Give the averaged weights statistics that fit them, before they are validated and stored."""
 
-        def compose(site: str) -> list[Message]:
+        def compose(site: str) -> Message:
             return self._session.instruct(site, MEASURE, Instruction(**self._order(site, number)), **self._sent)
 
-        averaged = self._aggregation.averaged_statistics
-        statistics = self._statistics.measure(images, compose, averaged, self._run.index, number)
+        statistics = self._aggregation.measure(self._run.index, number, images, compose)
         self._weights = with_statistics(self._weights, statistics)
         self._sent["statistics"] = statistics  # beside the weights, which then need not cross again
 
@@ -183,7 +166,7 @@ class Rounds:
         self._aggregation.aggregator.enroll(sum(self.state.enrolled.values()))
 
     def _validate(self, number: int, trained: list[str]) -> dict[str, Evaluated]:
-        def compose(site: str) -> list[Message]:
+        def compose(site: str) -> Message:
             order = Evaluate(**self._order(site, number), split="validation")
             return self._session.instruct(site, EVALUATE, order, **self._sent)
 

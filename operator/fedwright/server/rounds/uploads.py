@@ -1,7 +1,7 @@
 """Reading a site's tensors one at a time, and refusing those that could harm the global model."""
 
 import math
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Collection, Container, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -30,14 +30,31 @@ def header_limit(expected: Shapes) -> int:
     return _HEADER_BYTES_PER_TENSOR * (len(expected) + 1)
 
 
-class TensorFile(Mapping[str, Array]):
+class Lazy(Mapping[str, Array]):
+    """Tensors that are made when they are asked for, and not kept."""
+
+    def __init__(self, names: Collection[str], make: Callable[[str], Array]) -> None:
+        self._names, self._make = names, make
+
+    def __getitem__(self, name: str) -> Array:
+        return self._make(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
+class TensorFile(Lazy):
     """An upload, in memory or on disk. Opening it checks names, types and shapes against `expected`."""
 
     def __init__(self, message: Message, expected: Shapes) -> None:
         array = records.array_of(message.content, "weights")
         if array is None:
             raise Refusal.malformed("it holds no tensors")
-        self._array, self._expected = array, expected  # a spooled file lasts as long as its array
+        self._array = array  # a spooled file lasts as long as its array
+        self._names = self._expected = expected
         try:
             found = self._open(array.path) if isinstance(array, records.Spooled) else self._load(array.data)
         except SafetensorError:
@@ -52,14 +69,14 @@ class TensorFile(Mapping[str, Array]):
         with path.open("rb") as start:
             self._limit_header(start.read(8))
         file = safe_open(path, "numpy", backend="pread")
-        self._read: Callable[[str], Array] = file.get_tensor
+        self._make = file.get_tensor
         slices = {name: file.get_slice(name) for name in file.keys()}  # noqa: SIM118 (it is no mapping)
         return {name: (each.get_dtype(), each.get_shape()) for name, each in slices.items()}
 
     def _load(self, data: bytes) -> Shapes:
         self._limit_header(data[:8])
         raw = dict(deserialize(data))
-        self._read = lambda name: np.frombuffer(raw[name]["data"], _TYPES[raw[name]["dtype"]]).reshape(
+        self._make = lambda name: np.frombuffer(raw[name]["data"], _TYPES[raw[name]["dtype"]]).reshape(
             raw[name]["shape"]
         )
         return {name: (each["dtype"], each["shape"]) for name, each in raw.items()}
@@ -72,16 +89,3 @@ class TensorFile(Mapping[str, Array]):
         floating = (name for name, (kind, _) in self._expected.items() if kind.startswith(("F", "C")))
         if not all(np.isfinite(self[name]).all() for name in floating if name not in but):
             raise Refusal.diverged()
-
-    def __getitem__(self, name: str) -> Array:
-        return self._read(name)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._expected)
-
-    def __len__(self) -> int:
-        return len(self._expected)
-
-
-def all_finite(tensors: Mapping[str, Array]) -> bool:
-    return all(np.isfinite(tensor).all() for tensor in tensors.values())

@@ -1,6 +1,7 @@
 """Handing the final model and result to the hospitals in other clusters."""
 
-from flwr.app import Message
+from functools import partial
+
 from flwr.serverapp import Grid
 
 from fedwright.api.messages.launch import ServerLaunch
@@ -20,10 +21,7 @@ def deliver(launch: ServerLaunch, grid: Grid, storage: Storage, result: Result) 
     deadlines = launch.spec.deadlines.model_copy(update={"experiment_seconds": None})
     federation = Federation(grid, launch.spec.model_copy(update={"deadlines": deadlines}))
     federation.spare = len(federation.sites)
-
-    def compose(site: str) -> list[Message]:
-        return [federation.message(site, DELIVER, content, 0)]
-
+    compose = partial(federation.message, kind=DELIVER, content=content, round=0)
     federation.ask([site for site in members if site in result.data], compose, Answer, least=0)
     return [
         f"Site {site} did not get the model and the report, because {refusal}. Send it what `fedwright fetch` gives."

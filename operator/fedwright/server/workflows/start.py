@@ -98,8 +98,8 @@ def _objection(session: Session, lineage: Lineage) -> str | None:
     if not questions:
         return None
 
-    def compose(site: str) -> list[Message]:
-        return [federation.message(site, OPT_OUTS, records.content(questions[site]), 0)]
+    def compose(site: str) -> Message:
+        return federation.message(site, OPT_OUTS, records.content(questions[site]), 0)
 
     replies = federation.ask(sorted(questions), compose, OptOuts, least=0)
     found = {site: replies[site].answer.trained_on if site in replies else "away" for site in sorted(questions)}
