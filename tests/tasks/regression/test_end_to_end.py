@@ -13,6 +13,7 @@ from fedwright.api.resources.experiment import ExperimentSpec
 from fedwright.data.readers.decode import read_image
 from tests.support.commands import command, rows
 from tests.support.federation import Lab, build_in_this_process
+from tests.support.retraining import Series
 from tests.support.specs import read_result, tiny, write_experiment
 
 pytestmark = pytest.mark.slow
@@ -129,19 +130,27 @@ def test_a_study_compares_the_federation_with_each_site_alone(lab, tmp_path):
     assert "AUC" not in (tmp_path / "out" / "report.html").read_text()
 
 
-def test_the_gate_promotes_a_model_that_works_and_holds_back_one_above_the_floor(lab, tmp_path):
-    def verdict(patients, **gate):
-        promotion = {"registry": str(tmp_path / "registry"), **gate}
-        folder = tmp_path / f"out-{patients}"
-        if earlier := sorted(tmp_path.glob("out-*/sites")):
-            folder.mkdir()
-            (folder / "sites").symlink_to(earlier[0])
-        lab(spec_at(tmp_path, patients, promotion=promotion), folder).run()
-        return read_result(folder)["promotion"]["verdict"]
+def test_the_targets_are_scaled_if_one_site_gives_its_figures(lab, tmp_path):
+    spec = spec_at(tmp_path, training={"rounds": 1})  # too short to learn the mean
+    spec["sites"][0]["data"]["minCount"] = 10  # more than its validation patients
+    lab(spec, tmp_path / "out").run()
+    assert 20 < next(fedwright.predict(tmp_path / "out", tmp_path / "north" / "0l.png")).values["age"] < 80
 
-    assert verdict(50)["outcome"] == "Promoted"
-    assert verdict(60, margin=0.5)["outcome"] == "Promoted"
-    assert verdict(64, floors={"mae": 0.001})["outcome"] == "HeldBack"
-    assert "0.001" in read_result(tmp_path / "out-64")["promotion"]["verdict"]["message"]
-    assert "AUC" not in command("versions", tmp_path / "registry").stdout
-    assert next(fedwright.predict(tmp_path / "registry", tmp_path / "north" / "0l.png")).values["age"] > 0
+    spec["sites"][1]["data"]["minCount"] = 10
+    with pytest.raises(fedwright.InputError, match="cannot be scaled"):
+        lab(spec, tmp_path / "refused").run()
+
+
+def test_the_gate_promotes_models_that_work_and_holds_back_one_above_the_floor(lab, tmp_path):
+    series = Series(tmp_path)
+
+    def verdict(patients, **gate):
+        return series.next(gate, **spec_at(tmp_path, patients)).run().promotion.verdict
+
+    assert verdict(50).outcome == "Promoted"  # 15 test patients a site, too few to send their products
+    assert verdict(70, margin=0.5).current == 2
+    held = verdict(74, floors={"mae": 0.001})
+    assert (held.outcome, held.current) == ("HeldBack", 2)
+    assert "above the limit of 0.001" in held.message
+    assert "HIGHEST MAE" in command("versions", tmp_path / "registry").stdout
+    assert 20 < next(fedwright.predict(tmp_path / "registry", tmp_path / "north" / "0l.png")).values["age"] < 80

@@ -23,8 +23,8 @@ class ValueScoring(Scoring[ValueTally, ValueMetrics]):
         sites = [each.details for _, each in sorted(summaries.items()) if isinstance(each.details, Moments)]
         if not sites:
             raise InputError(
-                "every site withholds the mean and variance of its targets, so they cannot be scaled; give one site at "
-                "least 3 training patients, and no fewer than its data.minCount"
+                "every site withholds the mean and variance of its targets, so they cannot be scaled; one site needs "
+                "at least 3 patients in each split, and no fewer than its data.minCount"
             )
         images, means = [each.images for each in sites], np.array([each.mean for each in sites])
         mean = np.average(means, axis=0, weights=images)
