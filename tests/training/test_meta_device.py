@@ -3,7 +3,6 @@
 The cases come from the registries and the spec's own types, so a new entry in one of them joins by itself.
 """
 
-from typing import get_args
 from unittest.mock import Mock
 
 import pytest
@@ -39,10 +38,8 @@ TIMM = ["timm/resnet10t", "timm/test_vit", "timm/test_efficientnet"]
 def choices(model, field):
     """The words that a field of the spec takes."""
 
-    def words(annotation):
-        return [annotation] if isinstance(annotation, str) else [w for a in get_args(annotation) for w in words(a)]
-
-    found = words(model.model_fields[field].annotation)
+    field = model.model_json_schema(by_alias=False)["properties"][field]
+    found = [word for each in field.get("anyOf", [field]) for word in each.get("enum", [])]
     assert found
     return found
 
@@ -59,7 +56,10 @@ def data_of(folder):
     site["data"]["path"] = str(folder / "north")
     return {
         "class": ({"preset": "oct", "classes": ["normal", "amd"]}, synthetic_sites("north")[0]),
-        "landmarks": ({"preset": "cephalogram", "classes": ["I", "II", "III"], "anbStandard": "isbi"}, site),
+        "landmarks": (
+            {"preset": "cephalogram", "classes": ["I", "II", "III"], "anbStandard": "isbi", "head": "landmarks"},
+            site,
+        ),
         "values": ({"kind": "regression", "targets": ["age", "length"]}, synthetic_sites("north")[0]),
     }
 
@@ -76,7 +76,7 @@ def take_a_step(folder, data_of, monkeypatch):
         size = max(64, MODELS[model].min_image_size) if model in MODELS else 64
         spec = ExperimentSpec.model_validate(
             {
-                "task": own_task | {"head": head, "imageSize": size} | (task or {}),
+                "task": own_task | {"imageSize": size} | (task or {}),
                 "model": {"name": model, "pretrained": False},
                 "training": {"rounds": 2, "localEpochs": 1, "batchSize": 64} | (training or {}),
                 "sites": [site, site | {"name": "south"}],

@@ -7,8 +7,8 @@ from torch import Tensor, nn
 
 from fedwright.models import weights
 from fedwright.models.network import Network
-from fedwright.strategies.fedavg import Learner, Settings
-from fedwright.tasks.interface.objective import Batch, Objective
+from fedwright.strategies.fedavg import Learner
+from fedwright.tasks.interface.objective import Batch
 
 
 class Mixture(nn.Module):
@@ -29,8 +29,7 @@ class Site(Learner):
     personal = True
     predictor: Mixture
 
-    def __init__(self, network: Network, objective: Objective, settings: Settings, sites: int) -> None:
-        super().__init__(network, objective, settings, sites)
+    def setup(self) -> None:
         self.state = {name: t for name, t in self.predictor.state_dict().items() if not name.startswith("shared.")}
 
     @classmethod

@@ -1,25 +1,23 @@
 """Ditto (Li et al., 2021): FedAvg, plus a private model v trained on its loss + (λ/2) ‖v − g‖²."""
 
 import copy
-from collections.abc import Mapping
 
 from torch import Tensor, nn
 
 from fedwright.models import weights
 from fedwright.models.network import Network
 from fedwright.strategies import tensors
-from fedwright.strategies.fedavg import Learner, Settings
-from fedwright.tasks.interface.objective import Batch, Objective
+from fedwright.strategies.fedavg import AnchoredLearner
+from fedwright.tasks.interface.objective import Batch
 
 
-class Site(Learner):
+class Site(AnchoredLearner):
     personal = True
 
-    def __init__(self, network: Network, objective: Objective, settings: Settings, sites: int) -> None:
-        super().__init__(network, objective, settings, sites)
+    def setup(self) -> None:
+        super().setup()
         self.state = self.predictor.state_dict()
         self.own: list[Tensor] = [self.predictor.get_parameter(name) for name in self.shared]
-        self.anchors = tensors.zeros_like(self.own)
 
     @classmethod
     def personalize(cls, network: Network) -> nn.Module:
@@ -30,9 +28,6 @@ class Site(Learner):
 
     def initialize(self) -> None:
         weights.fill(self.state, self.network.state_dict())
-
-    def begin(self, received: Mapping[str, Tensor]) -> None:
-        tensors.assign(self.anchors, self.shared.values())
 
     def loss(self, batch: Batch) -> Tensor:
         # The two terms share no parameter, so one backward pass and one optimiser train each on its own.

@@ -87,14 +87,14 @@ class Learner:
     """The site's half.
 
     `loss`, `regularize` and `after_step` run inside a captured CUDA graph. They must not wait for the device, and the
-    tensors that they read must be made in `__init__` and changed only in place.
+    tensors that they read must be made in `setup` and changed only in place.
     """
 
     personal: ClassVar[bool] = False
     """Whether a site predicts with something of its own."""
 
     def __init__(self, network: Network, objective: Objective, settings: Settings, sites: int) -> None:
-        self.network, self.objective, self.settings = network, objective, settings
+        self.network, self.objective, self.settings, self.sites = network, objective, settings, sites
         private = self.private_names(network)
         self.shared: dict[str, Tensor] = {
             name: p for name, p in network.named_parameters() if name not in private and p.requires_grad
@@ -102,6 +102,10 @@ class Learner:
         self.predictor = self.personalize(network)
         self.state: dict[str, Tensor] = {}
         """Private tensors outside the network. They stay at the site, across rounds and restarts."""
+        self.setup()
+
+    def setup(self) -> None:
+        """Make the strategy's own tensors."""
 
     @classmethod
     def adapt(cls, network: Network) -> None:
@@ -140,3 +144,14 @@ class Learner:
     def end(self, summed_rates: float) -> dict[str, Tensor]:
         """End a round. Returns what is uploaded beside the model."""
         return {}
+
+
+class AnchoredLearner(Learner):
+    """Keeps the shared weights as the round began with them, in `anchors`."""
+
+    def setup(self) -> None:
+        self.anchors = [weight.detach().clone() for weight in self.shared.values()]
+
+    def begin(self, received: Mapping[str, Tensor]) -> None:
+        for anchor, weight in zip(self.anchors, self.shared.values(), strict=True):
+            anchor.copy_(weight.detach())

@@ -12,13 +12,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fedwright.common.errors import InputError
-from fedwright.strategies.fedavg import Aggregator, Array, Arrays, Learner, Settings, Upload
+from fedwright.strategies.fedavg import Aggregator, AnchoredLearner, Array, Arrays, Upload
 
 if TYPE_CHECKING:
     from torch import Tensor
 
     from fedwright.models.network import Network
-    from fedwright.tasks.interface.objective import Objective
 
 LEAST_DISTANCE = 1e-12
 
@@ -34,14 +33,11 @@ class Server(Aggregator):
         return merged
 
 
-class Site(Learner):
+class Site(AnchoredLearner):
     personal = True
 
-    def __init__(self, network: Network, objective: Objective, settings: Settings, sites: int) -> None:
-        from fedwright.strategies import tensors
-
-        super().__init__(network, objective, settings, sites)
-        self.anchors = tensors.zeros_like(self.shared.values())
+    def setup(self) -> None:
+        super().setup()
         self.weight = self.anchors[0].new_zeros(())
 
     @classmethod
@@ -57,9 +53,7 @@ class Site(Learner):
         return set(network.head.state_dict(prefix="head."))
 
     def begin(self, received: Mapping[str, Tensor]) -> None:
-        from fedwright.strategies import tensors
-
-        tensors.assign(self.anchors, self.shared.values())
+        super().begin(received)
         distance = float(received.get("distance", 0.0))
         self.weight.fill_(self.settings["mu"] / distance if distance >= LEAST_DISTANCE else 0.0)
 

@@ -9,13 +9,10 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from fedwright.strategies import fedmri
-from fedwright.strategies.fedavg import Aggregator, Array, Arrays, Settings, Upload
+from fedwright.strategies.fedavg import Aggregator, Array, Arrays, Upload
 
 if TYPE_CHECKING:
     from torch import Tensor
-
-    from fedwright.models.network import Network
-    from fedwright.tasks.interface.objective import Objective
 
 
 class Server(Aggregator):
@@ -28,17 +25,15 @@ class Server(Aggregator):
 
 
 class Site(fedmri.Site):
-    def __init__(self, network: Network, objective: Objective, settings: Settings, sites: int) -> None:
-        from fedwright.strategies import tensors
-
-        super().__init__(network, objective, settings, sites)
-        self.uploads = [tensors.zeros_like(self.anchors) for _ in range(sites)]
-        self.present = self.weight.new_zeros(sites)
+    def setup(self) -> None:
+        super().setup()
+        self.uploads = [[anchor.clone().zero_() for anchor in self.anchors] for _ in range(self.sites)]
+        self.present = self.weight.new_zeros(self.sites)
 
     def begin(self, received: Mapping[str, Tensor]) -> None:
         from fedwright.strategies import tensors
 
-        tensors.assign(self.anchors, self.shared.values())
+        super().begin(received)
         for k, upload in enumerate(self.uploads):
             sent = [received[f"{k}/{name}"] for name in self.shared if f"{k}/{name}" in received]
             self.present[k] = bool(sent)

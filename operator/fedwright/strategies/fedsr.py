@@ -5,8 +5,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fedwright.models.network import Network, full_precision
-from fedwright.strategies.fedavg import Learner, Settings
-from fedwright.tasks.interface.objective import Batch, Objective
+from fedwright.strategies.fedavg import Learner
+from fedwright.tasks.interface.objective import Batch
 
 MAX_WIDTH = 512
 SAMPLES = 20
@@ -42,10 +42,9 @@ def divergence(mean: Tensor, spread: Tensor, reference_mean: Tensor, reference_s
 
 
 class Site(Learner):
-    def __init__(self, network: Network, objective: Objective, settings: Settings, sites: int) -> None:
-        super().__init__(network, objective, settings, sites)
-        assert isinstance(network.head, ProbabilisticHead)
-        self.head = network.head
+    def setup(self) -> None:
+        assert isinstance(self.network.head, ProbabilisticHead)
+        self.head = self.network.head
         like = self.head.classify.weight
         self.means, self.spreads = nn.Parameter(torch.zeros_like(like)), nn.Parameter(torch.ones_like(like))
         self.log_scale = nn.Parameter(like.new_zeros(()))

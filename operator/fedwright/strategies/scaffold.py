@@ -7,13 +7,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fedwright.strategies.fedavg import Aggregator, Array, Arrays, Learner, Settings, Upload, average
+from fedwright.strategies.fedavg import Aggregator, AnchoredLearner, Array, Arrays, Upload, average
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from fedwright.models.network import Network
-    from fedwright.tasks.interface.objective import Objective
 
 _CHANGE = "control_change/"
 
@@ -38,13 +36,12 @@ class Server(Aggregator):
         return super().aggregate(names, current, uploads)
 
 
-class Site(Learner):
-    def __init__(self, network: Network, objective: Objective, settings: Settings, sites: int) -> None:
+class Site(AnchoredLearner):
+    def setup(self) -> None:
         from fedwright.strategies import tensors
 
-        super().__init__(network, objective, settings, sites)
+        super().setup()
         self.state = dict(zip(self.shared, tensors.zeros_like(self.shared.values()), strict=True))
-        self.anchors = tensors.zeros_like(self.shared.values())
         self.corrections = tensors.zeros_like(self.shared.values())
 
     def initialize(self) -> None:
@@ -52,8 +49,8 @@ class Site(Learner):
             control.zero_()
 
     def begin(self, received: Mapping[str, Tensor]) -> None:
-        for (name, weight), anchor, correction in zip(self.shared.items(), self.anchors, self.corrections, strict=True):
-            anchor.copy_(weight.detach())
+        super().begin(received)
+        for name, correction in zip(self.shared, self.corrections, strict=True):
             (correction.copy_(received[name]) if received else correction.zero_()).sub_(self.state[name])
 
     def regularize(self) -> float:

@@ -1,7 +1,9 @@
 """Regression's head and loss, at a real site under every strategy that declares it."""
 
+import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 from fedwright.api.catalog import STRATEGIES
 from fedwright.api.planning.plan import plan
@@ -47,6 +49,21 @@ def test_under_differential_privacy_no_training_target_sets_the_scaling(tmp_path
     assert [*sent.mean, *sent.variance] == pytest.approx([*validation.mean(0), *validation.var(0)], rel=1e-4)
 
 
+@pytest.fixture(scope="module")
+def bars(tmp_path_factory):
+    """Three sites of noisy pictures with a bright bar, whose height gives both targets, in very different units."""
+    random, sites = np.random.default_rng(0), []
+    for name in ("north", "south", "east"):
+        folder, rows = tmp_path_factory.mktemp(name), ["image,patient,age,length"]
+        for number, height in enumerate(random.integers(2, 30, 50)):
+            pixels = random.integers(0, 60, (32, 32)) + 180 * (np.arange(32) < height)[:, None]
+            Image.fromarray(pixels.astype(np.uint8)).save(folder / f"{number}.png")
+            rows.append(f"{number}.png,{name}{number},{20 + 2 * height},{900_000 - 5000 * height}")
+        (folder / "table.csv").write_text("\n".join(rows))
+        sites.append({"name": name, "data": {"path": str(folder), "table": "table.csv"}})
+    return sites
+
+
 DECLARING = [name for name, entry in STRATEGIES.items() if "values" in entry.outputs]
 
 
@@ -59,9 +76,8 @@ DECLARING = [name for name, entry in STRATEGIES.items() if "values" in entry.out
     ],
     ids=lambda fields: fields.get("strategy", {"name": "private"})["name"],
 )
-def test_it_learns(fields, tmp_path):
-    training = {"rounds": 4, "batchSize": 16}
-    result = Lab(tiny_spec(task=TASK, sites=SITES, training=training, **fields), tmp_path).run()
-    rounds = result.runs[0].rounds
-    print(fields, [(round(r.train_loss, 3), round(r.validation.loss, 3)) for r in rounds])
-    assert rounds[-1].train_loss < rounds[0].train_loss < 1
+def test_it_learns(fields, bars, tmp_path):
+    """No constant answer has an R² above 0. In these few steps the slowest strategies reach about 0.2."""
+    training = {"rounds": 5, "localEpochs": 2, "batchSize": 12, "optimizer": {"learningRate": 0.03}}
+    result = Lab(tiny_spec(task=TASK, sites=bars, training=training, **fields), tmp_path).run()
+    assert all(target.r2 > 0.1 for target in result.runs[0].test.pooled.targets)

@@ -1,8 +1,7 @@
 """What a site says of a model's predictions: counts that can be summed, and that name no image and no patient."""
 
 import math
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Annotated, Self
 
 import numpy as np
@@ -88,8 +87,8 @@ class ClassTally(Tally):
         if len(tallies) == 1:
             return tallies[0]
         return ClassTally(
-            images=_sum([each.images for each in tallies]),
-            patients=_sum([each.patients for each in tallies]),
+            images=_Bins.sum([each.images for each in tallies]),
+            patients=_Bins.sum([each.patients for each in tallies]),
             loss=float(np.average([each.loss for each in tallies], weights=[each.size for each in tallies])),
             withheld_images=sum(each.withheld_images for each in tallies),
         )
@@ -162,6 +161,14 @@ class _Bins:
         self._scores = np.zeros((2, classes, BINS), np.int64)
         """Of the negatives, then of the positives."""
 
+    @classmethod
+    def sum(cls, parts: Sequence[Counts]) -> Counts:
+        total = cls(len(parts[0].confusion))
+        for part in parts:
+            total.confusion += part.confusion
+            total._scores += np.array([[*map(dense, side)] for side in (part.negatives, part.positives)], np.int64)
+        return total.counts()
+
     def add(self, logits: Floats, labels: Integers, predicted: Integers) -> None:
         np.add.at(self.confusion, (labels, predicted), 1)
         # Bins of equal width in probability would collapse on an overconfident model.
@@ -196,18 +203,3 @@ def _log_odds(logits: Floats) -> Floats:
     after = np.logaddexp.accumulate(padded[:, ::-1], axis=1)[:, ::-1][:, 2:]
     odds: Floats = logits - np.logaddexp(before, after)
     return odds
-
-
-def _sum(parts: Sequence[Counts]) -> Counts:
-    return Counts(
-        confusion=np.sum([part.confusion for part in parts], axis=0).tolist(),
-        positives=[_merge(each) for each in zip(*(part.positives for part in parts), strict=True)],
-        negatives=[_merge(each) for each in zip(*(part.negatives for part in parts), strict=True)],
-    )
-
-
-def _merge(histograms: Iterable[Histogram]) -> Histogram:
-    merged: Counter[int] = Counter()
-    for histogram in histograms:
-        merged.update(histogram)
-    return dict(sorted(merged.items()))
