@@ -33,7 +33,6 @@ import torch._dynamo  # noqa: F401 (a site's first optimiser imports it)
 
 import fedwright.site.worker  # noqa: F401 (before the fork)
 from fedwright.api.planning.plan import participants
-from fedwright.common import program
 from fedwright.server import __main__ as server_program
 from fedwright.server import app
 from fedwright.server import progress as tracker
@@ -41,7 +40,7 @@ from fedwright.server.checkpoints import store as checkpoints
 from fedwright.site import __main__ as site_program
 from fedwright.storage import state_volume as volume
 from fedwright.training import trainer
-from fedwright.transport import listener, node, wire
+from fedwright.transport import listener, node, program, wire
 from tests.support.federation import Lab, outcome
 from tests.support.specs import tiny_spec
 

@@ -5,10 +5,10 @@ Receiving, checking and loading the model, and serialising and uploading it, are
 
 from benchmarks.peers.loop import nudge
 from benchmarks.stand_in import evaluation, no_moments
-from fedwright.common import program
 from fedwright.site.__main__ import main
 from fedwright.training import batch_norm
 from fedwright.training.trainer import Outcome, Trainer
+from fedwright.transport import program
 
 
 def _train(trainer: Trainer, *_: object) -> Outcome:

@@ -111,3 +111,8 @@ class SiteError(FedwrightError):
         super().__init__(detail, reason=code.value)
         self.code = code
         self.exit_status = EXIT_BAD_INPUT if code.is_bad_input else EXIT_FAILED
+
+
+def refuse(why: str) -> SiteError:
+    """For a message that a site's own copy of the spec does not call for."""
+    return SiteError(SiteCode.MESSAGE_REFUSED, f"refused a message from the server: {why}")

@@ -13,13 +13,12 @@ from flwr.app import Context, RecordDict
 from fedwright.api.messages.launch import ServerLaunch
 from fedwright.api.messages.progress import Failure
 from fedwright.api.planning.plan import participants
-from fedwright.common import program
 from fedwright.common.errors import EXIT_FAILED, FedwrightError
 from fedwright.server import progress
 from fedwright.server.app import server_app
 from fedwright.server.checkpoints.store import Superseded
 from fedwright.server.progress import Tracker
-from fedwright.transport import flower
+from fedwright.transport import flower, program
 from fedwright.transport.certificates import Credentials
 from fedwright.transport.grid import StreamGrid
 from fedwright.transport.listener import Listener

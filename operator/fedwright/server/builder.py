@@ -5,7 +5,8 @@ import sys
 from collections.abc import Mapping
 from pathlib import Path
 
-from fedwright.common import machine, program
+from fedwright.common import machine
+from fedwright.transport import program
 
 if __name__ == "__main__":
     machine.end_with(int(sys.argv[1]))

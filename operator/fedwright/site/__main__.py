@@ -6,8 +6,8 @@ import warnings
 from contextlib import suppress
 
 from fedwright.api.messages.launch import SiteLaunch
-from fedwright.common import program
 from fedwright.common.errors import EXIT_BAD_INPUT, EXIT_FAILED, SiteCode
+from fedwright.transport import program
 
 
 def main() -> int:

@@ -18,13 +18,12 @@ from safetensors import SafetensorError
 from fedwright.api.messages.launch import SiteLaunch
 from fedwright.api.messages.protocol import Advertised, Ancestry, Answer, Evaluate, Instruction, Offer, PeerKeys, Train
 from fedwright.common.devices import is_out_of_memory
-from fedwright.common.errors import SiteCode, SiteError
+from fedwright.common.errors import SiteCode, SiteError, refuse
 from fedwright.common.machine import importing
 from fedwright.common.tensors import joined, shapes_of, without
 from fedwright.privacy.audit.site_entries import Record
 from fedwright.privacy.secure_aggregation.masker import Masker
 from fedwright.site.dataset import SiteDataset
-from fedwright.site.guard import refuse
 from fedwright.storage.state_volume import Volume
 from fedwright.strategies.batch_norm import with_statistics
 from fedwright.transport import records

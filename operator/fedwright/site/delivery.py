@@ -6,9 +6,9 @@ from pydantic import ValidationError
 from safetensors import SafetensorError, deserialize
 
 from fedwright.api.messages.launch import SiteLaunch
+from fedwright.common.errors import refuse
 from fedwright.results.publish import rendered
 from fedwright.results.schema import MODEL_FILE, RESULT_FILE, Result
-from fedwright.site.guard import refuse
 from fedwright.storage.state_volume import Volume
 
 

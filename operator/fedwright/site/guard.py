@@ -5,13 +5,9 @@ import hashlib
 from fedwright.api.messages.protocol import PROTOCOL, Evaluate, Instruction, Train
 from fedwright.api.planning.plan import POOLED, Run, TrialGroup, plan
 from fedwright.api.resources.experiment import ExperimentSpec
-from fedwright.common.errors import SiteCode, SiteError
+from fedwright.common.errors import refuse
 from fedwright.storage.state_volume import Volume
 from fedwright.tasks import kind_with
-
-
-def refuse(why: str) -> SiteError:
-    return SiteError(SiteCode.MESSAGE_REFUSED, f"refused a message from the server: {why}")
 
 
 class Guard:

@@ -9,11 +9,10 @@ from torch import Tensor, nn
 from fedwright.api.messages.protocol import Stamp, Train
 from fedwright.api.planning.plan import Run
 from fedwright.api.resources.privacy import NoisySteps, Spent
-from fedwright.common.errors import InputError, SiteCode, SiteError
+from fedwright.common.errors import InputError, SiteCode, SiteError, refuse
 from fedwright.models import weights
 from fedwright.models.adaptation import frozen_names
 from fedwright.privacy.differential.budget import Budget
-from fedwright.site.guard import refuse
 from fedwright.storage.state_volume import Volume
 from fedwright.strategies import site_half
 from fedwright.strategies.assemble import assemble

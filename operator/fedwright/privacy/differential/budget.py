@@ -11,10 +11,9 @@ from fedwright.api.messages.launch import SiteLaunch
 from fedwright.api.planning.plan import plan
 from fedwright.api.resources.privacy import NoisySteps, Spent
 from fedwright.api.rules.privacy import DIFFERENTIAL_RULES
-from fedwright.common.errors import SiteCode, SiteError
+from fedwright.common.errors import SiteCode, SiteError, refuse
 from fedwright.privacy.differential.accounts import Accounts
 from fedwright.privacy.released_rounds import Outcomes
-from fedwright.site.guard import refuse
 from fedwright.storage.state_volume import Volume
 from fedwright.training import sampling
 from fedwright.training.images import Images

@@ -9,12 +9,11 @@ import xxhash
 from fedwright.api.messages.launch import SiteLaunch
 from fedwright.api.messages.protocol import LEAST_SITES, Advert, Change, Instruction, PeerKeys
 from fedwright.api.planning.plan import Run
-from fedwright.common.errors import SiteCode, SiteError
+from fedwright.common.errors import SiteCode, SiteError, refuse
 from fedwright.data.splits.assignments import locked
 from fedwright.privacy.released_rounds import Outcomes, Round
 from fedwright.privacy.secure_aggregation import masks as words
 from fedwright.privacy.secure_aggregation.keys import Occasion, RoundKey
-from fedwright.site.guard import refuse
 from fedwright.storage.state_volume import Volume
 from fedwright.strategies import proportion
 from fedwright.strategies.fedavg import Arrays
