@@ -1,4 +1,4 @@
-"""The five resources as release 0.1.0 left them, in mid-experiment, and the annotations of that experiment's children."""
+"""The five resources as release 0.1.0 left them in mid-experiment, and the annotations of two children."""
 
 from datetime import UTC, datetime
 
