@@ -32,9 +32,9 @@ class Setting:
 class StrategyEntry:
     summary: str
     """One sentence for the reference page. The code is `fedwright.strategies.<name, with _ for ->`."""
-    outputs: tuple[Output, ...]
-    """Of the heads that it can train."""
     settings: dict[str, Setting] = field(default_factory=dict)
+    outputs: tuple[Output, ...] = ("logits",)
+    """Of the heads that it can train."""
     aggregates: bool = False
     """Whether it has a server half. The server imports only such modules, and they import torch lazily."""
     needs_batch_norm: bool = False
@@ -73,41 +73,39 @@ _MRI = {"mu": Setting(100.0, "weight of the contrastive term")}
 STRATEGIES: dict[str, StrategyEntry] = {
     "fedavg": StrategyEntry(
         "Averages the sites' models, weighted by their training images.",
-        ANY_OUTPUT,
+        outputs=ANY_OUTPUT,
         masking=True,
         differential_privacy=True,
     ),
     "fedprox": StrategyEntry(
         "Pulls each site towards the global model.",
-        ANY_OUTPUT,
         {"mu": Setting(1.0, "weight of the proximal term")},
+        outputs=ANY_OUTPUT,
         masking=True,
         differential_privacy=True,
     ),
     "fedsr": StrategyEntry(
         "Learns a simple, probabilistic representation that carries over between sites.",
-        ("logits",),
         {"norm": Setting(0.01, "weight of the representation's norm"), "kl": Setting(0.001, "weight of the KL term")},
         masking=True,
     ),
     "fedmri": StrategyEntry(
         "Shares the encoder and keeps each site's head private.",
-        ANY_OUTPUT,
         _MRI,
+        outputs=ANY_OUTPUT,
         aggregates=True,
         differential_privacy=True,
     ),
     "fedmri-exact": StrategyEntry(
         "FedMRI with every site's weights handed to the others.",
-        ANY_OUTPUT,
         _MRI,
+        outputs=ANY_OUTPUT,
         aggregates=True,
         local_only=True,
         differential_privacy=True,
     ),
     "apfl": StrategyEntry(
         "Mixes the global model with a private one, and learns the mixture.",
-        ("logits",),
         {
             "alpha": Setting(0.5, "the private model's first share", 1.0),
             "alphaRate": Setting(0.0, "the share's step size; 0 follows the learning rate"),
@@ -115,31 +113,33 @@ STRATEGIES: dict[str, StrategyEntry] = {
         masking=True,
         differential_privacy=True,
     ),
-    "fedbn": StrategyEntry("Keeps every BatchNorm layer private.", ANY_OUTPUT, needs_batch_norm=True, masking=True),
+    "fedbn": StrategyEntry(
+        "Keeps every BatchNorm layer private.", outputs=ANY_OUTPUT, needs_batch_norm=True, masking=True
+    ),
     "fedavgm": StrategyEntry(
         "Adds momentum at the server.",
-        ANY_OUTPUT,
         {"momentum": Setting(0.9, "the server's momentum", 1.0), "serverRate": Setting(1.0, "the server's step size")},
+        outputs=ANY_OUTPUT,
         aggregates=True,
         masking=True,
         differential_privacy=True,
     ),
     "fedadam": StrategyEntry(
         "Runs Adam at the server.",
-        ANY_OUTPUT,
         {
             "serverRate": Setting(0.01, "the server's step size"),
             "beta1": Setting(0.9, "decay of the mean", 1.0),
             "beta2": Setting(0.99, "decay of the variance", 1.0),
             "tau": Setting(0.001, "added to the denominator"),
         },
+        outputs=ANY_OUTPUT,
         aggregates=True,
         masking=True,
         differential_privacy=True,
     ),
     "scaffold": StrategyEntry(
         "Corrects each site's drift with control variates.",
-        ANY_OUTPUT,
+        outputs=ANY_OUTPUT,
         aggregates=True,
         needs_plain_sgd=True,
         masking=True,
@@ -147,22 +147,22 @@ STRATEGIES: dict[str, StrategyEntry] = {
     ),
     "ditto": StrategyEntry(
         "Trains a private model that is pulled towards the global one.",
-        ANY_OUTPUT,
         {"lambda": Setting(0.1, "the pull's weight")},
+        outputs=ANY_OUTPUT,
         masking=True,
         differential_privacy=True,
     ),
     "median": StrategyEntry(
         "Takes each weight's median over the sites.",
-        ANY_OUTPUT,
+        outputs=ANY_OUTPUT,
         aggregates=True,
         least_sites=3,
         differential_privacy=True,
     ),
     "trimmed-mean": StrategyEntry(
         "Averages each weight over the sites, without its highest and lowest values.",
-        ANY_OUTPUT,
         {"trim": Setting(0.2, "the share of sites cut from each end, at least one", 0.5)},
+        outputs=ANY_OUTPUT,
         aggregates=True,
         least_sites=3,
         differential_privacy=True,
