@@ -51,6 +51,12 @@ def test_each_change_is_one_line_and_an_outage_is_waited_out(watch):
     assert said.stdout == "Results: s3://models/amd-1\nTo download them: fedwright fetch amd\n"
 
 
+@pytest.mark.parametrize(("metric", "title"), [("mae", "mean absolute error"), ("loss", "loss"), ("later", "later")])
+def test_the_best_round_is_shown_by_any_figure(watch, metric, title):
+    training = experiment("Training", round=1, best={"metric": metric, "value": 4.5, "round": 1})
+    assert f"best validation {title} 4.500 in round 1" in watch(training, DONE).stderr
+
+
 def test_the_last_lines_say_whether_the_model_works(watch):
     site = {"name": "north", "message": "found 0 of 15 patients with amd\x1b[2J"}
     model = {"outcome": "Fails", "message": "The model does not work.", "sites": [site]}

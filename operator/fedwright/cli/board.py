@@ -10,7 +10,6 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from fedwright.api.messages.progress import Figure
 from fedwright.api.resources.status import ExperimentStatus, SiteStatus
 from fedwright.cli.progress import console, duration, figure
 
@@ -28,8 +27,8 @@ def _headline(status: ExperimentStatus) -> str:
         parts.append(f"run {status.run} of {status.runs}" + (f" ({status.title})" if status.title else ""))
     if status.rounds:
         parts.append(f"round {status.round} of {status.rounds}")
-    if status.best and status.best.metric in ("auc", "loss"):
-        parts.append(f"best validation {figure(Figure(**status.best.model_dump()))} in round {status.best.round}")
+    if status.best:
+        parts.append(f"best validation {figure(status.best)} in round {status.best.round}")
     if status.seconds_left:
         parts.append(f"about {duration(status.seconds_left)} left")
     return plain(", ".join(parts))

@@ -8,7 +8,8 @@ from rich.progress import BarColumn, SpinnerColumn, TextColumn, TimeElapsedColum
 from rich.progress import Progress as Bar
 
 from fedwright.api.messages.progress import Figure, Progress
-from fedwright.tasks import KINDS
+from fedwright.api.resources.promotion import METRICS
+from fedwright.api.resources.status import Best
 
 
 def console() -> Console:
@@ -16,9 +17,9 @@ def console() -> Console:
     return Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
-def figure(value: Figure) -> str:
-    titles = {metric.name: metric.title for kind in KINDS.values() for metric in kind.spec.metrics}
-    return f"{titles.get(value.metric, value.metric)} {value.value:.3f}"
+def figure(value: Figure | Best) -> str:
+    title = METRICS[value.metric].title if value.metric in METRICS else value.metric
+    return f"{title} {value.value:.3f}"
 
 
 def duration(seconds: int) -> str:
