@@ -4,7 +4,6 @@ import re
 
 import pytest
 
-from fedwright.cli import follow
 from tests.cli.test_fetch import EXPERIMENT, closed_port, cluster  # noqa: F401
 from tests.support.commands import command
 
@@ -27,7 +26,7 @@ def watch(cluster, monkeypatch):  # noqa: F811
             cluster[EXPERIMENT] = next(remaining)
 
         advance()
-        monkeypatch.setattr(follow.time, "sleep", advance)
+        monkeypatch.setattr("fedwright.cli.watch.time.sleep", advance)
         return command("watch", "amd", status=status)
 
     return watch

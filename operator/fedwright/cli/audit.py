@@ -100,7 +100,7 @@ def _activity(activity: "Activity") -> Iterator[str]:
     ]
     for approval in dict.fromkeys(approvals):
         starts = approvals.count(approval)
-        yield f"Approved: {approval}" + f" ({starts} starts)" * (starts > 1)
+        yield f"Approved: {approval} ({starts} starts)" if starts > 1 else f"Approved: {approval}"
     if not approvals:
         yield "No approval is recorded."
     for verb, kinds in (("Sent", activity.sent), ("Received", activity.received)):

@@ -13,7 +13,7 @@ import typer
 import typer.core
 
 from fedwright import __version__, commands
-from fedwright.cli import audit, consortium, promote, schedule, watch
+from fedwright.cli import audit, consortium, promote
 from fedwright.cli.options import AsJson, Device, Endpoint, KubeContext, Namespace
 from fedwright.common.errors import EXIT_BAD_INPUT, EXIT_FAILED, FedwrightError
 
@@ -123,12 +123,17 @@ def threshold(
     device: Device = "auto",
 ) -> None:
     """Copy a model with a threshold fitted on one site's validation patients."""
-    from fedwright.cli.threshold import print_threshold
-
     fitted = commands.fit_threshold(
         model, file, site=site, out=out, sensitivity=sensitivity, specificity=specificity, state=state, device=device
     )
-    print_threshold(fitted)
+    print(f"On {fitted.images:,} validation images of {fitted.patients:,} patients:")
+    for name, rates in (("before", fitted.before), ("after", fitted.after)):
+        rule = "no threshold" if rates.threshold is None else f"threshold {rates.threshold:.4g}"
+        print(f"  {name + ':':7} {rule}, sensitivity {rates.sensitivity:.3f}, specificity {rates.specificity:.3f}")
+    print("The threshold was fitted on these images, so new patients may fare worse.")
+    for warning in fitted.warnings:
+        print(f"warning: {warning}", file=sys.stderr)
+    print(f"Model: {fitted.path}")
 
 
 @app.command()
@@ -179,7 +184,31 @@ def models(
     models_command(classes, as_json)
 
 
-for group in (watch, schedule, promote, consortium, audit):
+@app.command()
+def watch(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A FederatedExperiment.")],
+    namespace: Namespace = None,
+    context: KubeContext = None,
+) -> None:
+    """Follow a cluster's experiment, site by site, until it ends. The exit status is 1 if it fails."""
+    from fedwright.cli.watch import watch_command
+
+    watch_command(name, namespace, context)
+
+
+@app.command()
+def trigger(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="A FederatedSchedule.")],
+    namespace: Namespace = None,
+    context: KubeContext = None,
+) -> None:
+    """Start a schedule's run now, and print its name."""
+    from fedwright.cli.trigger import trigger_command
+
+    trigger_command(name, namespace, context)
+
+
+for group in (promote, consortium, audit):
     app.add_typer(group.app)
 
 
