@@ -34,3 +34,9 @@ class Document(BaseModel):
         use_attribute_docstrings=True,
         defer_build=True,
     )
+
+
+class Stored(Document):
+    """Another release may have written it, so unknown fields are ignored."""
+
+    model_config = ConfigDict(extra="ignore")

@@ -11,11 +11,10 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
-from fedwright.api.base import DnsLabel, Document
+from fedwright.api.base import DnsLabel, Document, Stored
 from fedwright.api.messages.protocol import RELEASE_PATTERN
 from fedwright.api.resources.member import Sha256
 from fedwright.api.resources.request import Ask, RequestPhase, Uid
-from fedwright.api.resources.status import Stored
 from fedwright.common.errors import InputError
 
 MEMBERSHIP_PROTOCOL = 1

@@ -1,10 +1,8 @@
-"""What a server tells its launcher. An operator may be newer than the server, so unknown fields are ignored."""
+"""What a server tells its launcher. An operator may be newer than the server."""
 
 from typing import Literal, Self
 
-from pydantic import ConfigDict
-
-from fedwright.api.base import Document
+from fedwright.api.base import Stored
 from fedwright.api.resources.model_summary import ModelSummary
 from fedwright.api.resources.promotion import Verdict
 from fedwright.common.errors import EXIT_BAD_INPUT, FedwrightError
@@ -12,11 +10,7 @@ from fedwright.common.errors import EXIT_BAD_INPUT, FedwrightError
 Phase = Literal["Waiting", "Training", "Testing", "Storing", "Succeeded", "Failed"]
 
 
-class _Open(Document):
-    model_config = ConfigDict(extra="ignore")
-
-
-class Figure(_Open):
+class Figure(Stored):
     """A pooled validation figure of one round."""
 
     metric: str
@@ -25,7 +19,7 @@ class Figure(_Open):
     round: int
 
 
-class Failure(_Open):
+class Failure(Stored):
     reason: str
     """A fixed CamelCase word: a `SiteCode`, or the `reason` of the server's own error."""
     message: str
@@ -38,7 +32,7 @@ class Failure(_Open):
         return cls(reason=error.reason, message=str(error), site=error.site, bad_input=bad_input)
 
 
-class Progress(_Open):
+class Progress(Stored):
     phase: Phase = "Waiting"
     round: int = 0
     """Rounds that are finished and checkpointed."""

@@ -2,12 +2,12 @@
 
 from typing import Annotated, Literal, NamedTuple
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, field_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
 from fedwright.api.base import DnsLabel, Document
 from fedwright.api.images import DataSummary
 from fedwright.api.resources.privacy import Spent
-from fedwright.tasks import KINDS
+from fedwright.api.resources.task import Head
 from fedwright.tasks.interface.scoring import Calibration, Tally
 
 PROTOCOL = 2
@@ -123,18 +123,11 @@ class OptOuts(Answer):
 
 
 class Description(Answer):
-    head: str
+    head: Head
     data: DataSummary
     device: _Short
     precision: _Short
     versions: dict[_Short, _Short] = Field(max_length=20)
-
-    @field_validator("head")
-    @classmethod
-    def _known(cls, head: str) -> str:
-        if not any(head in kind.spec.heads for kind in KINDS.values()):
-            raise ValueError("no task kind has this head")
-        return head
 
 
 class Trained(Answer):

@@ -4,12 +4,12 @@ from typing import Annotated
 
 from pydantic import Field
 
-from fedwright.api.base import DnsLabel, Document
+from fedwright.api.base import DnsLabel, Document, Stored
 from fedwright.api.resources.member import Time
 from fedwright.api.resources.placement import SitePlacement
 from fedwright.api.resources.privacy import Cap
 from fedwright.api.resources.sites import Data, State
-from fedwright.api.resources.status import Condition, Stored
+from fedwright.api.resources.status import Condition
 
 HOSPITAL = "FederatedSite"
 MIN_COUNT = 5

@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from fedwright.api.base import DnsLabel, Document
-from fedwright.api.resources.status import Condition, Stored
+from fedwright.api.base import DnsLabel, Document, Stored
+from fedwright.api.resources.status import Condition
 
 MEMBER = "FederatedMember"
 

@@ -2,17 +2,13 @@
 
 from typing import Literal
 
-from pydantic import ConfigDict
-
-from fedwright.api.base import Document
+from fedwright.api.base import Stored
 
 ModelOutcome = Literal["Works", "Fails", "Unproven", "Unknown"]
 
 
-class SiteSummary(Document):
+class SiteSummary(Stored):
     """The stored model at one site."""
-
-    model_config = ConfigDict(extra="ignore")
 
     name: str
     """The site's name."""
@@ -20,10 +16,8 @@ class SiteSummary(Document):
     """How many of its test patients the model found, missed and falsely flagged, or why that is not known."""
 
 
-class ModelSummary(Document):
+class ModelSummary(Stored):
     """What the test patients show of the stored model."""
-
-    model_config = ConfigDict(extra="ignore")
 
     outcome: ModelOutcome
     """`Fails` misses a class or is inverted at a site, `Unproven` is not shown to beat chance, and `Unknown` has no

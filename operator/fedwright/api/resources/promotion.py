@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from pydantic import ConfigDict, Field, create_model
+from pydantic import Field, create_model
 from pydantic.alias_generators import to_snake
 
-from fedwright.api.base import Document, one_of
+from fedwright.api.base import Document, Stored, one_of
 from fedwright.api.resources.task import SPECS, Task
 from fedwright.tasks import kind_of
 
@@ -68,10 +68,8 @@ class Promotion(Document):
         return f"{100 * self.margin:g}%" if METRICS[metric].has_unit else f"{self.margin:g}"
 
 
-class Verdict(Document):
+class Verdict(Stored):
     """What the gate decided."""
-
-    model_config = ConfigDict(extra="ignore")
 
     outcome: Literal["Promoted", "HeldBack", "Skipped"]
     """`Skipped` trained nothing, and stored no results."""

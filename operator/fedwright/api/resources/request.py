@@ -7,9 +7,9 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from fedwright.api.base import DnsLabel, Document, ObjectName
+from fedwright.api.base import DnsLabel, Document, ObjectName, Stored
 from fedwright.api.resources.member import Sha256, Time
-from fedwright.api.resources.status import Condition, Stored
+from fedwright.api.resources.status import Condition
 
 REQUEST = "FederatedRequest"
 UID_PATTERN = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"

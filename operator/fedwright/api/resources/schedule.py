@@ -4,13 +4,13 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from fedwright.api.base import GROUP, Document
+from fedwright.api.base import GROUP, Document, Stored
 from fedwright.api.codegen.crd import experiment_spec_schema
 from fedwright.api.resources.affinity import Text
 from fedwright.api.resources.definition import AGE, Kind, Schema, column, validate
 from fedwright.api.resources.experiment import ExperimentSpec
 from fedwright.api.resources.placement import LabelValue
-from fedwright.api.resources.status import Condition, Stored
+from fedwright.api.resources.status import Condition
 from fedwright.api.rules.cron import CRON_RULES, ZONE_RULES
 
 Outcome = Literal["Promoted", "HeldBack", "Skipped", "Failed"]

@@ -3,9 +3,7 @@
 from enum import StrEnum
 from typing import Literal
 
-from pydantic import ConfigDict
-
-from fedwright.api.base import Document
+from fedwright.api.base import Stored
 from fedwright.api.resources.model_summary import ModelSummary
 from fedwright.api.resources.promotion import Verdict
 
@@ -50,12 +48,6 @@ class Reason(StrEnum):
     MEMBER_UNAVAILABLE = "MemberUnavailable"
     MEMBER_REMOVED = "MemberRemoved"
     MEMBER_SILENT = "MemberSilent"
-
-
-class Stored(Document):
-    """Another release of the operator may have written it."""
-
-    model_config = ConfigDict(extra="ignore")
 
 
 class Condition(Stored):
