@@ -28,7 +28,7 @@ def review(spec: ExperimentSpec, summaries: Mapping[str, DataSummary]) -> list[s
     present = {site.name: summaries[site.name] for site in spec.sites if site.name in summaries}
     if len(present) == len(spec.sites):
         targets_of(spec.task).require_trainable(present, folded=bool(spec.study and spec.study.folds))
-    return [*_twins(present), *data_warnings(present, spec.task)]
+    return [*_same_images(present), *data_warnings(present, spec.task)]
 
 
 def data_warnings(summaries: Mapping[str, DataSummary], task: Task) -> list[str]:
@@ -39,20 +39,20 @@ def data_warnings(summaries: Mapping[str, DataSummary], task: Task) -> list[str]
     return [*withheld, *targets.warnings(summaries), *_intensity_warnings(summaries)]
 
 
-def _twins(summaries: Mapping[str, DataSummary]) -> list[str]:
+def _same_images(summaries: Mapping[str, DataSummary]) -> list[str]:
     """Sites with the very same images, as when one's entry was copied. Split differently, each trains on a test."""
     first_with: dict[tuple[float, ...], str] = {}
     warnings = []
     for site, summary in summaries.items():
-        twin = first_with.setdefault((summary.images, *summary.histogram), site)
-        if twin != site and not summary.synthetic:
-            if summary.fingerprint != summaries[twin].fingerprint:
+        first = first_with.setdefault((summary.images, *summary.histogram), site)
+        if first != site and not summary.synthetic:
+            if summary.fingerprint != summaries[first].fingerprint:
                 raise InputError(
-                    f"spec.sites: {twin} and {site} hold the same images, labelled or split differently, so one would "
+                    f"spec.sites: {first} and {site} hold the same images, labelled or split differently, so one would "
                     "train on the other's test patients; give each its own data.path"
                 )
             warnings.append(
-                f"Sites {twin} and {site} hold the same images, so pooled figures count each of them twice."
+                f"Sites {first} and {site} hold the same images, so pooled figures count each of them twice."
             )
     return warnings
 

@@ -19,7 +19,7 @@ from fedwright.data.listing import Entry, Listing
 from fedwright.data.samples import collect, nearly_blank, picture_notes, unreadable_files
 from fedwright.data.splits import dealing
 from fedwright.data.splits.assign import Sample, assign_splits, require_all_splits
-from fedwright.data.splits.assignments import kept_assignments
+from fedwright.data.splits.assignments import SPLITS_FILE, kept_assignments
 from fedwright.data.splits.elsewhere import used_here
 from fedwright.data.splits.history import Recalled, recall
 from fedwright.tasks.interface.targets import Arrays, Targets
@@ -174,7 +174,7 @@ def _decode(listing: Listing, canvas: Canvas, site: str, state: Path, threads: i
             for s in scans
         ]
         return Remaining(entries, decode_all(scans, canvas, None, state, threads))
-    paths = [f"{listing.root}/{entry.name}" for entry in listing.entries]
+    paths = listing.paths(listing.entries)
     return Remaining(listing.entries, decode_all(paths, canvas, listing.data.slices, state, threads))
 
 
@@ -209,7 +209,7 @@ def _advice(samples: list[Sample], alike: str, causes: str, dealt_before: bool, 
     advice = f"{causes}A site needs at least three patients{alike}: add some, or check how patients are named."
     if dealt_before:
         advice += (
-            f" Patients and pictures keep the splits in {state / 'splits.json'}. To deal them again, delete that file "
+            f" Patients and pictures keep the splits in {state / SPLITS_FILE}. To deal them again, delete that file "
             "and stop using the models trained so far."
         )
     return advice

@@ -21,6 +21,8 @@ _MIN_TEXTURED = _SIDE**2 // 16
 _MAX_DISTANCE = 224
 """In bits. Among public radiographs and OCT scans, copies differ in at most 123 and other pairs in at least 338."""
 _ORDERS = SIGNATURE_BYTES - 7
+FEW_PATIENTS = 4
+"""A picture that more patients have is a blank frame or a form, and makes nobody one person."""
 
 
 @cache
@@ -31,7 +33,10 @@ def _signs() -> NDArray[np.float32]:
 
 
 def signature(grey: Pyramid) -> NDArray[np.uint8]:
-    """All zero for a picture too flat to be told from others."""
+    """A sketch of the fine texture, in which even neighbouring scans differ. All zero for a picture too flat to tell.
+
+    The share of bits in which two signatures differ estimates the angle between their textures.
+    """
     small = np.asarray(grey.resized((_SIDE + 1, _SIDE + 1), Image.Resampling.BILINEAR), np.float32)
     rows = small[1:] - small[:-1]
     texture = (rows[:, 1:] - rows[:, :-1]).ravel()  # blind to layers and borders, which run along one axis
@@ -64,9 +69,6 @@ def similar_pairs(signatures: NDArray[np.uint8]) -> list[tuple[int, int]]:
     return sorted(pairs)
 
 
-_FEW_PATIENTS = 4
-
-
 def identical(samples: list[Sample]) -> list[list[Sample]]:
     """The groups of samples whose pixels are the same."""
     groups = defaultdict(list)
@@ -89,7 +91,7 @@ def without_placeholders(samples: list[Sample], kept: Assignments, notes: list[s
     """Keep one copy of a picture that many patients have, such as a blank frame: it does not make them one person."""
     dropped = set()
     for group in identical(samples):
-        if len({sample.patient for sample in group}) > _FEW_PATIENTS:
+        if len({sample.patient for sample in group}) > FEW_PATIENTS:
             was = kept.pictures.get(group[0].digest)
             best = min(group, key=lambda s: (kept.patients.get(s.patient) != was, s.declared or 0))
             dropped |= {id(sample) for sample in group if sample is not best}
@@ -103,11 +105,11 @@ def find_copies(samples: list[Sample], signatures: NDArray[np.uint8], notes: lis
     links = [(first[s.digest], i) for i, s in enumerate(samples) if first.setdefault(s.digest, i) != i]
     distinct = list(first.values())
     links += [(distinct[a], distinct[b]) for a, b in similar_pairs(signatures[[samples[i].row for i in distinct]])]
-    numbers = components(len(samples), links)
+    numbers = np.array([*components(range(len(samples)), links).values()], np.int64)
     groups = defaultdict(list)
     for index in np.flatnonzero(np.bincount(numbers)[numbers] > 1):
         groups[numbers[index]].append(samples[index])
-    crowd = max(_FEW_PATIENTS, len({sample.patient for sample in samples}) // 10)
+    crowd = max(FEW_PATIENTS, len({sample.patient for sample in samples}) // 10)
     copies = []
     for group in groups.values():
         patients, names = len({sample.patient for sample in group}), some(sample.name for sample in group)

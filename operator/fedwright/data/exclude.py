@@ -20,9 +20,9 @@ from fedwright.data import duplicates
 from fedwright.data.cache.pictures import Pictures, decode_all, inspect_all
 from fedwright.data.listing import Entry, Listing
 from fedwright.data.opt_out.id_list import OptOutList
-from fedwright.data.patient_ids import by_dicom_id, components, file_id, one_spelling, patient_key
+from fedwright.data.patient_ids import by_dicom_id, file_id, one_spelling, patient_key
 from fedwright.data.samples import patient_of
-from fedwright.data.splits.assign import Sample
+from fedwright.data.splits.assign import Sample, persons_of
 from fedwright.data.splits.assignments import Assignments, locked, patients_ever_dealt
 
 
@@ -52,23 +52,19 @@ def decode_remaining(
 ) -> Remaining:
     """The listed patients' files are read, to find their copies under other ids, but are not kept in the cache."""
     slices, hints = listing.data.slices, state / "opt-out.json"
-
-    def paths(entries: list[Entry]) -> list[str]:
-        return [f"{listing.root}/{entry.name}" for entry in entries]
-
     known, named = _read_hints(hints), opt_outs.names({entry.patient for entry in listing.entries if entry.patient})
     aside, rest = list[Entry](), list[Entry]()
     for entry in listing.entries:
         (aside if _hint(entry) in known or entry.patient in named else rest).append(entry)
-    pictures = decode_all(paths(rest), canvas, slices, state, threads, only=True)
-    parts = [(rest, pictures), (aside, inspect_all(paths(aside), slices, threads))]
+    pictures = decode_all(listing.paths(rest), canvas, slices, state, threads, only=True)
+    parts = [(rest, pictures), (aside, inspect_all(listing.paths(aside), slices, threads))]
     patients, ids = _identify(parts, listing.data.one_image_per_patient)
     named = _named(opt_outs, set().union(*ids.values()), listing, notes)
     listed = {patient for patient, names in ids.items() if not named.isdisjoint(names)}
-    everyone, digests = _with_aliases(parts, patients, listed) if listed else (listed, set())
+    everyone, digests = _with_joined(parts, patients, listed) if listed else (listed, set())
     entries = [entry for entry in listing.entries if patients[id(entry)] not in everyone]
     if [*map(id, entries)] != [*map(id, rest)]:
-        pictures = decode_all(paths(entries), canvas, slices, state, threads, only=True)
+        pictures = decode_all(listing.paths(entries), canvas, slices, state, threads, only=True)
     if (gone := {_hint(entry) for entry in listing.entries if patients[id(entry)] in everyone}) != known:
         with locked(state):
             write_atomically(hints, json.dumps({"format": 1, "files": sorted(gone)}).encode())
@@ -119,7 +115,7 @@ def _named(opt_outs: OptOutList, ids: set[str], listing: Listing, notes: list[st
     return listed.ids
 
 
-def _with_aliases(parts: _Parts, patients: dict[int, str], listed: set[str]) -> tuple[set[str], set[str]]:
+def _with_joined(parts: _Parts, patients: dict[int, str], listed: set[str]) -> tuple[set[str], set[str]]:
     """The listed patients and all who share a picture with one, whatever its label, and their pictures' hashes."""
     samples, signatures = list[Sample](), list[NDArray[np.uint8]]()
     for entries, pictures in parts:
@@ -132,10 +128,9 @@ def _with_aliases(parts: _Parts, patients: dict[int, str], listed: set[str]) -> 
         ]
     every_sample, samples = samples, duplicates.without_placeholders(samples, Assignments(), [])
     copies = duplicates.find_copies(samples, np.concatenate(signatures), []) if samples else []
-    number = {name: index for index, name in enumerate(set(patients.values()))}
-    persons = components(len(number), ((number[g[0].patient], number[s.patient]) for g in copies for s in g[1:]))
-    gone = {persons[number[name]] for name in listed}
-    everyone = {name for name, index in number.items() if persons[index] in gone}
+    persons = persons_of(patients.values(), copies)
+    gone = {persons[name] for name in listed}
+    everyone = {name for name, person in persons.items() if person in gone}
     others = {sample.digest for sample in every_sample if sample.patient not in everyone}  # such as a blank frame
     return everyone, {sample.digest for sample in every_sample} - others
 

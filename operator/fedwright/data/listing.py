@@ -3,6 +3,7 @@
 import os
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -62,6 +63,9 @@ class Listing:
     @property
     def annotated(self) -> bool:
         return bool(self.entries) and self.entries[0].target.annotation is not None
+
+    def paths(self, entries: Iterable[Entry]) -> list[str]:
+        return [f"{self.root}/{entry.name}" for entry in entries]
 
 
 def find_images(data: Data, task: Task, root: Path | None, *, field: str, confine: Path | None = None) -> Listing:
@@ -169,10 +173,7 @@ def _check_patients(
 
     def patient_of(row: int) -> str | None:
         """Empty if nothing names the patient, and None for a row that is not used."""
-        if not (entry := entries.get(row)):
-            return None
-        patient = entry.patient or patient_in(root / entry.name)
-        return entry.name if patient == "" and data.one_image_per_patient else patient
+        return (entries[row].patient or _id_in_file(entries[row], root, data)) if row in entries else None
 
     unknown = [row for row, entry in entries.items() if entry.patient is None]
     has_column = "patient" in table.places
@@ -184,7 +185,7 @@ def _check_patients(
         problem = f"{table.name('patient')} is empty, as in {len(unknown):,} rows in all. Fill in their patients."
         raise table.sheet.error(problem, nameless, SiteCode.PATIENTS_UNKNOWN)
     if has_column and unknown:
-        _check_stand_ins(table, entries, unknown, root, data)
+        _check_dicom_ids(table, entries, unknown, root, data)
     for grouping in likely:
         problem = (
             f"column {grouping.name!r} looks like patients, and is not used, so one patient could be in both training "
@@ -197,13 +198,16 @@ def _check_patients(
             notes.append(f"The table's {problem}")
 
 
-def _check_stand_ins(table: Table, entries: dict[int, Entry], unknown: list[int], root: Path, data: Data) -> None:
+def _id_in_file(entry: Entry, root: Path, data: Data) -> str | None:
+    found = patient_in(root / entry.name)
+    return entry.name if found == "" and data.one_image_per_patient else found
+
+
+def _check_dicom_ids(table: Table, entries: dict[int, Entry], unknown: list[int], root: Path, data: Data) -> None:
     """A row without a patient goes by its DICOM id. The other rows show whether such ids tell the patients apart."""
 
     def own_id(row: int) -> str | None:
-        name = entries[row].name
-        found = patient_in(root / name)
-        return name if found == "" and data.one_image_per_patient else found or None
+        return _id_in_file(entries[row], root, data) or None
 
     cells = [cell if row in entries else "" for row, cell in enumerate(table.column("patient"))]
     named = [row for row, cell in enumerate(cells) if has_value(cell)]

@@ -2,21 +2,20 @@
 
 import re
 import unicodedata
-from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
-
-import numpy as np
-from numpy.typing import NDArray
+from itertools import pairwise
+from typing import TypeVar
 
 FILE = "file "
 """Begins the id of an image that is its own patient. The rest is the file's name."""
-ID_WORDS = frozenset(["id", "mrn", "no", "nr", "p", "pat", "patid", "patient", "patientid", "pid", "pt"])
+ID_PREFIXES = frozenset(["id", "mrn", "no", "nr", "p", "pat", "patid", "patient", "patientid", "pid", "pt"])
 """Prefixes that say only that an id follows."""
 
 _RUN = re.compile(r"[0-9]+|[^\x00-\x60\x7b-\x7f]+")
 _DECIMAL_ZERO = re.compile(r"(?<=[0-9])[.,]00?$")
 _ZEROS = re.compile(r"(?<![0-9])0+(?=[0-9])")
+_Item = TypeVar("_Item")
 
 
 def patient_key(text: str) -> str | None:
@@ -59,21 +58,19 @@ def one_spelling(ids: Iterable[str], same: Iterable[tuple[str, str]] = ()) -> di
     `1-23` and `12-3` are two patients, as are `P7` and `MRN7`, unless `123` or `7` is there too: that could be either.
     """
     names = sorted(set(ids))
-    own: dict[str, int] = {}
-    readings: list[tuple[int, str]] = []
-    for index, name in enumerate(names):
+    own: dict[str, str] = {}
+    readings: list[tuple[str, str]] = []
+    for name in names:
         apart, together = keys(_DECIMAL_ZERO.sub("", plain(name))) if not name.startswith(FILE) else ("", "")
         if apart:
-            own.setdefault(apart, index)
+            own.setdefault(apart, name)
             prefix, _, rest = apart.partition(" ")
-            readings += [(index, apart), (index, keys(together)[0])]
-            if prefix in ID_WORDS:
-                readings += [(index, rest), (index, keys(together.removeprefix(prefix))[0])]
-    links = [(index, own[key]) for index, key in readings if key in own]
-    links += [(bisect_left(names, one), bisect_left(names, other)) for one, other in same]
-    groups = components(len(names), links).tolist()
+            readings += [(name, apart), (name, keys(together)[0])]
+            if prefix in ID_PREFIXES:
+                readings += [(name, rest), (name, keys(together.removeprefix(prefix))[0])]
+    links = [(name, own[key]) for name, key in readings if key in own]
     first: dict[int, str] = {}
-    return {name: first.setdefault(group, name) for name, group in zip(names, groups, strict=True)}
+    return {name: first.setdefault(group, name) for name, group in components(names, [*links, *same]).items()}
 
 
 def by_dicom_id(files: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
@@ -89,17 +86,18 @@ def by_dicom_id(files: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
     ]
 
 
-def components(count: int, links: Iterable[tuple[int, int]]) -> NDArray[np.int64]:
-    """Number the connected groups of `count` items, in the order of their first items."""
-    parent = list(range(count))
+def components(items: Iterable[_Item], groups: Iterable[Iterable[_Item]]) -> dict[_Item, int]:
+    """A number for each item, which those share that `groups` connect. They count up in the order of `items`."""
+    parent = {item: item for item in items}
 
-    def root(item: int) -> int:
+    def root(item: _Item) -> _Item:
         while parent[item] != item:
             parent[item] = parent[parent[item]]
             item = parent[item]
         return item
 
-    for one, other in links:
-        low, high = sorted((root(one), root(other)))
-        parent[high] = low
-    return np.unique([root(item) for item in range(count)], return_inverse=True)[1].astype(np.int64)
+    for group in groups:
+        for one, other in pairwise(group):
+            parent[root(one)] = root(other)
+    numbers: dict[_Item, int] = {}
+    return {item: numbers.setdefault(root(item), len(numbers)) for item in parent}

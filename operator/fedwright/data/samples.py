@@ -34,7 +34,7 @@ def unreadable_files(listing: Listing, entries: list[Entry], pictures: Pictures)
     usable = {entry.name.partition("/")[0] for entry, source in pairs if source.rows}
     too_many = len(problems) > max(1, MAX_UNREADABLE_SHARE * len(scans)) or not usable
     if too_many:
-        require_permission(f"{listing.root}/{entry.name}" for entry, source in scans if source.problem)
+        require_permission(listing.paths(entry for entry, source in scans if source.problem))
     if not listing.data.table:
         for entry, source in pairs:
             if (folder := entry.name.partition("/")[0]) not in usable:

@@ -11,8 +11,7 @@ from pydantic import computed_field
 from fedwright.api.base import Document
 from fedwright.api.catalog import TIMM_PREFIX
 from fedwright.api.images import DataSummary
-from fedwright.api.load import Experiment, load_experiment
-from fedwright.api.messages.launch import SiteLaunch
+from fedwright.api.load import load_experiment
 from fedwright.api.planning.plan import models, plan, require_buildable
 from fedwright.api.resources.experiment import ExperimentSpec
 from fedwright.api.resources.task import Head
@@ -22,11 +21,10 @@ from fedwright.data.across_sites import review, shared_warnings, targets_of
 from fedwright.data.exclude import OptedOut
 from fedwright.local.contact_sheet import ContactSheet
 from fedwright.local.folder import OutputFolder, claim
-from fedwright.local.launcher import data_folder
+from fedwright.local.launcher import open_dataset
 from fedwright.local.memory import memory_warnings
 from fedwright.local.shared_patients import keep_apart
 from fedwright.promotion.stored_models import check_start, require_same_decoding
-from fedwright.site.dataset import SiteDataset
 from fedwright.tasks import kind_of
 
 
@@ -89,12 +87,12 @@ def check(
         if only is None:
             warnings += memory_warnings(spec)
             with suppress(FedwrightError):  # it is met again below, with its site
-                datasets = [SiteDataset(_launch(experiment, name, base, folder)) for name in names]
+                datasets = [open_dataset(experiment, name, base, folder.state(name), folder.uid) for name in names]
                 warnings += shared_warnings(keep_apart(datasets))
         for name in [only] if only else names:
             on_site(name)
             with noting(name):
-                dataset = SiteDataset(_launch(experiment, name, base, folder))
+                dataset = open_dataset(experiment, name, base, folder.state(name), folder.uid)
                 data = dataset.check()
                 notes = [*map(printable, data.notes)]
                 sites[name] = SiteCheck(data=data.summary, head=dataset.head, opted_out=data.opted_out, notes=notes)
@@ -145,18 +143,3 @@ def _state(out: Path | None, spec: ExperimentSpec, base: Path) -> Iterator[Outpu
     else:
         with claim(out, spec, base) as folder:
             yield folder
-
-
-def _launch(experiment: Experiment, site: str, base: Path, folder: OutputFolder) -> SiteLaunch:
-    return SiteLaunch(
-        name=experiment.metadata.name,
-        uid=folder.uid,
-        spec=experiment.spec,
-        address="",
-        certificates=folder.scratch,
-        site=site,
-        data=data_folder(experiment.spec, site, base),
-        dataset="data",
-        state=folder.state(site),
-        device="cpu",
-    )

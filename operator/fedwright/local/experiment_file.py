@@ -13,7 +13,7 @@ from fedwright.common.files import write_atomically
 _FILE = "experiment.json"
 
 
-class Record(Document):
+class ExperimentFile(Document):
     format: Literal[1, 2] = 2
     uid: Annotated[str, Field(pattern=r"^[\w-]+$")]
     spec: ExperimentSpec
@@ -21,14 +21,14 @@ class Record(Document):
     """Names the folder of the sites' state. Format 1 had it in the output folder."""
 
 
-def read_record(out: Path) -> Record | None:
+def read_record(out: Path) -> ExperimentFile | None:
     try:
-        return Record.model_validate_json((out / _FILE).read_bytes())
+        return ExperimentFile.model_validate_json((out / _FILE).read_bytes())
     except (FileNotFoundError, NotADirectoryError):
         return None
     except ValidationError:
         raise InputError(f"--out: {out / _FILE} is damaged or from a newer release; choose another folder") from None
 
 
-def write_record(out: Path, record: Record) -> None:
+def write_record(out: Path, record: ExperimentFile) -> None:
     write_atomically(out / _FILE, record.model_dump_json().encode())

@@ -13,7 +13,7 @@ from fedwright.api.resources.experiment import ExperimentSpec
 from fedwright.common.errors import FedwrightError, InputError
 from fedwright.common.files import PARTIAL_SUFFIX
 from fedwright.local import states
-from fedwright.local.experiment_file import Record, read_record, write_record
+from fedwright.local.experiment_file import ExperimentFile, read_record, write_record
 from fedwright.promotion.recipe import INCIDENTAL
 from fedwright.server.checkpoints.store import ROOT, Checkpoints
 from fedwright.storage import open_storage
@@ -83,7 +83,7 @@ def _exclusive(file: Path, what: str) -> Iterator[None]:
         yield
 
 
-def _open_states(path: Path, record: Record, base: Path) -> Path:
+def _open_states(path: Path, record: ExperimentFile, base: Path) -> Path:
     folder = states.states_folder(path, record, base)
     try:
         states.move_out(path, record)
@@ -112,7 +112,7 @@ def _unwritable(path: Path, error: OSError) -> FedwrightError:
     )
 
 
-def _record(path: Path, spec: ExperimentSpec) -> Record:
+def _record(path: Path, spec: ExperimentSpec) -> ExperimentFile:
     """The folder's record, which is stored in today's format."""
     stored = read_record(path)
     if stored is None and (taken := [name for name in _WRITTEN if (path / name).exists()]):
@@ -128,7 +128,7 @@ def _record(path: Path, spec: ExperimentSpec) -> Record:
                 "change it back, or choose another folder"
             )
         states.set_aside(path, stored)
-    record = Record(uid=uid, spec=spec, states=(stored and stored.states) or uuid.uuid4().hex)
+    record = ExperimentFile(uid=uid, spec=spec, states=(stored and stored.states) or uuid.uuid4().hex)
     if record != stored:
         write_record(path, record)
     return record

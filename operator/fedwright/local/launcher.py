@@ -79,7 +79,26 @@ def run(
         return Finished(result, verdict, folder.path, models, notes, volumes[0].root.parent)
 
 
-def data_folder(spec: ExperimentSpec, site: str, base: Path) -> Path | None:
+def open_dataset(
+    experiment: Experiment, site: str, base: Path, state: Path, uid: str, dataset: str = "data"
+) -> SiteDataset:
+    """A site's data as its process would find it, outside a run."""
+    launch = SiteLaunch(
+        name=experiment.metadata.name,
+        uid=uid,
+        spec=experiment.spec,
+        address="",
+        certificates=state,
+        site=site,
+        data=_data_folder(experiment.spec, site, base),
+        dataset=dataset,
+        state=state,
+        device="cpu",
+    )
+    return SiteDataset(launch)
+
+
+def _data_folder(spec: ExperimentSpec, site: str, base: Path) -> Path | None:
     """A site's `data.path`, which is relative to the YAML file's folder `base`."""
     path = spec.site(site).data.path
     return None if path is None else base / os.path.expanduser(path)  # noqa: PTH111 (Path's raises for unknown users)
@@ -201,7 +220,7 @@ class _Launcher:
             certificates=self._credentials("site", site).write(self._folder.scratch / f"site-{site}-tls"),
             parent=os.getpid(),
             site=site,
-            data=None if site == POOLED else data_folder(self._spec, site, self._base),
+            data=None if site == POOLED else _data_folder(self._spec, site, self._base),
             dataset="data",
             state=self._folder.state(site),
             device=self._device,

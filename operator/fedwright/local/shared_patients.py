@@ -12,15 +12,13 @@ import numpy as np
 
 from fedwright.api.images import SPLITS
 from fedwright.common.errors import SiteError
-from fedwright.data.duplicates import similar_pairs
+from fedwright.data.duplicates import FEW_PATIENTS, similar_pairs
 from fedwright.data.patient_ids import components
 from fedwright.data.splits.assign import Sample
 from fedwright.data.splits.assignments import kept_assignments
 from fedwright.data.splits.dealing import TEST
 from fedwright.data.splits.elsewhere import read_elsewhere, write_elsewhere
 from fedwright.site.dataset import SiteDataset
-
-_FEW_PATIENTS = 4
 
 
 class _Patient(NamedTuple):
@@ -72,18 +70,15 @@ def _persons(datasets: Sequence[SiteDataset]) -> tuple[_Images, list[list[_Patie
             holders[sample.digest].add(patient := _Patient(site, sample.patient))
             images[patient].append(sample)
         signatures.append(textures[first_rows])
-    # A picture that many patients of one site have, such as a blank frame or a form, makes nobody one person.
-    identical = [group if _most_at_one_site(group) <= _FEW_PATIENTS else set() for group in holders.values()]
+    identical = [group if _most_at_one_site(group) <= FEW_PATIENTS else set() for group in holders.values()]
     alike: defaultdict[int, set[_Patient]] = defaultdict(set)
-    pictures = components(len(identical), similar_pairs(np.concatenate(signatures))).tolist()
+    pictures = components(range(len(identical)), similar_pairs(np.concatenate(signatures))).values()
     for picture, group in zip(pictures, identical, strict=True):
         alike[picture] |= group
-    crowd = max(_FEW_PATIENTS, _most_at_one_site(set(images)) // 10)
+    crowd = max(FEW_PATIENTS, _most_at_one_site(set(images)) // 10)
     copies = [*identical, *(group for group in alike.values() if _most_at_one_site(group) <= crowd)]
-    number = {patient: index for index, patient in enumerate(sorted(images))}
-    links = ((number[min(group)], number[patient]) for group in copies if len(group) > 1 for patient in group)
     persons = defaultdict(list)
-    for patient, person in zip(number, components(len(number), links).tolist(), strict=True):
+    for patient, person in components(sorted(images), copies).items():
         persons[person].append(patient)
     return images, list(persons.values())
 
@@ -106,13 +101,13 @@ def _homes(
     def place(patient: _Patient) -> tuple[int, int]:
         return patient.site, datasets[patient.site].targets.column(images[patient][0].target)
 
-    def claim(patient: _Patient) -> tuple[int, bool, int, int]:
+    def rank(patient: _Patient) -> tuple[int, bool, int, int]:
         first = images[patient][0]
         split = next((each for each in (first.earlier, first.declared) if each is not None), TEST + 1)
         return split, patient.id in left_before[patient.site], held[place(patient)], patient.site
 
     for person in sorted(persons, key=_is_shared):
-        home = min(person, key=claim)
+        home = min(person, key=rank)
         held[place(home)] += 1
         if _is_shared(person):
             homes.append((person, home.site))
@@ -138,6 +133,5 @@ def _share_splits(datasets: Sequence[SiteDataset], images: _Images, homes: list[
                 for patient in (each for each in person if splits and each.site == site != home):
                     kept.patients[patient.id] = split = min(splits, key=SPLITS.index)
                     for sample in images[patient]:
-                        kept.pictures[sample.digest] = min(
-                            split, kept.pictures.get(sample.digest, split), key=SPLITS.index
-                        )
+                        earlier = kept.pictures.get(sample.digest, split)
+                        kept.pictures[sample.digest] = min(split, earlier, key=SPLITS.index)

@@ -12,7 +12,8 @@ from fedwright.common.errors import FedwrightError
 from fedwright.common.files import PARTIAL_SUFFIX, write_atomically
 from fedwright.data.cache import old_digests
 from fedwright.data.splits import elsewhere
-from fedwright.local.experiment_file import Record, read_record
+from fedwright.data.splits.assignments import SPLITS_FILE
+from fedwright.local.experiment_file import ExperimentFile, read_record
 from fedwright.promotion.registry import registry_of
 from fedwright.promotion.stored_models import pulled_version, resolved
 from fedwright.results.publish import read_result
@@ -20,16 +21,16 @@ from fedwright.storage import open_storage
 from fedwright.storage.state_volume import TRAINED
 
 _SITES, _LEAVING, _OUTPUT = "sites", ".sites", "output-folder.txt"
-_LASTING = (f"{TRAINED}/*", "datasets/*/splits.json", f"datasets/*/{elsewhere.FILE_NAME}")
+_LASTING = (f"{TRAINED}/*", f"datasets/*/{SPLITS_FILE}", f"datasets/*/{elsewhere.FILE_NAME}")
 
 
-def states_folder(out: Path, record: Record, base: Path) -> Path:
+def states_folder(out: Path, record: ExperimentFile, base: Path) -> Path:
     """All runs of one registry share their sites' state, as they do in a cluster."""
     registry = _registry(record.spec)
     return _beside(resolved(registry, base)) if registry else _own(out, record)
 
 
-def prepare(folder: Path, out: Path, record: Record, base: Path) -> None:
+def prepare(folder: Path, out: Path, record: ExperimentFile, base: Path) -> None:
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with suppress(PermissionError):  # some network file systems have no modes
         folder.chmod(0o700)
@@ -40,13 +41,13 @@ def prepare(folder: Path, out: Path, record: Record, base: Path) -> None:
     _drop_unused_images()
 
 
-def set_aside(out: Path, record: Record) -> None:
+def set_aside(out: Path, record: ExperimentFile) -> None:
     """Before a record of format 1 is replaced. From then on, a folder named `sites` is the user's own."""
     if record.format == 1 and not _registry(record.spec) and (out / _SITES).is_dir():
         (out / _SITES).rename(out / _LEAVING)
 
 
-def move_out(out: Path, record: Record) -> None:
+def move_out(out: Path, record: ExperimentFile) -> None:
     """Take what was set aside out of the output folder. It can be interrupted at any point, and called again."""
     source, target = out / _LEAVING, _own(out, record)
     if not source.exists():
@@ -79,9 +80,8 @@ def inherit(states: Path, spec: ExperimentSpec, base: Path) -> None:
             if file.is_file() and not (copy := states / file.relative_to(source)).exists():
                 write_atomically(copy, file.read_bytes())
         for dataset in (each for site in spec.sites for each in source.glob(f"{site.name}/datasets/*")):
-            if not (copy := states / dataset.relative_to(source) / old_digests.FILE).exists() and old_digests.is_known(
-                dataset
-            ):
+            copy = states / dataset.relative_to(source) / old_digests.FILE
+            if not copy.exists() and old_digests.is_known(dataset):
                 write_atomically(copy, old_digests.stored(dataset))
 
 
@@ -122,7 +122,7 @@ def _registry(spec: ExperimentSpec) -> str | None:
     return spec.promotion.registry if spec.promotion else None
 
 
-def _own(out: Path, record: Record) -> Path:
+def _own(out: Path, record: ExperimentFile) -> Path:
     return _home() / "runs" / record.states if record.states else out / _SITES
 
 

@@ -9,20 +9,17 @@ import safetensors.numpy
 
 from fedwright.api.images import SPLITS
 from fedwright.api.load import Experiment, load_experiment
-from fedwright.api.messages.launch import SiteLaunch
 from fedwright.api.messages.protocol import training_set
 from fedwright.api.model_card import UNHASHED, ModelCard, with_hash
 from fedwright.common.devices import DeviceChoice
 from fedwright.common.errors import InputError
 from fedwright.data.dataset import SiteData
+from fedwright.data.splits.assignments import SPLITS_FILE
 from fedwright.inference.model_file import model_file, read_card, write_out
-from fedwright.local.launcher import data_folder
+from fedwright.local.launcher import open_dataset
 from fedwright.local.states import states_of
-from fedwright.site.dataset import SiteDataset
 from fedwright.storage.state_volume import Volume
 from fedwright.tasks.interface.prediction import Threshold
-
-_SPLITS_FILE = "splits.json"
 
 
 @dataclass(frozen=True)
@@ -65,10 +62,10 @@ def fit_threshold(
 
 def _dataset_folder(state: Path, site: str) -> Path:
     """Splits that were dealt afresh could put training or test patients among the validation ones."""
-    found = [*state.glob(_SPLITS_FILE), *sorted(state.glob(f"datasets/*/{_SPLITS_FILE}"))]
+    found = [*state.glob(SPLITS_FILE), *sorted(state.glob(f"datasets/*/{SPLITS_FILE}"))]
     if not found:
         raise InputError(
-            f"{state} has no {_SPLITS_FILE}, so site {site}'s validation patients are unknown; give the site's state "
+            f"{state} has no {SPLITS_FILE}, so site {site}'s validation patients are unknown; give the site's state "
             "volume with --state"
         )
     if len(found) > 1:
@@ -85,21 +82,10 @@ def _validation(
     card: ModelCard, experiment: Experiment, site: str, base: Path, dataset: Path
 ) -> tuple[SiteData, np.ndarray]:
     """The site's data, and the rows of it that validated the stored model: in a study, the first fold's."""
-    spec, state = experiment.spec, dataset.parents[1]
-    launch = SiteLaunch(
-        name=experiment.metadata.name,
-        uid="threshold",
-        spec=spec,
-        address="",
-        certificates=state,
-        site=site,
-        data=data_folder(spec, site, base),
-        dataset=dataset.name,
-        state=state,
-        device="cpu",
-    )
-    data, folds = SiteDataset(launch).data(card.preprocessing.canvas), spec.study.folds if spec.study else None
-    if folds and not Volume(state, launch.uid).trained_file(training_set(data.summary.fingerprint, folds)).exists():
+    spec, state, uid = experiment.spec, dataset.parents[1], "threshold"
+    data = open_dataset(experiment, site, base, state, uid, dataset.name).data(card.preprocessing.canvas)
+    folds = spec.study.folds if spec.study else None
+    if folds and not Volume(state, uid).trained_file(training_set(data.summary.fingerprint, folds)).exists():
         raise InputError(
             f"site {site}'s data is not what the study ran on, so its folds cannot be dealt again; restore the data, "
             "or train a model without study.folds"

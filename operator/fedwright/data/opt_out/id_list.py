@@ -13,7 +13,7 @@ from fedwright.data.discovery.folders import is_document, is_junk, require_insid
 from fedwright.data.opt_out.mentions import Ids
 from fedwright.data.opt_out.row_numbers import without_row_numbers, without_short_dates
 from fedwright.data.patient_ids import plain
-from fedwright.data.tables.files import ROUNDED, read_pages
+from fedwright.data.tables.files import ROUNDED, ROUNDED_ID, read_pages
 
 _ERROR_CELL = re.compile(r"#(N/A|(REF|VALUE|NUM|NULL|DIV/0)!|NAME\?)")
 _HEADING = re.compile(r"\W*#.*|.*(pat|mrn|subject|opt|withdr|widerspr|\b(p?ids?|name|none|nobody|images?|files?)\b).*")
@@ -84,7 +84,7 @@ def read_opt_outs(path: Path, boundary: Path, where: str) -> OptOutList:
         doubtful |= {len(lines) + index: number for index, number in numbers.items()}
         lines += rest
     if rounded := next((found[0] for line in lines if (found := _rounded(line))), None):
-        problem = f"{rounded!r} is an id that a spreadsheet has rounded. Format the column as text and restore it."
+        problem = f"{rounded!r} is {ROUNDED_ID}"
     elif lost := next((found[0] for line in lines if (found := _ERROR_CELL.search(line))), None):
         problem = f"a spreadsheet has written {lost} where an id may have been. Restore or clear that cell."
     elif not any(character.isalnum() for line in lines for character in line):

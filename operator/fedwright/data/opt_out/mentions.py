@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from fedwright.data.patient_ids import FILE, ID_WORDS, keys, plain
+from fedwright.data.patient_ids import FILE, ID_PREFIXES, keys, plain
 
 _EXCEL_DIGITS, _LONGEST_RANGE, _MOST_WORDS, _FEW = 15, 100, 12, 4
 _DAY, _YEAR = r"[0-3]?\d", r"(?:19|20)\d\d"
@@ -169,12 +169,12 @@ class Ids:
         """`A12` is not `B12`, but `MRN12` and `Doe-12` may be."""
         if not listed or not own or listed == own:
             return False
-        return listed in self._prefixes or (len(listed) == len(own) and ID_WORDS.isdisjoint((listed, own)))
+        return listed in self._prefixes or (len(listed) == len(own) and ID_PREFIXES.isdisjoint((listed, own)))
 
     def _is_alike(self, number: _Number) -> bool:
         if self.has_form(number.prefix, len(number.digits)):
             return True
-        is_bare = number.spaced or not number.prefix or number.prefix in ID_WORDS
+        is_bare = number.spaced or not number.prefix or number.prefix in ID_PREFIXES
         return is_bare and (self.has_form("", len(number.digits)) or len(number.value) in self._long_values)
 
     @cached_property

@@ -52,7 +52,7 @@ def as_greys(shares: Values) -> NDArray[np.uint8]:
     return np.asarray(np.rint(np.nan_to_num(shares).clip(0, 1) * 255), np.uint8)
 
 
-class Table:
+class LookUpTable:
     """A look-up table. pydicom's fails on entries of 12 bits or of one byte, and wraps around long 8-bit tables."""
 
     def __init__(self, item: Dataset, dataset: Dataset, signed: bool) -> None:
@@ -106,8 +106,8 @@ class Pipeline:
         shape = dataset.get("PresentationLUTShape")
         self.inverted = shape == "INVERSE" if shape in ("INVERSE", "IDENTITY") else self._white_is_zero
 
-    def _table(self, holder: Dataset, name: str, signed: bool) -> Table | None:
-        return Table(holder.get(name)[0], self._dataset, signed) if holder.get(name) else None
+    def _table(self, holder: Dataset, name: str, signed: bool) -> LookUpTable | None:
+        return LookUpTable(holder.get(name)[0], self._dataset, signed) if holder.get(name) else None
 
     @property
     def is_display(self) -> bool:

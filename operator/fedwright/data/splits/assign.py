@@ -1,6 +1,7 @@
 """Which images are used, and the split of each: what the table says, else what was kept, else a new deal."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,19 +37,22 @@ class Sample:
     split: int = UNDEALT
 
 
+def persons_of(patients: Iterable[str], copies: list[list[Sample]]) -> dict[str, int]:
+    """A number for each patient, shared by those who have a picture in common."""
+    return components(patients, ((sample.patient for sample in group) for group in copies))
+
+
 def assign_splits(samples: list[Sample], copies: list[list[Sample]], kept: Assignments, listing: Listing) -> None:
     """Set each sample's person and split, and record new patients in `kept`."""
-    names = sorted({sample.patient for sample in samples})
-    number = {name: index for index, name in enumerate(names)}
-    persons = components(len(names), ((number[g[0].patient], number[s.patient]) for g in copies for s in g[1:]))
+    persons = persons_of(sorted({sample.patient for sample in samples}), copies)
     for sample in samples:
-        sample.person = int(persons[number[sample.patient]])
+        sample.person = persons[sample.patient]
+    first_names = {person: name for name, person in reversed(persons.items())}
     fixed, shares = _settled(samples, listing)
-    splits = np.full(persons.max() + 1, UNDEALT, np.int8)
+    splits = np.full(len(first_names), UNDEALT, np.int8)
     for name, split in sorted(fixed.items(), key=lambda item: -item[1]):  # training wins: it cannot be undone
-        splits[persons[number[name]]] = split
-    first_names = [names[index] for index in np.unique(persons, return_index=True)[1]]
-    order = shuffled(first_names, str(listing.data.split_seed))
+        splits[persons[name]] = split
+    order = shuffled(sorted(first_names.values()), str(listing.data.split_seed))
     if not shares[1]:
         order = order[splits[order] != TEST]
     of_images = np.array([sample.person for sample in samples], np.int64)

@@ -2,7 +2,7 @@
 
 import fcntl
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
@@ -12,6 +12,8 @@ from fedwright.api.base import Document
 from fedwright.api.images import Split
 from fedwright.common.errors import SiteCode, SiteError
 from fedwright.common.files import write_atomically
+
+SPLITS_FILE = "splits.json"
 
 
 class Assignments(Document):
@@ -40,21 +42,17 @@ def locked(folder: Path) -> Iterator[None]:
 
 def patients_ever_dealt(state: Path) -> set[str]:
     """In this data set and in the others on its volume, since a data folder that moves counts as a new data set."""
-    return {patient for path in state.parent.glob("*/splits.json") for patient in dealt_patients(path.parent)}
-
-
-def dealt_patients(state: Path) -> set[str]:
-    """Empty if the file is missing or damaged, which a data set's own start reports."""
-    try:
-        return set(Assignments.model_validate_json((state / "splits.json").read_bytes()).patients)
-    except (OSError, ValidationError):
-        return set()
+    patients: set[str] = set()
+    for path in state.parent.glob(f"*/{SPLITS_FILE}"):
+        with suppress(OSError, ValidationError):  # a data set's own start reports a damaged file
+            patients.update(Assignments.model_validate_json(path.read_bytes()).patients)
+    return patients
 
 
 @contextmanager
 def kept_assignments(state: Path) -> Iterator[Assignments]:
     """The stored assignments, to add to. They are saved if the block ends without an error."""
-    path = state / "splits.json"
+    path = state / SPLITS_FILE
     with locked(state):
         stored = path.read_bytes() if path.exists() else None
         try:

@@ -25,6 +25,7 @@ MAX_COLUMNS = 1024
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods", ".txt")
 ROUNDED = re.compile(r"\d([.,]\d+)?[eE]\+\d+")
 """What a spreadsheet makes of a long id."""
+ROUNDED_ID = "an id that a spreadsheet has rounded. Format the column as text and restore it."
 _HEADER_WITHIN = 20
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _INVISIBLE = "\u200b\u200e\u200f\u202a\u202c\u2060\ufeff\x1a"

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from fedwright.data.readers.formats import is_dicom, opened
 from fedwright.data.readers.frame import Unreadable
-from fedwright.data.tables.columns import ID_WORDS, Table, has_value, words
+from fedwright.data.tables.columns import ID_WORDS, Table, has_value, name_key, words
 
 _PEOPLE = "patient|patienten|pat|pt|subject|person|participant|individual|donor"
 _CASES = "case|fall|accession|record|pseudonym|hospital(no|number)"
@@ -60,7 +60,7 @@ def groupings(table: Table) -> list[Grouping]:
 
 def _groups_patients(name: str, cells: list[str], counts: Counter[str]) -> bool | None:
     """True if a column's name says so, False if only its values do, and None if it holds something else."""
-    key, size = "".join(words(name)), counts.total() / len(counts)
+    key, size = name_key(name), counts.total() / len(counts)
     numbered = all(re.search(r"\d", value) for value in counts)
     if _WHOLE.fullmatch(key):
         return True if re.search(_PEOPLE, key) or (size > 1 and (numbered or size <= _LARGEST_GROUP)) else None

@@ -8,7 +8,7 @@ from fedwright.common.text import some
 from fedwright.data.discovery.locate import leaves_folder
 from fedwright.data.patient_ids import patient_key
 from fedwright.data.tables.columns import SPLIT_WORDS, Table, has_value
-from fedwright.data.tables.files import ROUNDED
+from fedwright.data.tables.files import ROUNDED, ROUNDED_ID
 
 
 def image_of(table: Table, row: int, data: Data, field: str) -> str:
@@ -26,7 +26,7 @@ def image_of(table: Table, row: int, data: Data, field: str) -> str:
     elif leaves_folder(path):
         problem = "is not a path below the data folder. Write it relative to that."
     elif ROUNDED.fullmatch(text):
-        problem = "is an id that a spreadsheet has rounded. Format the column as text and restore it."
+        problem = f"is {ROUNDED_ID}"
     else:
         return posixpath.normpath(posixpath.join((data.image_folder or "").replace("\\", "/"), path))
     raise table.sheet.error(f"the image {text!r} {problem}", row)
@@ -35,10 +35,7 @@ def image_of(table: Table, row: int, data: Data, field: str) -> str:
 def patient_of_row(table: Table, row: int) -> str | None:
     text = table.column("patient")[row] if "patient" in table.places else ""
     if ROUNDED.fullmatch(text):
-        problem = (
-            f"the patient is {text!r}, an id that a spreadsheet has rounded. Format the column as text and restore it."
-        )
-        raise table.sheet.error(problem, row)
+        raise table.sheet.error(f"the patient is {text!r}, {ROUNDED_ID}", row)
     return patient_key(text) if has_value(text) else None
 
 
