@@ -9,6 +9,9 @@ from fedwright.data.tables import files as sheet
 from tests.support.images import OCT, find, refusal
 
 CLEAN = "image,label,patient,split\namd/a.png,amd,007,train\nnormal/é b.png,normal,12,test\n"
+R_TABLE = (
+    '"image" "label" "patient" "split"\n"1" "amd/a.png" "amd" 7 "train"\n"5" "normal/é b.png" "normal" 12 "test"\n'
+)
 MEANING = [("amd/a.png", 1, "7", 0), ("normal/é b.png", 0, "12", 2)]
 
 
@@ -47,6 +50,12 @@ def read(folder, content, task=OCT):
         CLEAN.replace("\n", ",,\n"),
         CLEAN.replace("\n", ',"a note, with\ntwo lines"\n'),
         "\n".join(",".join(f'"{cell}"' for cell in line.split(",")) for line in CLEAN.splitlines()),
+        "".join(f'"{line}"\r\n' for line in CLEAN.splitlines()),
+        CLEAN.replace("amd/a.png,amd,007,train", '"amd/a.png,""amd"",007,train"'),
+        R_TABLE,
+        R_TABLE.replace('" ', '",').replace("7 ", "7,").replace("12 ", "12,"),
+        CLEAN.replace("\namd", "\n1,amd").replace("\nnormal", "\n5,normal").replace(",", "\t"),
+        CLEAN.replace("image", "n,image").replace("\namd", '\n"1",amd').replace("\nnormal", ',\n"2",normal')[:-1] + ",",
     ],
 )
 def test_a_table_as_people_save_it_reads_like_a_clean_one(tmp_path, text):
@@ -78,6 +87,7 @@ def test_a_workbook_reads_like_a_clean_table(tmp_path):
         (CLEAN.replace(",normal,", ",,"), "row 3: the label is empty"),
         (CLEAN.replace("amd/a.png", ""), "row 2: the image is empty"),
         (CLEAN.replace("amd/a", "amd/a,b"), "row 2 has more cells"),
+        ("patient,weight,image,label\n1,70,5,a.png,amd\n2,80,5,b.png,normal\n", "row 2 has more cells"),
         (CLEAN.replace("amd/a", '"amd/a'), "quotes"),
         (CLEAN.replace("007", "1.23457E+11"), "row 2: the patient is '1.23457E+11'"),
         (CLEAN.encode("utf-16-le"), "CSV UTF-8"),

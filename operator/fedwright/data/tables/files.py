@@ -30,6 +30,7 @@ _HEADER_WITHIN = 20
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _INVISIBLE = "\u200b\u200e\u200f\u202a\u202c\u2060\ufeff\x1a"
 _SAVE_AS = "Save it as 'CSV UTF-8' or as .xlsx."
+_QUOTED_LINE = re.compile(r'^"((?:[^"\r\n]|"")++)"(?=\r?$)', re.MULTILINE)
 _Row = TypeVar("_Row")
 _Pages = dict[str, Callable[[], Iterator[list[str]]]]
 
@@ -134,16 +135,41 @@ def _text(content: bytes) -> str:
 
 
 def _text_rows(text: str, likeness: Callable[[list[str]], Likeness]) -> Iterator[list[str]]:
-    top = text[: 2**16].replace('"', "").splitlines()[:_HEADER_WITHIN] or [""]
-    delimiter = max(",;\t|", key=lambda mark: max(likeness(line.split(mark)) for line in top))
-    if not any(delimiter in line for line in top) and likeness(top[0].split()).known > 1:
+    top = text[: 2**16].splitlines()[:_HEADER_WITHIN] or [""]
+
+    def rank(line: str, mark: str | None) -> Likeness:
+        return likeness(line.replace('"', "").split(mark))
+
+    delimiter = max(",;\t|", key=lambda mark: max(rank(line, mark) for line in top))
+    if not any(delimiter in line for line in top) and rank(top[0], None).known > 1:
         delimiter = " "
+    header = max(top, key=lambda line: rank(line, delimiter))
+    if delimiter in header:
+        text = _without_line_quotes(text, header, delimiter)
+    if _has_row_names(top, delimiter):
+        text = f'""{delimiter}{text}'
     text = re.sub(f'(?<=") +(?=[{delimiter}\r\n]|$)', "", text)  # spaces typed after a closing quote
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
         yield from reader
     except csv.Error as error:
         raise _Invalid(f"line {reader.line_num} is not valid CSV ({error}). Check the quotes up to there.") from None
+
+
+def _without_line_quotes(text: str, header: str, delimiter: str) -> str:
+    """Excel quotes whole lines that it has read into one column: all of them, or those with a quoted cell."""
+    mark = "" if _QUOTED_LINE.match(header) else f'{delimiter}""'
+    return _QUOTED_LINE.sub(lambda line: line[1].replace('""', '"') if mark in line[1] else line[0], text)
+
+
+def _has_row_names(top: list[str], delimiter: str) -> bool:
+    """Whether rows begin with numbers that have no header, as R's `write.table` writes them.
+
+    Unless the numbers are quoted or end in a tab, a decimal comma or a space in every row could look the same.
+    """
+    header, *rows = csv.reader(top, delimiter=delimiter)
+    numbered = all(re.match(r'"\d+"|\d+\t', line) for line in top[1:] if line)
+    return numbered and {len(row) for row in rows if row} == {len(header) + 1} and any(row[-1] for row in rows if row)
 
 
 @contextmanager
