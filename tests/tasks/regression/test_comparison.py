@@ -100,7 +100,7 @@ def test_versions_lists_the_highest_error(tmp_path):
     assert "HIGHEST MAE" in head and row.split()[-2] == "6.500"
 
 
-@pytest.mark.parametrize("patients", [3, 40])
+@pytest.mark.parametrize("patients", [4, 40])
 def test_equally_good_models_seldom_seem_to_differ(patients):
     random, claims = np.random.default_rng(0), 0
     for _ in range(150):

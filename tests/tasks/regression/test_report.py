@@ -42,14 +42,15 @@ def test_each_site_and_target_has_a_row_in_its_own_units():
         assert shown == pytest.approx([0.1, 0.1 - 1.96 * 0.4, 0.1 + 1.96 * 0.4], abs=0.08)
 
 
-@pytest.mark.parametrize("min_count", [0, 3])
+@pytest.mark.parametrize("min_count", [0, 5])
 def test_the_bland_altman_plot_has_the_cells_that_were_sent(min_count):
     result = regression(sites={"north": 200}, min_count=min_count)
     plot = ElementTree.fromstring(report_files(result)["figures/bland-altman.svg"]).findall(".//{*}svg")[-1]
-    cells = result.stored.test.pooled.counts.cells(0)
-    assert sum(float(each.get("height")) > 0 for each in plot.findall("{*}rect")) == len(cells)
+    (cells,) = result.stored.test.pooled.counts.histograms
+    assert sum(cell.patients for cell in cells) == 200 and len(cells) > 20
+    bins = sum((cell.right - cell.left) * (cell.high - cell.low) for cell in cells)
+    assert sum(float(each.get("height")) > 0 for each in plot.findall("{*}rect")) == bins
     assert len(plot.findall("{*}polyline")) == 3
-    assert (f"({sum(cell.patients for cell in cells)} of 200" in "".join(plot.itertext())) == bool(min_count)
 
 
 def test_a_lower_error_is_a_gain():

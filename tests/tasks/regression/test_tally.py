@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
+from fedwright.tasks.regression.histogram import histogram
 from fedwright.tasks.regression.tally import ValueCounter, ValueTally
 
 MEANS, SCALES = np.array([60.0, 2e5]), np.array([12.0, 3e4])
@@ -53,21 +54,15 @@ def test_a_standard_error_is_the_spread_over_new_patients(figure, row):
     assert errors.mean() == pytest.approx(values.std(), rel=0.2)
 
 
-def test_each_patient_lies_in_the_cell_that_counts_them():
+@pytest.mark.parametrize("least", [0, 5])
+def test_the_histograms_are_of_the_scaled_values(least):
     predicted, truth, _ = cohort(30)
-    cells = tally(predicted, truth, np.arange(len(truth))).cells(0)
-    values, errors = (predicted + truth)[:, 0] / 2, (predicted - truth)[:, 0]
-    for (left, right), (low, high), patients in cells:
-        assert ((left <= values) & (values < right) & (low <= errors) & (errors < high)).sum() == patients
-    assert sum(cell.patients for cell in cells) == len(truth)
+    targets = zip(((truth - MEANS) / SCALES).T, ((predicted - truth) / SCALES).T, strict=True)
+    sent = tally(predicted, truth, np.arange(len(truth)), min_count=least)
+    assert sent.histograms == [histogram(*each, least) for each in targets]
 
 
-def test_min_count_leaves_small_cells_out():
-    every, large = (tally(*cohort(400), min_count=least).histograms[0] for least in (0, 5))
-    assert large and large == {cell: count for cell, count in every.items() if count >= 5} != every
-
-
-@pytest.mark.parametrize(("patients", "options"), [(2, {}), (9, {"min_count": 10}), (50, {"withheld": True})])
+@pytest.mark.parametrize(("patients", "options"), [(3, {}), (9, {"min_count": 10}), (50, {"withheld": True})])
 def test_a_withheld_tally_says_nothing_of_the_values(patients, options):
     predicted, truth, owners = cohort(patients)
     sent = tally(predicted, truth, owners, **options)
@@ -89,7 +84,8 @@ def test_few_patients_send_no_more_than_their_totals():
         lambda fields: fields["images"]["totals"][0].__setitem__(3, -1.0),
         lambda fields: fields["images"]["totals"][0].__setitem__(1, float("nan")),
         lambda fields: fields["patients"].update(count=10**6),
-        lambda fields: fields["histograms"][0].update({0: 10**6}),
+        lambda fields: fields["histograms"][0].append((0, 1, 0, 1, 10**6)),
+        lambda fields: fields["histograms"].__setitem__(0, [(0, 33, 0, 1, 20)]),
     ],
 )
 def test_an_impossible_tally_is_refused(damage):

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from fedwright.tasks.interface.scoring import Assessment, Outcome, Scores
 from fedwright.tasks.regression.metrics import ValueMetrics, by_patient, interval
 
-_WITHHELD = "withheld its sums (data.minCount, or fewer than 3 patients)"
+_WITHHELD = "withheld its sums (data.minCount, or fewer than 4 patients)"
 
 
 def assess(scores: Scores[ValueMetrics], targets: Sequence[str]) -> Assessment:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 from xml.etree.ElementTree import Element
 
+import numpy as np
+
 from fedwright.results.report import charts, wording
 from fedwright.results.report.parts import Figure
 from fedwright.results.report.svg import INK, PALETTE, Axis, Pen
+from fedwright.tasks.regression.histogram import ERROR_EDGES, VALUE_EDGES, density
 from fedwright.tasks.regression.metrics import ValueMetrics
 
 if TYPE_CHECKING:
@@ -41,13 +43,12 @@ def overview(view: ValueReport) -> Figure:
 def bland_altman(view: ValueReport) -> Figure:
     shown, targets = view.details, view.result.classes
     caption = (
-        f"Of {view.subject}, per patient, as are the lines. Sites send only counts in fixed cells: the darker a cell, "
-        "the closer together its patients lie. A slope means that the error depends on the value."
+        f"Of {view.subject}, per patient, as are the lines. Sites send only counts in cells, each of at least "
+        "data.minCount patients: the darker a place, the closer together its patients lie. A slope means that the "
+        "error depends on the value."
     )
     if len(shown) * len(targets) > _MOST_PANELS:
         shown, caption = dict([*shown.items()][:1]), f"{caption} Each site’s own cells are in result.json."
-    if any(_drawn(each, row) < each.patients.count for each in shown.values() for row in range(len(targets))):
-        caption += " Cells of fewer patients than data.minCount are left out; the lines are of all patients."
     panels = [each for row, name in enumerate(targets) for each in _panels(shown, row, name, view.decimals[row])]
     legend = {"Bias": _BIAS, "Limits of agreement": _LIMIT}
     return Figure("bland-altman", "Bland–Altman plots", caption, panels, legend)
@@ -55,29 +56,26 @@ def bland_altman(view: ValueReport) -> Figure:
 
 def _panels(places: dict[str | None, ValueMetrics], row: int, name: str, digits: int) -> Iterator[Element]:
     """One target's, on the same axes."""
-    cells = [cell for each in places.values() for cell in each.counts.cells(row)]
-    levels = {site: _levels(each, row) for site, each in places.items()}
     tally = next(iter(places.values())).counts
-    usual = [tally.means[row] - tally.scales[row], tally.means[row] + tally.scales[row]]
-    x = Axis.around("Mean of answer and truth", [*usual, *(end for cell in cells for end in cell.values)], digits)
-    heights = [*(end for cell in cells for end in cell.errors), *(up for each in levels.values() for up, _ in each)]
-    y = Axis.around("Answer minus truth", [0, *heights], digits)
+    values = (tally.means[row] + tally.scales[row] * VALUE_EDGES).tolist()
+    errors = (tally.scales[row] * ERROR_EDGES).tolist()
+    cells = [cell for each in places.values() for cell in each.counts.histograms[row]]
+    levels = {site: _levels(each, row) for site, each in places.items()}
+    x = Axis.around("Mean of answer and truth", [values[edge] for cell in cells for edge in cell[:2]], digits)
+    heights = [errors[edge] for cell in cells for edge in (cell.low, cell.high)]
+    y = Axis.around("Answer minus truth", [0, *heights, *(up for each in levels.values() for up, _ in each)], digits)
     for site, metrics in places.items():
-        own = metrics.counts.cells(row)
-        density = [cell.patients / (cell.errors[1] - cell.errors[0]) for cell in own]
-        shades = [0.1 + 0.9 * math.sqrt(each / max(density)) for each in density]
-        patches = [(cell.values, cell.errors, shade) for cell, shade in zip(own, shades, strict=True)]
-        drawn, total = _drawn(metrics, row), metrics.patients.count
-        title = f"{wording.place(site)}: {name}" + (f" ({drawn:,} of {total:,} patients)" if drawn < total else "")
+        grid = density(metrics.counts.histograms[row])
+        shades = 0.1 + 0.9 * np.sqrt(grid / grid.max())
+        patches = [
+            ((values[across], values[across + 1]), (errors[up], errors[up + 1]), float(shades[across, up]))
+            for across, up in np.argwhere(grid)
+        ]
         lines = [charts.Line([(x.low, up), (x.high, up)], pen, 1.4) for up, pen in levels[site]]
-        yield charts.lines(title, x, y, lines, patches=patches)
+        yield charts.lines(f"{wording.place(site)}: {name}", x, y, lines, patches=patches)
 
 
 def _levels(metrics: ValueMetrics, row: int) -> list[tuple[float, Pen]]:
     errors = metrics.patients.targets[row]
     limits = [(each, _LIMIT) for each in (errors.lower_limit, errors.upper_limit) if each is not None]
     return [(errors.bias, _BIAS), *limits]
-
-
-def _drawn(metrics: ValueMetrics, row: int) -> int:
-    return sum(metrics.counts.histograms[row].values())

@@ -14,7 +14,8 @@ from fedwright.models.build import Encoder
 from fedwright.models.network import Network
 from fedwright.tasks.interface.objective import Accumulator, Form, Mean, Objective, Tensors, finite
 from fedwright.tasks.interface.scoring import Calibration
-from fedwright.tasks.regression.tally import Floats, ValueCounter, ValueTally
+from fedwright.tasks.regression.histogram import Floats
+from fedwright.tasks.regression.tally import ValueCounter, ValueTally
 
 
 class ScaledHead(nn.Linear):

@@ -101,11 +101,11 @@ class ValueReport(Report[ValueMetrics]):
 
     def method_notes(self) -> tuple[str, str]:
         return (
-            "Sites reported only sums of errors and a histogram with fixed cells, from which every figure here was "
+            "Sites reported only sums of errors and a histogram of patients, from which every figure here was "
             "computed. The limits of agreement are the bias ± 1.96 standard deviations of the errors.",
             "Student’s, with standard errors that take each patient as one cluster, and on a logarithmic scale for the "
-            "mean absolute error, the root mean squared error and R². A site with few patients counts as one cluster, "
-            "and has no intervals of its own.",
+            "mean absolute error, the root mean squared error and R². Where sites with under 16 test patients hold "
+            "over a quarter of them all, the errors are taken to be normally distributed.",
         )
 
     def confirming_figure(self, metrics: ValueMetrics) -> float:

@@ -10,6 +10,7 @@ from fedwright.api.images import DataSummary
 from fedwright.common.errors import InputError
 from fedwright.tasks.interface.scoring import Assessment, Scores, Scoring
 from fedwright.tasks.regression.assessment import assess
+from fedwright.tasks.regression.histogram import BINS
 from fedwright.tasks.regression.metrics import ValueMetrics, ValueValidation, figures, measure
 from fedwright.tasks.regression.tally import ValueTally
 from fedwright.tasks.regression.targets import Moments
@@ -17,6 +18,9 @@ from fedwright.tasks.regression.targets import Moments
 
 class ValueScoring(Scoring[ValueTally, ValueMetrics]):
     tally = ValueTally
+
+    def accepts(self, tally: Any, outputs: int) -> bool:
+        return super().accepts(tally, outputs) and max(map(len, tally.histograms)) <= BINS**2
 
     def first_tensors(self, summaries: Mapping[str, DataSummary]) -> dict[str, NDArray[Any]]:
         """Each target's mean and standard deviation over the training images of all sites that give them."""

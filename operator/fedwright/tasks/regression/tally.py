@@ -1,7 +1,7 @@
 """What a site says of a regression's errors: sums that add up over sites, and a coarse histogram."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import Annotated, NamedTuple, Self
 
 import numpy as np
@@ -10,15 +10,10 @@ from pydantic import Field, model_validator
 
 from fedwright.api.base import Document
 from fedwright.tasks.interface.scoring import MAX_COUNT, MAX_FIGURE, Tally
+from fedwright.tasks.regression.histogram import BINS, Cell, Floats, histogram, pooled
 
-Floats = NDArray[np.float64]
 _Count = Annotated[int, Field(ge=0, le=MAX_COUNT, strict=True)]
 _Figure = Annotated[float, Field(gt=-MAX_FIGURE, lt=MAX_FIGURE)]
-
-BINS = 32
-VALUE_EDGES = np.linspace(-4, 4, BINS + 1)
-ERROR_EDGES = 4 * np.sinh(VALUE_EDGES) / np.sinh(4)
-"""Both are in units of a target's scale. The errors' bins are narrowest around 0, where a good model's lie."""
 
 
 class Terms(NamedTuple):
@@ -63,15 +58,6 @@ class Sums(Document):
         return cls(**{name: np.sum([vars(part)[name] for part in parts], axis=0).tolist() for name in cls.model_fields})
 
 
-class Cell(NamedTuple):
-    """A rectangle of the Bland-Altman plot, in the target's own units. The outermost hold all that lies beyond."""
-
-    values: tuple[float, float]
-    """The mean of prediction and truth."""
-    errors: tuple[float, float]
-    patients: int
-
-
 class ValueTally(Tally):
     kind: str = "regression"
     means: list[_Figure] = Field(min_length=1, max_length=100)
@@ -80,8 +66,8 @@ class ValueTally(Tally):
     images: Sums
     patients: Sums
     """Predictions and truths are first averaged over a patient's images."""
-    histograms: list[dict[Annotated[int, Field(ge=0, lt=BINS**2)], _Count]]
-    """Per target, the patients in cell `BINS` × value + error. Cells below `data.minCount` are left out."""
+    histograms: list[list[Cell]]
+    """Of the patients, for each target."""
 
     @property
     def size(self) -> int:
@@ -90,12 +76,6 @@ class ValueTally(Tally):
     @property
     def outputs(self) -> int:
         return len(self.means)
-
-    def cells(self, target: int) -> list[Cell]:
-        values = (self.means[target] + self.scales[target] * VALUE_EDGES).tolist()
-        errors = (self.scales[target] * ERROR_EDGES).tolist()
-        places = ((*divmod(cell, BINS), count) for cell, count in sorted(self.histograms[target].items()))
-        return [Cell((values[x], values[x + 1]), (errors[y], errors[y + 1]), count) for x, y, count in places]
 
     @classmethod
     def pool(cls, tallies: Sequence[Self]) -> Self:
@@ -108,7 +88,7 @@ class ValueTally(Tally):
             scales=tallies[0].scales,
             images=Sums.pool([each.images for each in tallies]),
             patients=Sums.pool([each.patients for each in tallies]),
-            histograms=[dict(sorted(sum(map(Counter, parts), Counter[int]()).items())) for parts in by_target],
+            histograms=[pooled(chain(*parts)) for parts in by_target],
         )
 
     @model_validator(mode="after")
@@ -127,13 +107,16 @@ class ValueTally(Tally):
                 raise ValueError("a sum of absolute or squared errors is negative")
         if not min(self.images.count, 1) <= self.patients.count <= self.images.count:
             raise ValueError("there are more patients than images, or images of no patient")
-        if any(sum(histogram.values()) > self.patients.count for histogram in self.histograms):
-            raise ValueError("a histogram holds more patients than were counted")
+        for cell in chain(*self.histograms):
+            if not (0 <= cell.left < cell.right <= BINS and 0 <= cell.low < cell.high <= BINS and cell.patients > 0):
+                raise ValueError("a histogram's cell is empty, or lies outside the bins")
+        if any(sum(cell.patients for cell in cells) != self.patients.count for cells in self.histograms):
+            raise ValueError("a histogram does not hold the patients that were counted")
         return self
 
 
-_FEWEST_PATIENTS = 3
-"""A sum and a sum of squares give two patients' values away, so fewer are withheld whatever `data.minCount` is."""
+_FEWEST_PATIENTS = 4
+"""Sums of values, of absolute values and of squares give three patients away, whatever `data.minCount` is."""
 _FEWEST_CLUSTERS = 16
 """Fewer patients count as one cluster, since the products would be enough equations to solve for their values."""
 
@@ -155,9 +138,7 @@ class ValueCounter:
         if withheld or len(own) < max(min_count, _FEWEST_PATIENTS):
             own = own[:0]
         errors, baselines = (own[..., Terms._fields.index(term)] / own[..., 0] for term in ("error", "baseline"))
-        cells = BINS * _bins((baselines + errors / 2) / self._scales, VALUE_EDGES)
-        cells += _bins(errors / self._scales, ERROR_EDGES)
-        counts = [sorted(Counter(column.tolist()).items()) for column in cells.T]
+        scaled = zip((baselines / self._scales).T, (errors / self._scales).T, strict=True)
         return ValueTally(
             loss=loss,
             withheld_images=0 if len(own) else images,
@@ -165,7 +146,7 @@ class ValueCounter:
             scales=self._scales.tolist(),
             images=_sums(own),
             patients=_sums(_terms(errors, baselines)),
-            histograms=[{cell: count for cell, count in each if count >= min_count} for each in counts],
+            histograms=[histogram(*target, min_count) for target in scaled],
         )
 
 
@@ -180,7 +161,3 @@ def _sums(patients: Floats) -> Sums:
     clusters = totals[None] if 0 < len(patients) < _FEWEST_CLUSTERS else patients
     products = np.einsum("cra,crb->rab", clusters, clusters)
     return Sums(count=int(totals[0, 0]), clusters=len(clusters), totals=totals.tolist(), products=products.tolist())
-
-
-def _bins(values: Floats, edges: Floats) -> NDArray[np.int64]:
-    return np.digitize(values, edges[1:-1])
