@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from fedwright.results.report import charts
-from fedwright.results.report import wording as words
+from fedwright.results.report import charts, wording
 from fedwright.results.report.answer import Answer, judged, rivals
 from fedwright.results.report.charts import Estimate
 from fedwright.results.report.parts import Card, Figure, Table, Tone
@@ -12,23 +11,23 @@ from fedwright.results.report.svg import GREY, PALETTE, Axis, Pen
 from fedwright.results.schema import LEVEL, PRIMARY, Comparison, Method
 from fedwright.tasks.interface.report import Report
 
-Kind = Literal["helped", "worse", "unusable", "mixed", "noise"]
+Effect = Literal["helped", "worse", "unusable", "mixed", "noise"]
 
 
 @dataclass(frozen=True)
-class _Wording:
+class _Label:
     badge: str
     tone: Tone
     colour: str
     headline: str
 
 
-_WORDINGS: dict[Kind, _Wording] = {
-    "helped": _Wording("Federating helped", "good", PALETTE[2], "Federating helped {}."),
-    "worse": _Wording("Federating did worse", "bad", PALETTE[1], "Federating did worse for {}."),
-    "unusable": _Wording("Not shown to work", "bad", PALETTE[7], "Federating gave {} no model that is shown to work."),
-    "mixed": _Wording("Mixed result", "plain", PALETTE[4], "For {}, federating had mixed results."),
-    "noise": _Wording("No clear difference", "plain", GREY, "For {}, federating made no clear difference."),
+_LABELS: dict[Effect, _Label] = {
+    "helped": _Label("Federating helped", "good", PALETTE[2], "Federating helped {}."),
+    "worse": _Label("Federating did worse", "bad", PALETTE[1], "Federating did worse for {}."),
+    "unusable": _Label("Not shown to work", "bad", PALETTE[7], "Federating gave {} no model that is shown to work."),
+    "mixed": _Label("Mixed result", "plain", PALETTE[4], "For {}, federating had mixed results."),
+    "noise": _Label("No clear difference", "plain", GREY, "For {}, federating made no clear difference."),
 }
 _CENTRALIZED: dict[str, str] = {
     "better": "Gathering all images in one place did better than federating.",
@@ -39,7 +38,7 @@ _CENTRALIZED: dict[str, str] = {
 
 @dataclass(frozen=True)
 class Finding:
-    kind: Kind
+    kind: Effect
     gain: Comparison
     reasons: list[str]
     """Why the kind is not simply the gain's verdict."""
@@ -59,10 +58,10 @@ def answer(view: Report, found: dict[str, Finding]) -> Answer | None:
 def figure(view: Report, found: dict[str, Finding]) -> Figure:
     metric, rows = view.compared[0], []
     for site, finding in found.items():
-        gain, colour = finding.gain, _WORDINGS[finding.kind].colour
+        gain, colour = finding.gain, _LABELS[finding.kind].colour
         interval = gain.deciding.interval if gain.deciding else None
         label = site if gain.metric == metric.name else f"{site} ({view.metrics[gain.metric].title})"
-        rows.append(Estimate(label, gain.difference, interval, colour, words.difference(gain, view.digits)))
+        rows.append(Estimate(label, gain.difference, interval, colour, wording.difference(gain, view.digits)))
     least = 10.0 ** (1 - view.digits)
     ends = [-least, least, *(end for row in rows for end in row.interval or [row.value or 0.0])]
     kinds = {finding.kind for finding in found.values()}
@@ -74,10 +73,10 @@ def figure(view: Report, found: dict[str, Finding]) -> Figure:
         f"colours also allow for the models’ {view.answers}, and for the number of hospitals compared.",
         [
             charts.forest(
-                Axis.around(f"{words.capitalized(metric.title)}, federated minus alone", ends, view.digits), rows, 0.0
+                Axis.around(f"{wording.capitalized(metric.title)}, federated minus alone", ends, view.digits), rows, 0.0
             )
         ],
-        {each.badge: Pen(each.colour) for kind, each in _WORDINGS.items() if kind in kinds},
+        {each.badge: Pen(each.colour) for kind, each in _LABELS.items() if kind in kinds},
     )
 
 
@@ -115,10 +114,10 @@ def _headline(view: Report, found: dict[str, Finding]) -> str:
         which = " that gave counts" if set(view.withholding) - found.keys() else ""
         return f"Federating made no clear difference to any hospital{which}: every difference is within noise."
     said = []
-    for kind, wording in _WORDINGS.items():
+    for kind, label in _LABELS.items():
         if names := [site for site, each in found.items() if each.kind == kind]:
-            named = words.listed(names) if len(names) <= 3 else f"{len(names)} of {len(view.sites)} hospitals"
-            said.append(wording.headline.format(named))
+            named = wording.listed(names) if len(names) <= 3 else f"{len(names)} of {len(view.sites)} hospitals"
+            said.append(label.headline.format(named))
     return " ".join(said)
 
 
@@ -129,7 +128,7 @@ def _design(view: Report) -> str:
         repeats = f", with {view.folds} repeats" if view.folds > 1 else ""
         how = f"on one split{repeats}. One split can show only a large difference; study.folds tests every patient"
     return (
-        f"Each hospital’s own patients tested federated training ({words.recipe(view.featured)}) against the same "
+        f"Each hospital’s own patients tested federated training ({wording.recipe(view.featured)}) against the same "
         f"network trained on that hospital’s images alone, {how}."
     )
 
@@ -143,30 +142,30 @@ def _uncompared(view: Report, site: str) -> Card:
 def _card(view: Report, site: str, finding: Finding) -> Card:
     def row(name: str, method: Method, mean: float | None) -> list[str]:
         figures = mean, view.confirming_figure(view.summed(method, site))
-        return [name, *(words.number(each, view.digits) for each in figures)]
+        return [name, *(wording.number(each, view.digits) for each in figures)]
 
     gain, name = finding.gain, view.metrics[finding.gain.metric].title
     which = ", all folds" if view.crossed else ", first repeat" if view.folds > 1 else ""
     head = [
         "Trained",
-        f"{words.capitalized(name)} per {gain.unit}{view.averaged}",
-        f"{words.capitalized(view.metrics[view.confirming].title)} per patient{which}",
+        f"{wording.capitalized(name)} per {gain.unit}{view.averaged}",
+        f"{wording.capitalized(view.metrics[view.confirming].title)} per patient{which}",
     ]
     rows = [row("Federated", gain.subject, gain.subject_mean), row("Alone", gain.baseline, gain.baseline_mean)]
-    change = words.difference(gain, view.digits, "95% interval ")
+    change = wording.difference(gain, view.digits, "95% interval ")
     said = [f"Federating changed the {name} by {change}. {_meaning(gain)}", *finding.reasons, *view.remarks(gain, site)]
     for each in _beside(view, gain, gain.metric, "sacrifice"):
         if each.baseline == gain.subject:
             folds = [metrics for fold, metrics in view.tested(each.subject, site).items() if fold in gain.folds]
-            mean = words.mean([view.scoring.comparison.study_figure(fold, gain.metric, gain.unit) for fold in folds])
+            mean = wording.mean([view.scoring.comparison.study_figure(fold, gain.metric, gain.unit) for fold in folds])
             rows.append(row("Centralised", each.subject, mean))
             said.append(_CENTRALIZED[judged(view, each)])
     others = [each for each in _beside(view, gain, gain.metric) if each.family != PRIMARY]
-    better = [words.recipe(each.subject) for each in others if judged(view, each) == "better"]
+    better = [wording.recipe(each.subject) for each in others if judged(view, each) == "better"]
     if better and judged(view, gain) != "better":
-        said.append(f"Of the other methods tried, {words.listed(better, 3)} did beat training alone by {name}.")
-    wording = _WORDINGS[finding.kind]
-    return Card(site, wording.badge, wording.tone, said, table=Table(f"Comparison at {site}", head, rows))
+        said.append(f"Of the other methods tried, {wording.listed(better, 3)} did beat training alone by {name}.")
+    label = _LABELS[finding.kind]
+    return Card(site, label.badge, label.tone, said, table=Table(f"Comparison at {site}", head, rows))
 
 
 def _meaning(gain: Comparison) -> str:

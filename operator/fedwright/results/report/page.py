@@ -46,6 +46,6 @@ def report_files(result: Result) -> dict[str, bytes]:
         words=wording,
     )
     drawn = [figure for section in figures.values() for figure in section]
-    return {REPORT_FILE: wording.printable(page).encode()} | {
+    return {REPORT_FILE: wording.xml_safe(page).encode()} | {
         f"figures/{figure.name}.svg": figure.file(synthetic=result.synthetic) for figure in drawn
     }

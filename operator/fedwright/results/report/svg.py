@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Self
 from xml.etree.ElementTree import Element, tostring
 
-from fedwright.results.report.wording import printable
+from fedwright.results.report.wording import xml_safe
 
 INK, MUTED, RULE, GREY = "#1c2530", "#5a6675", "#e2e7ed", "#8b96a3"
 # Okabe and Ito's colours, which stay apart for colour-blind readers, and then Tol's.
@@ -65,7 +65,7 @@ class Axis:
 
 def shape(tag: str, *children: Element, **attributes: str | float) -> Element:
     written = {
-        name.replace("_", "-"): printable(value) if isinstance(value, str) else f"{round(value, 2):g}"
+        name.replace("_", "-"): xml_safe(value) if isinstance(value, str) else f"{round(value, 2):g}"
         for name, value in attributes.items()
     }
     element = Element(tag, written)
@@ -75,7 +75,7 @@ def shape(tag: str, *children: Element, **attributes: str | float) -> Element:
 
 def text(x: float, y: float, content: str, anchor: str = "start", **attributes: str | float) -> Element:
     element = shape("text", x=x, y=y, text_anchor=anchor, **attributes)
-    element.text = printable(content)
+    element.text = xml_safe(content)
     return element
 
 
@@ -84,7 +84,7 @@ def paragraph(x: float, y: float, lines: Sequence[str], anchor: str = "start", *
     element = text(x, y, lines[0], anchor, **attributes)
     for line in lines[1:]:
         element.append(span := shape("tspan", x=x, dy=LINE_HEIGHT))
-        span.text = printable(line)
+        span.text = xml_safe(line)
     return element
 
 

@@ -10,12 +10,12 @@ from fedwright.results.schema import Comparison, Method
 NONE = "–"
 WITHHELD = "withheld"
 
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ufffe\uffff]")
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ufffe\uffff]")
 
 
-def printable(text: str) -> str:
+def xml_safe(text: str) -> str:
     """Without the characters that XML forbids."""
-    return _UNPRINTABLE.sub("\ufffd", text)
+    return _NOT_IN_XML.sub("\ufffd", text)
 
 
 def number(value: float | None, digits: int = 3) -> str:

@@ -12,6 +12,7 @@ from statistics import fmean
 from typing import cast
 
 from fedwright.results.intervals import corrected_wilson, newcombe
+from fedwright.results.report.wording import counted
 from fedwright.tasks.classification.counts import ClassTally, Counts
 from fedwright.tasks.classification.metrics import ClassMetrics
 from fedwright.tasks.classification.roc import areas, judged_classes
@@ -39,7 +40,7 @@ class Findings:
         return self.found + self.missed
 
     def __str__(self) -> str:
-        own = f"found {self.found:,} of {_patients(self.patients)} with {self.name}, missed {self.missed:,}"
+        own = f"found {self.found:,} of {counted(self.patients, 'patient')} with {self.name}, missed {self.missed:,}"
         flagged = f"falsely flagged {self.falsely_flagged:,} of {self.others:,} without it"
         if not self.patients:
             return f"no patient with {self.name}, {flagged}"
@@ -94,7 +95,7 @@ def _against_chance(counts: Counts, classes: Sequence[str]) -> tuple[Outcome, st
     if len(rates) < 2:
         return "unknown", f"every test patient that was counted has the class {classes[next(iter(rates))]}"
     figure, chance = fmean(found / total for found, total in rates.values()), 1 / len(rates)
-    said = f"on {_patients(counts.total)} in the test, its balanced accuracy is {figure:.2f}"
+    said = f"on {counted(counts.total, 'patient')} in the test, its balanced accuracy is {figure:.2f}"
     if newcombe([*rates.values()])[0] > chance:
         return "works", f"{said}, clearly above the {chance:.2f} of guessing"
     if round(figure, 2) > round(chance, 2):
@@ -105,7 +106,7 @@ def _against_chance(counts: Counts, classes: Sequence[str]) -> tuple[Outcome, st
 def _missed(counts: Counts, classes: Sequence[str]) -> Iterator[str]:
     for index, (found, total) in _rates(counts.confusion).items():
         if not found or _hardly_found(found, total, len(classes)):
-            yield f"it misses the class {classes[index]}: it finds {found:,} of {_patients(total)} with it"
+            yield f"it misses the class {classes[index]}: it finds {found:,} of {counted(total, 'patient')} with it"
 
 
 def _hardly_found(found: int, total: int, classes: int) -> bool:
@@ -130,7 +131,9 @@ def _inversion(counts: Counts, classes: Sequence[str]) -> str | None:
         worse = _hardly_found(right, counts.total, len(classes))
     else:
         worse = newcombe([*rates.values()])[1] < 1 / len(classes)
-    return f"it is worse than guessing: it is right for {right:,} of {_patients(counts.total)}" if worse else None
+    return (
+        f"it is worse than guessing: it is right for {right:,} of {counted(counts.total, 'patient')}" if worse else None
+    )
 
 
 def _high_loss(tally: ClassTally) -> str | None:
@@ -150,7 +153,8 @@ def _below_half(auc: float, positives: int, negatives: int) -> bool:
 def _weak(site: str, counts: Counts, classes: Sequence[str]) -> Iterator[str]:
     for index, (found, total) in _rates(counts.confusion).items():
         if 2 * found < total:
-            yield f"at site {site}, it is right for only {found:,} of {_patients(total)} of the class {classes[index]}"
+            patients = counted(total, "patient")
+            yield f"at site {site}, it is right for only {found:,} of {patients} of the class {classes[index]}"
 
 
 def _rates(confusion: _Confusion) -> dict[int, tuple[int, int]]:
@@ -173,8 +177,4 @@ def _line(findings: list[Findings]) -> str:
     if len(findings) <= _MOST_CLASSES:
         return "; ".join(map(str, findings))
     found, missed = sum(each.found for each in findings), sum(each.missed for each in findings)
-    return f"found the class of {found:,} of {_patients(found + missed)}, and falsely gave {missed:,} another"
-
-
-def _patients(count: int) -> str:
-    return "1 patient" if count == 1 else f"{count:,} patients"
+    return f"found the class of {found:,} of {counted(found + missed, 'patient')}, and falsely gave {missed:,} another"

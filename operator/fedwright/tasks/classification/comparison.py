@@ -11,7 +11,7 @@ from fedwright.tasks.classification import roc
 from fedwright.tasks.classification.counts import ClassTally, Counts
 from fedwright.tasks.classification.metrics import ClassMetrics, Figures, any_disease
 from fedwright.tasks.classification.spec import normal_class
-from fedwright.tasks.interface.comparison import Comparer, Row, Unit, interval_ends
+from fedwright.tasks.interface.comparison import Comparer, Row, interval_ends
 
 ANY_DISEASE = "(any disease)"
 _WAS_RIGHT, _NOW_WRONG = 0.75, 0.25
@@ -44,9 +44,6 @@ class ClassificationComparer(Comparer[ClassTally, ClassMetrics]):
             "specificity": min((each.specificity for each in judged if each.specificity is not None), default=None),
         }
 
-    def patients(self, metrics: ClassMetrics) -> int:
-        return metrics.patients.count
-
     def loss_may_rise(self, new: float, current: float, images: int, margin: float) -> float:
         """A loss is mostly the sum of a few mistakes, so its variance is about as large as itself."""
         return margin + math.sqrt(abs(new + current) / images)
@@ -69,9 +66,6 @@ class ClassificationComparer(Comparer[ClassTally, ClassMetrics]):
         else:
             return None
         return f"{sign}, as if the test labels were swapped; check this site's labels"
-
-    def study_figure(self, metrics: ClassMetrics, name: str, unit: Unit) -> float:
-        return float(getattr(metrics if unit == "image" else metrics.patients, name))
 
     def same_patients(self, one: ClassMetrics, other: ClassMetrics) -> bool:
         return one.counts.patients.support == other.counts.patients.support

@@ -216,9 +216,6 @@ class ClassReport(Report[ClassMetrics]):
             f"AUC{joint}, and percentiles of 2,000 resamples of each site’s confusion matrix for F1 and κ.",
         )
 
-    def confirming_figure(self, metrics: ClassMetrics) -> float:
-        return metrics.patients.balanced_accuracy
-
     def remarks(self, gain: Comparison, site: str) -> list[str]:
         if self.withheld(site):
             return [f"{self.omission(site)} Accuracy on the other patients is compared."]

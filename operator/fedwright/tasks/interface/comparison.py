@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar
 
+from pydantic.alias_generators import to_snake
+
 if TYPE_CHECKING:
     from fedwright.results.lineage import GateFigures, SiteTest
 
@@ -15,6 +17,8 @@ _Metrics = TypeVar("_Metrics")
 
 
 class Comparer(Generic[_Tally, _Metrics]):
+    """A kind's metrics have a field `patients`, with their `count` and the same figures per patient."""
+
     outputs_name: str
     """What the kind calls a model's outputs, as in "its classes are"."""
     site_lacks: str
@@ -30,8 +34,8 @@ class Comparer(Generic[_Tally, _Metrics]):
         """Each of the kind's metrics at one site. The margin also holds for a figure named `<metric>/<output>`."""
         raise NotImplementedError
 
-    def patients(self, metrics: _Metrics) -> int:
-        raise NotImplementedError
+    def patients(self, metrics: Any) -> int:
+        return int(metrics.patients.count)
 
     def loss_may_rise(self, new: float, current: float, images: int, margin: float) -> float:
         """By how much, at a site that withholds counts: the margin, and the noise of so few images."""
@@ -49,9 +53,9 @@ class Comparer(Generic[_Tally, _Metrics]):
         """A sign that a site's test targets are wrong, so that a model that learnt them would win the comparison."""
         return None
 
-    def study_figure(self, metrics: _Metrics, name: str, unit: Unit) -> float:
+    def study_figure(self, metrics: Any, name: str, unit: Unit) -> float:
         """It is asked only for a figure that is defined."""
-        raise NotImplementedError
+        return float(getattr(metrics if unit == "image" else metrics.patients, to_snake(name)))
 
     def same_patients(self, one: _Metrics, other: _Metrics) -> bool:
         """False if a site missed one of the two tests."""

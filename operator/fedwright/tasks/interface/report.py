@@ -150,8 +150,7 @@ class Report(View[_Metrics]):
         raise NotImplementedError
 
     def confirming_figure(self, metrics: _Metrics) -> float:
-        """Per patient."""
-        raise NotImplementedError
+        return self.scoring.comparison.study_figure(metrics, self.confirming, "patient")
 
     def remarks(self, gain: Comparison, site: str) -> list[str]:
         """Sentences on how far a site's gain can be relied on."""

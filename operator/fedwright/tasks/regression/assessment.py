@@ -7,6 +7,7 @@ skewed target, always answering the median would beat the mean.
 
 from collections.abc import Sequence
 
+from fedwright.results.report.wording import counted
 from fedwright.tasks.interface.scoring import Assessment, Outcome, Scores
 from fedwright.tasks.regression.metrics import ValueMetrics, by_patient, interval
 
@@ -43,7 +44,8 @@ def assess(scores: Scores[ValueMetrics], targets: Sequence[str]) -> Assessment:
 def _against_the_mean(metrics: ValueMetrics, row: int, target: str) -> tuple[Outcome, str]:
     errors, sums, r2 = metrics.targets[row], by_patient(metrics.counts), metrics.intervals.targets[row].r2
     gain = interval(sums.estimate(lambda mean: mean.baseline_absolute - mean.absolute, row), sums)
-    said = f"on {_patients(metrics)} in the test, its mean absolute error for {target} is {errors.mae:,.4g}"
+    patients = counted(metrics.patients.count, "patient")
+    said = f"on {patients} in the test, its mean absolute error for {target} is {errors.mae:,.4g}"
     baseline = f"the {errors.baseline_mae:,.4g} of always answering the mean"
     if errors.mae >= errors.baseline_mae:
         if gain and gain[1] < 0:
@@ -60,8 +62,4 @@ def _against_the_mean(metrics: ValueMetrics, row: int, target: str) -> tuple[Out
 
 def _line(metrics: ValueMetrics, targets: Sequence[str]) -> str:
     errors = (f"{each.mae:,.4g} for {name}" for name, each in zip(targets, metrics.targets, strict=True))
-    return f"on {_patients(metrics)}, a mean absolute error of {', '.join(errors)}"
-
-
-def _patients(metrics: ValueMetrics) -> str:
-    return "1 patient" if metrics.patients.count == 1 else f"{metrics.patients.count:,} patients"
+    return f"on {counted(metrics.patients.count, 'patient')}, a mean absolute error of {', '.join(errors)}"

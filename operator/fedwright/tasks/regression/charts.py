@@ -66,7 +66,7 @@ def _panels(places: dict[str | None, ValueMetrics], row: int, name: str, digits:
     y = Axis.around("Answer minus truth", [0, *heights, *(up for each in levels.values() for up, _ in each)], digits)
     for site, metrics in places.items():
         grid = density(metrics.counts.histograms[row])
-        shades = 0.1 + 0.9 * np.sqrt(grid / grid.max())
+        shades = 0.1 + 0.7 * np.sqrt(grid / grid.max())  # light enough for the lines to show
         patches = [
             ((values[across], values[across + 1]), (errors[up], errors[up + 1]), float(shades[across, up]))
             for across, up in np.argwhere(grid)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 
 from fedwright.results.lineage import GateFigures
-from fedwright.tasks.interface.comparison import Comparer, Row, Unit, interval_ends
+from fedwright.tasks.interface.comparison import Comparer, Row, interval_ends
 from fedwright.tasks.regression.metrics import ErrorIntervals, Errors, ValueMetrics
 from fedwright.tasks.regression.spec import SPEC
 from fedwright.tasks.regression.tally import ValueTally
@@ -31,15 +31,9 @@ class ValueComparer(Comparer[ValueTally, ValueMetrics]):
             parts |= {f"/{name}": errors for name, errors in zip(outputs, metrics.targets, strict=True)}
         return {each.name + part: getattr(errors, each.name) for part, errors in parts.items() for each in SPEC.metrics}
 
-    def patients(self, metrics: ValueMetrics) -> int:
-        return metrics.patients.count
-
     def loss_may_rise(self, new: float, current: float, images: int, margin: float) -> float:
         """The loss is about a mean squared error. The logarithm of a ratio of two has a variance of 4 / `images`."""
         return current * ((1 + margin) ** 2 * math.exp(2 / math.sqrt(images)) - 1)
-
-    def study_figure(self, metrics: ValueMetrics, name: str, unit: Unit) -> float:
-        return (metrics if unit == "image" else metrics.patients).mae
 
     def same_patients(self, one: ValueMetrics, other: ValueMetrics) -> bool:
         return (one.count, one.patients.count) == (other.count, other.patients.count)

@@ -108,9 +108,6 @@ class ValueReport(Report[ValueMetrics]):
             "over a quarter of them all, the errors are taken to be normally distributed.",
         )
 
-    def confirming_figure(self, metrics: ValueMetrics) -> float:
-        return metrics.patients.rmse
-
     def remarks(self, gain: Comparison, site: str) -> list[str]:
         return ["These are means over the targets, each in its own units."] if len(self.decimals) > 1 else []
 
