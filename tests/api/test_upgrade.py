@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from fedwright.api.codegen.crd import definition
-from fedwright.api.resources.definitions import KINDS
+from fedwright.api.resources.definitions import RESOURCE_KINDS
 from fedwright.api.resources.experiment import ExperimentSpec
 from fedwright.api.resources.hospital import HospitalSpec
 from fedwright.api.resources.request import RequestSpec, RequestStatus
@@ -44,9 +44,9 @@ def pruned(value, schema):
     return value
 
 
-@pytest.mark.parametrize("name", KINDS)
+@pytest.mark.parametrize("name", RESOURCE_KINDS)
 def test_each_resource_opens_whole(name):
-    kind = KINDS[name]
+    kind = RESOURCE_KINDS[name]
     schema = definition(kind)["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"]
     for part, model in (("spec", kind.spec), ("status", kind.status)):
         stored = OLD[name][part]

@@ -7,7 +7,7 @@ from typing import get_args
 import pytest
 import yaml
 
-from fedwright.api.resources.definitions import KINDS
+from fedwright.api.resources.definitions import RESOURCE_KINDS
 from fedwright.api.resources.status import Phase
 from tests.support.cluster import CHART, run
 
@@ -28,7 +28,7 @@ def health(kind, status):
     return run(program, "-", stdin=code.encode())
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", RESOURCE_KINDS)
 def test_every_kind_is_progressing_until_the_operator_has_seen_it(kind):
     assert health(kind, None) == "Progressing: Waiting for the operator"
 

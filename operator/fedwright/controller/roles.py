@@ -10,7 +10,7 @@ from fedwright.api.resources.member import MEMBER
 from fedwright.api.resources.request import REQUEST
 from fedwright.common.errors import InputError
 from fedwright.controller.experiments import ttl
-from fedwright.controller.experiments.reconcile import Reconciler
+from fedwright.controller.experiments.reconcile import ExperimentReconciler
 from fedwright.controller.hospital.link import Link
 from fedwright.controller.hospital.membership import Membership
 from fedwright.controller.hospital.request import RequestReconciler
@@ -21,7 +21,7 @@ from fedwright.controller.hub.service import MembershipService
 from fedwright.controller.runtime.authority import load_authority
 from fedwright.controller.runtime.config import Hospital
 from fedwright.controller.runtime.controllers import Context, Controller, Role
-from fedwright.controller.schedules.reconcile import Reconciler as ScheduleReconciler
+from fedwright.controller.schedules.reconcile import ScheduleReconciler
 
 
 def role_of(context: Context) -> Role:
@@ -30,7 +30,7 @@ def role_of(context: Context) -> Role:
         return _at_a_hospital(context, config.hospital)
     authority, directory = load_authority(kube, config), MemberDirectory(context.cache) if config.hub_address else None
     children = ("Deployment", "Job", "Pod", "Secret", "Service")
-    experiments = Controller(KIND, partial(Reconciler, kube, config, authority, directory), children)
+    experiments = Controller(KIND, partial(ExperimentReconciler, kube, config, authority, directory), children)
     schedules = Controller(schedule.KIND, partial(ScheduleReconciler, kube, config), (KIND,))
     controllers = [ttl.expiring(experiments, context), schedules]
     if not directory:

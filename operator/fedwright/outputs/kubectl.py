@@ -11,7 +11,7 @@ import yaml
 from pydantic import TypeAdapter, ValidationError
 
 from fedwright.api.base import API_VERSION, ObjectName
-from fedwright.api.resources.definitions import KINDS
+from fedwright.api.resources.definitions import RESOURCE_KINDS
 from fedwright.common.errors import FedwrightError, InputError
 from fedwright.transport.kube_api import JSON, MERGE_PATCH, ApiError, KubeApi
 
@@ -49,8 +49,8 @@ class Kubectl:
         if name is not None:
             _require_name(name, kind)
         what, plural = f"{kind} {name}" if name else f"{kind}s", f"{kind.lower()}s"
-        root = f"/apis/{API_VERSION}" if kind in KINDS else "/api/v1"
-        if kind not in KINDS or KINDS[kind].namespaced:
+        root = f"/apis/{API_VERSION}" if kind in RESOURCE_KINDS else "/api/v1"
+        if kind not in RESOURCE_KINDS or RESOURCE_KINDS[kind].namespaced:
             what, root = f"{what} in the namespace {self.namespace}", f"{root}/namespaces/{self.namespace}"
         try:
             return self._api.request(method, "/".join(filter(None, [root, plural, name])), body, media)[1]

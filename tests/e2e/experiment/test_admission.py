@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from fedwright.api.resources.definitions import KINDS
+from fedwright.api.resources.definitions import RESOURCE_KINDS
 from tests.support import cluster_specs
 from tests.support.cluster import CommandError, eventually
 from tests.support.cluster_lab import NOWHERE, manifest
@@ -223,7 +223,7 @@ def test_kubernetes_own_roles_see_everything_and_edit_only_experiments_and_sched
 
         return eventually(ours)
 
-    reading = {(kind.plural, verb) for kind in KINDS.values() for verb in ("get", "list", "watch")}
+    reading = {(kind.plural, verb) for kind in RESOURCE_KINDS.values() for verb in ("get", "list", "watch")}
     assert rights("view") == reading
     assert {on for on, _ in rights("edit") - reading} == {"federatedexperiments", "federatedschedules"}
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pydantic import BaseModel
 
 from fedwright.api.base import GROUP, VERSION
-from fedwright.api.resources.definition import AGE, Kind, Schema, column, validate
+from fedwright.api.resources.definition import AGE, ResourceKind, Schema, column, validate
 from fedwright.api.resources.experiment import KIND, MUTABLE, ExperimentSpec
 from fedwright.api.resources.status import ExperimentStatus
 from fedwright.api.rules.data import QUANTITY_PATTERN
@@ -149,7 +149,7 @@ def _refine_experiment(spec: Schema) -> Schema:
     return spec
 
 
-EXPERIMENT = Kind(
+EXPERIMENT = ResourceKind(
     KIND,
     "fexp",
     "Trains one imaging model across hospitals, while every image stays at its site.",
@@ -160,7 +160,7 @@ EXPERIMENT = Kind(
 )
 
 
-def definition(kind: Kind) -> Schema:
+def definition(kind: ResourceKind) -> Schema:
     spec, status = kind.refine(structural(kind.spec)), structural(kind.status)
     if conditions := status["properties"].get("conditions"):
         conditions |= {"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]}

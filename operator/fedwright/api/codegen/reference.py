@@ -9,7 +9,7 @@ from fedwright.api.base import API_VERSION
 from fedwright.api.catalog import ANY_OUTPUT, MODELS, STRATEGIES, Output
 from fedwright.api.codegen.crd import structural
 from fedwright.api.resources.definition import Schema
-from fedwright.api.resources.definitions import KINDS
+from fedwright.api.resources.definitions import RESOURCE_KINDS
 from fedwright.api.resources.experiment import KIND, MUTABLE, ExperimentSpec
 from fedwright.api.resources.status import ExperimentStatus
 from fedwright.api.resources.task import SPECS
@@ -96,7 +96,7 @@ def _status(model: type[BaseModel]) -> str:
 
 def resources_page() -> str:
     parts = ["# Other resources", f"`apiVersion: {API_VERSION}`. [{KIND}](reference.md) has a page of its own."]
-    for kind in (kind for kind in KINDS.values() if kind.name != KIND):
+    for kind in (kind for kind in RESOURCE_KINDS.values() if kind.name != KIND):
         inner = tuple(f"`{path}." for path in kind.embedded)
         fields = (row for row in _fields(structural(kind.spec, defaults=True), "") if not row[0].startswith(inner))
         parts += [

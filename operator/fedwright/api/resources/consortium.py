@@ -1,6 +1,6 @@
 """The resources of a consortium of clusters."""
 
-from fedwright.api.resources.definition import AGE, Kind, Schema, column, validate
+from fedwright.api.resources.definition import AGE, ResourceKind, Schema, column, validate
 from fedwright.api.resources.hospital import HOSPITAL, HospitalSpec, HospitalStatus
 from fedwright.api.resources.member import MEMBER, MemberSpec, MemberStatus
 from fedwright.api.resources.request import REQUEST, RequestSpec, RequestStatus
@@ -34,8 +34,8 @@ def _refine_request(spec: Schema) -> Schema:
     return spec
 
 
-KINDS = (
-    Kind(
+RESOURCE_KINDS = (
+    ResourceKind(
         MEMBER,
         "fmem",
         "At the hub: a hospital in another cluster, and the namespaces that may ask it.",
@@ -52,7 +52,7 @@ KINDS = (
         ],
         namespaced=False,
     ),
-    Kind(
+    ResourceKind(
         HOSPITAL,
         "fsite",
         "At a hospital: the data sets that it offers, where they are trained on, and its policy.",
@@ -68,7 +68,7 @@ KINDS = (
         refine=_refine_hospital,
         embedded=("datasets[].data",),
     ),
-    Kind(
+    ResourceKind(
         REQUEST,
         "freq",
         "At a hospital: one experiment asking for a data set, to approve, deny or stop.",

@@ -22,7 +22,7 @@ def validate(schema: Schema, rule: str, message: str, **more: str) -> None:
 
 
 @dataclass(frozen=True)
-class Kind:
+class ResourceKind:
     name: str
     short_name: str
     summary: str

@@ -3,4 +3,4 @@
 from fedwright.api.codegen.crd import EXPERIMENT
 from fedwright.api.resources import consortium, schedule
 
-KINDS = {kind.name: kind for kind in (EXPERIMENT, schedule.SCHEDULE, *consortium.KINDS)}
+RESOURCE_KINDS = {kind.name: kind for kind in (EXPERIMENT, schedule.SCHEDULE, *consortium.RESOURCE_KINDS)}

@@ -7,7 +7,7 @@ from pydantic import Field
 from fedwright.api.base import GROUP, Document, Stored
 from fedwright.api.codegen.crd import experiment_spec_schema
 from fedwright.api.resources.affinity import Text
-from fedwright.api.resources.definition import AGE, Kind, Schema, column, validate
+from fedwright.api.resources.definition import AGE, ResourceKind, Schema, column, validate
 from fedwright.api.resources.experiment import ExperimentSpec
 from fedwright.api.resources.placement import LabelValue
 from fedwright.api.resources.status import Condition
@@ -181,7 +181,7 @@ def _refine(spec: Schema) -> Schema:
     return spec
 
 
-SCHEDULE = Kind(
+SCHEDULE = ResourceKind(
     KIND,
     "fsch",
     "Retrains a model by the clock, and promotes each new one only if it passes the gate.",

@@ -48,7 +48,7 @@ _UNREACHABLE = SERVER.problem(
 )
 
 
-class Reconciler:
+class ExperimentReconciler:
     """All that it remembers is a cache: a new one picks up a running experiment without disturbing it."""
 
     def __init__(

@@ -5,7 +5,7 @@ import threading
 from collections import defaultdict
 from dataclasses import dataclass
 
-from fedwright.api.resources.definitions import KINDS
+from fedwright.api.resources.definitions import RESOURCE_KINDS
 from fedwright.controller.runtime.objects import UID, Object, dig, version
 
 Versions = dict[str, int]
@@ -25,8 +25,10 @@ class _Entry:
 
 def _concerns(obj: Object) -> tuple[str, ...]:
     """The UIDs of the resources that an object matters to. A child names its own twice, in case either is edited."""
-    owners = [owner["uid"] for owner in dig(obj, "metadata", "ownerReferences") or [] if owner["kind"] in KINDS]
-    itself = obj["metadata"]["uid"] if obj["kind"] in KINDS else None
+    owners = [
+        owner["uid"] for owner in dig(obj, "metadata", "ownerReferences") or [] if owner["kind"] in RESOURCE_KINDS
+    ]
+    itself = obj["metadata"]["uid"] if obj["kind"] in RESOURCE_KINDS else None
     return tuple({uid for uid in (itself, dig(obj, "metadata", "labels", UID), *owners) if uid})
 
 
@@ -85,7 +87,7 @@ class Store:
             self._entries[uid] = entry
             for each in entry.concerns:
                 self._related[each].add(uid)
-            if obj["kind"] in KINDS:
+            if obj["kind"] in RESOURCE_KINDS:
                 self._resources[uid] = slim
             self._unseen.discard(uid)
             return concerned | set(entry.concerns)

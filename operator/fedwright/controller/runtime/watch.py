@@ -15,7 +15,7 @@ import kopf
 from prometheus_client import REGISTRY
 
 from fedwright.api.base import API_VERSION
-from fedwright.api.resources.definitions import KINDS
+from fedwright.api.resources.definitions import RESOURCE_KINDS
 from fedwright.controller.roles import role_of
 from fedwright.controller.runtime import health, metrics
 from fedwright.controller.runtime.config import Config
@@ -31,7 +31,7 @@ _WORKERS = 8
 _SWEEP_SECONDS = 90
 _START_SECONDS = 3
 """Between sweeps until the operator is ready, which may wait for an object that was deleted as it started."""
-_APIS = {"Deployment": "apps/v1", "Job": "batch/v1"} | dict.fromkeys(KINDS, API_VERSION)
+_APIS = {"Deployment": "apps/v1", "Job": "batch/v1"} | dict.fromkeys(RESOURCE_KINDS, API_VERSION)
 _OURS = f"{MANAGED_BY}={MANAGER}"
 
 _log = logging.getLogger(__name__)
@@ -53,7 +53,7 @@ def _settings(kinds: set[str]) -> kopf.OperatorSettings:
     # kopf keeps an object whole while it is on a page of a list, and while its worker waits for another event.
     settings.watching.chunk_size = 50
     settings.queueing.idle_timeout = 0.01
-    for kind in kinds - KINDS.keys():
+    for kind in kinds - RESOURCE_KINDS.keys():
         settings.watching.label_selectors[_resource(kind)] = _OURS
     return settings
 
@@ -134,8 +134,12 @@ class Operator:
     def _existing(self) -> Versions:
         found: Versions = {}
         for kind in self._kinds:
-            namespace = "" if kind in KINDS and not KINDS[kind].namespaced else self._config.watch_namespace
-            found |= self._kube.versions(_APIS.get(kind, "v1"), kind, namespace, "" if kind in KINDS else _OURS)
+            namespace = (
+                "" if kind in RESOURCE_KINDS and not RESOURCE_KINDS[kind].namespaced else self._config.watch_namespace
+            )
+            found |= self._kube.versions(
+                _APIS.get(kind, "v1"), kind, namespace, "" if kind in RESOURCE_KINDS else _OURS
+            )
         metrics.WATCH_CHECKED.set_to_current_time()
         return found
 

@@ -16,7 +16,7 @@ _LONGEST_SLEEP_SECONDS = 60.0
 """Timers do not follow the wall clock when it is set, or while the machine is paused."""
 
 
-class Reconciler:
+class ScheduleReconciler:
     def __init__(self, kube: Kube, config: Config, schedule: Object) -> None:
         self._kube, self._config, self._owner = kube, config, Owner.of(schedule)
         self._unrecorded: Object | None = None

@@ -24,15 +24,15 @@ _AS_GIVEN = {"affinity", "topology_spread_constraints", "priority_class_name", "
 
 
 @dataclass(frozen=True)
-class Volume:
+class PodVolume:
     name: str
     path: Path
     source: Object = field(default_factory=lambda: {"emptyDir": {}})
     read_only: bool = False
 
 
-def secret_volume(name: str, path: Path, secret: str) -> Volume:
-    return Volume(name, path, {"secret": {"secretName": secret}}, read_only=True)
+def secret_volume(name: str, path: Path, secret: str) -> PodVolume:
+    return PodVolume(name, path, {"secret": {"secretName": secret}}, read_only=True)
 
 
 def launch_data(launch: Launch, credentials: Credentials) -> dict[str, str]:
@@ -61,12 +61,12 @@ def pod_spec(
     placement: Placement,
     *,
     secret: str,
-    volumes: list[Volume],
+    volumes: list[PodVolume],
     env: dict[str, str],
     gpu: str | None = None,
 ) -> Object:
     """A pod that passes Pod Security `restricted` and holds no Kubernetes credential. `gpu` is a resource name."""
-    volumes = [secret_volume("launch", LAUNCH_FOLDER, secret), Volume("scratch", SCRATCH), *volumes]
+    volumes = [secret_volume("launch", LAUNCH_FOLDER, secret), PodVolume("scratch", SCRATCH), *volumes]
     amounts = placement.resources.model_dump(exclude_none=True) if placement.resources else {}
     resources = {side: {name: str(amount) for name, amount in each.items()} for side, each in amounts.items()}
     if gpu:

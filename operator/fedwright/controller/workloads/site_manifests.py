@@ -12,7 +12,7 @@ from fedwright.common.errors import EXIT_BAD_INPUT
 from fedwright.controller.runtime.config import Runtime
 from fedwright.controller.runtime.objects import MANAGED_BY, MANAGER, SITE, Object, Owner, digest
 from fedwright.controller.workloads import pod_metadata
-from fedwright.controller.workloads.pods import CONTAINER, LAUNCH_FOLDER, Volume, inputs, pod_spec
+from fedwright.controller.workloads.pods import CONTAINER, LAUNCH_FOLDER, PodVolume, inputs, pod_spec
 
 RETRIES = 4
 
@@ -67,11 +67,13 @@ def site_launch(name: str, uid: str, spec: ExperimentSpec, site: Site, address: 
 
 def site_job(owner: Owner, site: Site, runtime: Runtime, secret: str) -> Object:
     claim = state_claim_name(site)
-    volumes = [Volume("state", _STATE, {"persistentVolumeClaim": {"claimName": claim}} if claim else {"emptyDir": {}})]
+    volumes = [
+        PodVolume("state", _STATE, {"persistentVolumeClaim": {"claimName": claim}} if claim else {"emptyDir": {}})
+    ]
     if site.data.claim_name:
         # Read-only at the volume as well as at the mount, or the kubelet would apply fsGroup to the hospital's files.
         source = {"persistentVolumeClaim": {"claimName": site.data.claim_name, "readOnly": True}}
-        volumes.append(Volume("data", _DATA, source, read_only=True))
+        volumes.append(PodVolume("data", _DATA, source, read_only=True))
     env = {"HF_HUB_OFFLINE": "1"}
     if not (site.resources and site.resources.limits and site.resources.limits.cpu):
         env["OMP_WAIT_POLICY"] = "PASSIVE"  # it has a thread on every core of a shared node, so idle ones must not spin
