@@ -94,3 +94,24 @@ def test_an_impossible_tally_is_refused(damage):
     damage(fields := sent.model_dump())
     with pytest.raises(ValidationError):
         ValueTally.model_validate(fields)
+
+
+@pytest.mark.parametrize("images", [[2] * 30 + [1], [2] * 20 + [1] * 10 + [3], [2] * 30 + [1, 3, 4]])
+def test_a_patient_with_another_number_of_images_cannot_be_subtracted_out(images):
+    owners = np.repeat(np.arange(len(images)), images)
+    truth = MEANS + SCALES * np.random.default_rng(0).normal(size=(len(images), 2))
+    other = truth.copy()  # the last patient differs, and the first makes up for it in the sum over images
+    other[-1] += SCALES
+    other[0] -= SCALES * images[-1] / images[0]
+
+    def linear_sums(values, least):
+        sent = tally(values[owners], values[owners], owners, min_count=least)
+        assert sent.patients.count == len(images)
+        return [(each.totals[0][4], each.products[0][0][4]) for each in (sent.images, sent.patients)]
+
+    assert np.allclose(linear_sums(truth, 5), linear_sums(other, 5))
+    assert not np.allclose(linear_sums(truth, 0), linear_sums(other, 0))
+
+
+def test_many_patients_of_each_number_of_images_keep_their_own_intervals():
+    assert tally(*cohort(200), min_count=5).images.clusters == 200

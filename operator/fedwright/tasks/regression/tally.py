@@ -1,7 +1,8 @@
 """What a site says of a regression's errors: sums that add up over sites, and a coarse histogram."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
-from itertools import chain
+from itertools import chain, combinations
 from typing import Annotated, NamedTuple, Self
 
 import numpy as np
@@ -139,13 +140,17 @@ class ValueCounter:
             own = own[:0]
         errors, baselines = (own[..., Terms._fields.index(term)] / own[..., 0] for term in ("error", "baseline"))
         scaled = zip((baselines / self._scales).T, (errors / self._scales).T, strict=True)
+        counts, per_patient = own[:, 0, 0], _terms(errors, baselines)
+        if revealing := _few_differ(counts, min_count):
+            per_patient *= (counts / counts.mean())[:, None, None]
+        one_cluster = revealing or 0 < len(own) < _FEWEST_CLUSTERS
         return ValueTally(
             loss=loss,
             withheld_images=0 if len(own) else images,
             means=self._means.tolist(),
             scales=self._scales.tolist(),
-            images=_sums(own),
-            patients=_sums(_terms(errors, baselines)),
+            images=_sums(own, one_cluster),
+            patients=_sums(per_patient, one_cluster),
             histograms=[histogram(*target, min_count) for target in scaled],
         )
 
@@ -156,8 +161,17 @@ def _terms(errors: Floats, baselines: Floats) -> Floats:
     return np.stack([np.ones_like(errors), *powers], axis=2)
 
 
-def _sums(patients: Floats) -> Sums:
+def _few_differ(images: Floats, least: int) -> bool:
+    """Whether subtracting sums could leave fewer than `least` patients, told apart by their numbers of images.
+
+    Patients are weighted by 1, by that number and by its square, so those with any two such numbers can be cancelled.
+    """
+    largest = sorted(Counter(images.tolist()).values(), reverse=True)[:3]
+    return any(0 < len(images) - one - other < least for one, other in combinations([*largest, 0], 2))
+
+
+def _sums(patients: Floats, one_cluster: bool) -> Sums:
     totals = patients.sum(0)
-    clusters = totals[None] if 0 < len(patients) < _FEWEST_CLUSTERS else patients
+    clusters = totals[None] if one_cluster else patients
     products = np.einsum("cra,crb->rab", clusters, clusters)
-    return Sums(count=int(totals[0, 0]), clusters=len(clusters), totals=totals.tolist(), products=products.tolist())
+    return Sums(count=round(totals[0, 0]), clusters=len(clusters), totals=totals.tolist(), products=products.tolist())
