@@ -1,26 +1,24 @@
 """A site as a Flower `ClientApp`. Whatever goes wrong, only a fixed code is sent."""
 
-import json
 import logging
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import nullcontext, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
 import safetensors.numpy
 from flwr.app import Context, Error, Message, RecordDict
 from flwr.clientapp import ClientApp
-from safetensors import SafetensorError
 
 from fedwright.api.messages.launch import SiteLaunch
 from fedwright.api.messages.protocol import Advertised, Ancestry, Answer, Evaluate, Instruction, Offer, PeerKeys, Train
 from fedwright.common.devices import is_out_of_memory
 from fedwright.common.errors import SiteCode, SiteError, refuse
 from fedwright.common.machine import importing
-from fedwright.common.tensors import joined, shapes_of, without
+from fedwright.common.tensors import shapes_of
 from fedwright.privacy.audit.site_entries import Record
 from fedwright.privacy.secure_aggregation.masker import Masker
 from fedwright.site.dataset import SiteDataset
@@ -44,8 +42,8 @@ class SiteApp:
         self.failure: SiteCode | None = None
         """What the last message failed with."""
         self._masker, self._record = Masker(launch, self.volume), Record(launch, self.volume)
-        self._last_model: tuple[object, bytes] = (None, b"")
-        """The parts that were last received, and the model that they make."""
+        self._last_weights = (b"", b"", b"")
+        """The weights and the statistics that were last received, and the file that they make."""
         self.app = ClientApp()
         self.app.query("describe")(self._handler(self._describe))
         self.app.query("optouts")(self._handler(self._opt_outs))
@@ -88,38 +86,35 @@ class SiteApp:
         return records.content(self._worker.opt_outs(_order(content, Ancestry)))
 
     def _train(self, content: RecordDict) -> RecordDict:
-        order, model = _order(content, Train), self._model(content)
-        answer, upload = self._worker.train(order, model, records.bytes_of(content, "broadcast"))
-        upload = _unfrozen(upload, content)
+        order, model, frozen = _order(content, Train), self._weights(content), _frozen(content)
+        answer, upload = self._worker.train(order, model, records.bytes_of(content, "broadcast"), frozen)
         log.info("trained on %d images in %.1f s", answer.images, answer.seconds)
         if run := self._worker.masked_run(order):
-            advert = self._masker.advertise(run, order, answer.images, model, upload)
+            advert = self._masker.advertise(run, order, answer.images, model, frozen, upload)
             return records.content(Advertised(**dict(answer), advert=advert))
         if self._launch.spec.training.compression == "float16":
-            upload = safetensors.numpy.save(halve(safetensors.numpy.load(upload), safetensors.numpy.load(model)))
+            upload = safetensors.numpy.save(halve(safetensors.numpy.load(upload), shapes_of(model)))
         return records.content(answer, weights=upload)
 
     def _measure(self, content: RecordDict) -> RecordDict:
-        order, model = _order(content, Instruction), self._model(content)
-        images, moments = self._worker.measure(order, model)
+        order, model, frozen = _order(content, Instruction), self._weights(content), _frozen(content)
+        images, moments = self._worker.measure(order, model, frozen)
         if run := self._worker.masked_run(order):
-            advert = self._masker.advertise_moments(run, order, images, model, moments)
+            advert = self._masker.advertise_moments(run, order, images, model, frozen, moments)
             return records.content(Offer(**dict(self._answer()), advert=advert))
         return records.content(self._answer(), weights=moments)
 
-    def _model(self, content: RecordDict) -> bytes:
-        """The whole model. Frozen tensors, and statistics that were measured later, come beside the weights."""
-        statistics, frozen = records.bytes_of(content, "statistics"), records.bytes_of(content, "frozen")
-        model = _tensors(content)
-        if self._last_model[0] != (parts := (model, statistics, frozen)):
-            with _well_formed():
-                if statistics is not None:
-                    model = with_statistics(model, statistics)
-                if frozen is not None:
-                    # Masks are keyed to these bytes. They name what is frozen, so all sites mask the same tensors.
-                    model = joined(model, frozen, {"frozen": json.dumps([*shapes_of(frozen)])})
-            self._last_model = (parts, model)
-        return self._last_model[1]
+    def _weights(self, content: RecordDict) -> bytes:
+        """Statistics that were measured after the weights had crossed come beside them."""
+        weights, statistics = _tensors(content), records.bytes_of(content, "statistics")
+        if statistics is None:
+            return weights
+        if self._last_weights[:2] != (weights, statistics):
+            try:
+                self._last_weights = (weights, statistics, with_statistics(weights, statistics))
+            except ValueError as error:
+                raise refuse(f"its statistics are another model's: {error}") from error
+        return self._last_weights[2]
 
     def _mask(self, content: RecordDict) -> RecordDict:
         return records.content(self._answer(), weights=self._masker.mask(_order(content, PeerKeys)))
@@ -135,11 +130,12 @@ class SiteApp:
         return Answer(fingerprint=self._worker.describe().fingerprint)
 
     def _evaluate(self, content: RecordDict) -> RecordDict:
-        return records.content(self._worker.evaluate(_order(content, Evaluate), self._model(content)))
+        order = _order(content, Evaluate)
+        return records.content(self._worker.evaluate(order, self._weights(content), _frozen(content)))
 
     def _share(self, content: RecordDict) -> RecordDict:
-        answer, model = self._worker.share(_order(content, Instruction))
-        return records.content(answer, weights=_unfrozen(model, content))
+        answer, model = self._worker.share(_order(content, Instruction), _frozen(content))
+        return records.content(answer, weights=model)
 
     def _handler(self, answer: Callable[[RecordDict], RecordDict]) -> Callable[[Message, Context], Message]:
         def handle(message: Message, context: Context) -> Message:
@@ -168,23 +164,14 @@ class SiteApp:
 
 
 def _order(content: RecordDict, kind: type[_Order]) -> _Order:
-    with _well_formed():
-        return records.body_of(content, kind)
-
-
-def _unfrozen(model: bytes, content: RecordDict) -> bytes:
-    """What the server sent as frozen does not go back."""
-    frozen = records.bytes_of(content, "frozen")
-    with _well_formed():
-        return model if frozen is None else without(model, shapes_of(frozen))
-
-
-@contextmanager
-def _well_formed() -> Iterator[None]:
     try:
-        yield
-    except (ValueError, SafetensorError, KeyError, TypeError, AttributeError) as error:
+        return records.body_of(content, kind)
+    except ValueError as error:
         raise refuse(f"it is malformed: {error}") from error
+
+
+def _frozen(content: RecordDict) -> bytes | None:
+    return records.bytes_of(content, "frozen")
 
 
 def _tensors(content: RecordDict, name: str = "weights") -> bytes:

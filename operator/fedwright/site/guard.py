@@ -72,11 +72,12 @@ class Guard:
             raise refuse(f"run {run.index} has no {order.variant} evaluation on this site's {order.split} images")
         return run
 
-    def claim_test(self, order: Evaluate, weights: bytes) -> None:
+    def claim_test(self, order: Evaluate, weights: bytes, frozen: bytes | None = None) -> None:
         """A private state counts by its content, since a server that resumes gives the same state another stamp."""
         private = self._volume.private_checksum(order.state) if order.state else ""
         digest = hashlib.sha256(f"{order.model_dump_json(exclude={'state'})}{private}".encode())
         digest.update(weights)
+        digest.update(frozen or b"")
         # An order reads differently in another protocol, so its digest cannot be compared.
         name = f"{self._runs[order.run][0].index}-{order.variant}-{order.source or self._site}-protocol{PROTOCOL}"
         if not self._volume.claim_test(name, digest.hexdigest()):

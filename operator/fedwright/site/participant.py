@@ -1,4 +1,7 @@
-"""A site's model in one run: which tensors are shared and which private, and how each gets in and out."""
+"""A site's model in one run: which tensors are shared and which private, and how each gets in and out.
+
+Frozen tensors come as a file of their own, and then do not go back. A run that release 0.1 began has no such file.
+"""
 
 from typing import NamedTuple
 
@@ -29,7 +32,7 @@ _LOSS = "loss"
 
 
 class _Round(NamedTuple):
-    inputs: tuple[int, Stamp | None, bytes, bytes | None]
+    inputs: tuple[int, Stamp | None, bytes, bytes | None, bytes | None]
     loss: float
     upload: bytes
 
@@ -44,6 +47,7 @@ class Participant:
         except InputError as error:
             raise SiteError(SiteCode.MODEL_UNAVAILABLE, str(error)) from error
         self.run, self._volume, self._budget = run, volume, budget
+        self._frozen = frozen_names(network)  # before a newcomer freezes more
         learner = newcomer_to(strategy) if run.newcomer == site else strategy
         self._cost: NoisySteps | None = None
         """Of a round, under differential privacy."""
@@ -62,8 +66,7 @@ class Participant:
         self._private_layers = {name: self._all[name] for name in private}
         self._private = {f"network/{name}": tensor for name, tensor in self._private_layers.items()}
         self._private |= {f"strategy/{name}": tensor for name, tensor in self.trainer.learner.state.items()}
-        self._frozen = frozen_names(network)
-        self._holds: tuple[bytes, Stamp | None] | None = None
+        self._holds: tuple[bytes, bytes | None, Stamp | None] | None = None
         self._trained: _Round | None = None
         """The round whose outcome the network holds."""
 
@@ -76,15 +79,15 @@ class Participant:
     def model(self) -> nn.Module:
         return self.trainer.learner.predictor
 
-    def load(self, received: bytes, state: Stamp | None) -> None:
+    def load(self, received: bytes, frozen: bytes | None, state: Stamp | None) -> None:
         """Make the model that the site is judged by."""
-        self._take(received, state)
+        self._take(received, frozen, state)
         if state:
             self._refit(state)
 
-    def moments(self, received: bytes, state: Stamp | None, round: int) -> bytes:
+    def moments(self, received: bytes, frozen: bytes | None, state: Stamp | None, round: int) -> bytes:
         """What the statistics of the shared BatchNorm layers are worked out from."""
-        self._take(received, state)
+        self._take(received, frozen, state)
         return safetensors.numpy.save(batch_norm.moments(self.trainer, self._shared, round))
 
     def _refit(self, state: Stamp) -> None:
@@ -93,53 +96,61 @@ class Participant:
             self._holds = self._trained = None
             batch_norm.refit(self.trainer, self._private_layers, state.round)
 
-    def _take(self, received: bytes, state: Stamp | None) -> None:
-        """Take the global model and a stored private state. Without a state, `received` must be a whole model."""
-        if self._holds and self._holds[0] is received and self._holds[1] == state:
+    def _take(self, received: bytes, frozen: bytes | None, state: Stamp | None) -> None:
+        """Take the global model and a stored private state. Without a state, the files must make a whole model."""
+        if self._holds and self._holds[0] is received and self._holds[1:] == (frozen, state):
             return
         held, self._holds, self._trained = self._holds, None, None
+        targets = self._shared if state else self._all  # a state holds the frozen tensors of its private layers too
         try:
             given = weights.from_bytes(received)
-            if state:  # which holds the frozen tensors of its private layers too
-                given = {name: t for name, t in given.items() if name in self._shared or name not in self._frozen}
-            weights.fill(self._shared if state else self._all, given)
+            if frozen is not None:
+                if (fixed := weights.from_bytes(frozen)).keys() != self._frozen:
+                    raise ValueError("its frozen tensors are not those that the spec freezes")
+                given |= {name: tensor for name, tensor in fixed.items() if name in targets}
+            weights.fill(targets, given)
         except ValueError as error:
             raise refuse(f"it carries another model: {error}") from error
         if state is None:
             self.trainer.learner.initialize()
-        elif not held or held[1] != state:
+        elif not held or held[2] != state:
             self._restore(state)
-        self._holds = (received, state)
+        self._holds = (received, frozen, state)
 
-    def train(self, order: Train, received: bytes, broadcast: bytes | None) -> tuple[float, bytes]:
+    def train(
+        self, order: Train, received: bytes, broadcast: bytes | None, frozen: bytes | None = None
+    ) -> tuple[float, bytes]:
         """Train for a round. Returns the loss and the upload, with the private state stored.
 
         A round that is asked for again, because its upload never arrived, is not trained twice.
         """
-        inputs = (order.round, order.state, received, broadcast)
+        inputs = (order.round, order.state, received, broadcast, frozen)
         if self._trained is None or self._trained.inputs != inputs:
-            self._take(received, order.state)
+            self._take(received, frozen, order.state)
             self._holds = None
             try:
                 extras = weights.from_bytes(broadcast) if broadcast else {}
             except ValueError as error:
                 raise refuse(f"its broadcast is malformed: {error}") from error
             outcome = self._outcome(order.round, extras)
-            self._trained = _Round(inputs, outcome.loss, weights.to_bytes(self._shared | outcome.extra_uploads))
+            self._trained = _Round(inputs, outcome.loss, self._to_send(self._shared | outcome.extra_uploads, frozen))
         if self._private:
             self._volume.save_private(order.stamp, weights.to_bytes(self._private, PRIVATE_FORMAT), order.keep)
-        self._holds = (self._trained.upload, order.stamp)
+        self._holds = (self._trained.upload, frozen, order.stamp)
         return self._trained.loss, self._trained.upload
 
     def fit_private_part(self) -> None:
         self._holds = None
         self.trainer.train(1, {})
 
-    def local_baseline(self, state: Stamp) -> bytes:
+    def local_baseline(self, state: Stamp, frozen: bytes | None) -> bytes:
         self._holds = self._trained = None
         self._restore(state)
         self._refit(state)
-        return weights.to_bytes(self._all)
+        return self._to_send(self._all, frozen)
+
+    def _to_send(self, tensors: dict[str, Tensor], frozen: bytes | None) -> bytes:
+        return weights.to_bytes({name: t for name, t in tensors.items() if frozen is None or name not in self._frozen})
 
     def _outcome(self, round: int, extras: dict[str, Tensor]) -> Outcome:
         """Under differential privacy, the network ends as the round first left it, whatever it started from now."""

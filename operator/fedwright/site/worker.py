@@ -78,9 +78,11 @@ class Worker:
             versions={"fedwright": __version__, "python": platform.python_version(), "torch": str(torch.__version__)},
         )
 
-    def train(self, order: Train, received: bytes, broadcast: bytes | None) -> tuple[Trained, bytes]:
+    def train(
+        self, order: Train, received: bytes, broadcast: bytes | None, frozen: bytes | None = None
+    ) -> tuple[Trained, bytes]:
         participant = self._participant(self._guard.train(order))
-        loss, upload = participant.train(order, received, broadcast)
+        loss, upload = participant.train(order, received, broadcast, frozen)
         trainer = participant.trainer
         answer = Trained(
             fingerprint=self._fingerprint,
@@ -95,24 +97,24 @@ class Worker:
         self._guard.opt_outs()
         return OptOuts(fingerprint=self._fingerprint, trained_on=self._trained.opted_out(ancestry))
 
-    def measure(self, order: Instruction, received: bytes) -> tuple[int, bytes]:
+    def measure(self, order: Instruction, received: bytes, frozen: bytes | None) -> tuple[int, bytes]:
         """Returns the number of training images, and BatchNorm's moments under the weights received."""
         participant = self._participant(self._guard.measure(order))
-        return len(participant.trainer.training_rows), participant.moments(received, order.state, order.round)
+        return len(participant.trainer.training_rows), participant.moments(received, frozen, order.state, order.round)
 
     def masked_run(self, order: Instruction) -> Run | None:
         """The order's run, if this site's own copy of the spec has it masked."""
         run = self._guard.run_of(order)
         return run if is_masked(self._launch.spec, run) else None
 
-    def evaluate(self, order: Evaluate, received: bytes) -> Evaluated:
+    def evaluate(self, order: Evaluate, received: bytes, frozen: bytes | None) -> Evaluated:
         run = self._guard.evaluate(order)
         if order.variant == "newcomer":  # fitted in one round, over which the whole schedule passes
             run = run.model_copy(update={"rounds": 1})
         participant = self._participant(run)
-        participant.load(received, order.state if order.variant == "own" else None)
+        participant.load(received, frozen, order.state if order.variant == "own" else None)
         if order.split == "test":  # only now, so that a model that cannot be loaded does not use the test up
-            self._guard.claim_test(order, received)
+            self._guard.claim_test(order, received, frozen)
         if order.variant == "newcomer":
             participant.fit_private_part()
         model = participant.model if order.variant == "own" else participant.trainer.network
@@ -134,10 +136,10 @@ class Worker:
             privacy=participant.spent,
         )
 
-    def share(self, order: Instruction) -> tuple[Answer, bytes]:
+    def share(self, order: Instruction, frozen: bytes | None) -> tuple[Answer, bytes]:
         participant = self._participant(self._guard.share(order))
         assert order.state is not None
-        return Answer(fingerprint=self._fingerprint), participant.local_baseline(order.state)
+        return Answer(fingerprint=self._fingerprint), participant.local_baseline(order.state, frozen)
 
     def _participant(self, run: Run) -> Participant:
         run = run.model_copy(update={"seed": self._seeds.of(run)})

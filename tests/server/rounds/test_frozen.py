@@ -11,7 +11,7 @@ from torch import nn
 
 from fedwright.api.messages.protocol import EVALUATE, TRAIN, Evaluate
 from fedwright.common.errors import FedwrightError, SiteCode
-from fedwright.common.tensors import joined, without
+from fedwright.common.tensors import joined
 from fedwright.inference.model import load_model
 from fedwright.server import builder
 from fedwright.transport import records
@@ -149,13 +149,29 @@ def test_a_test_that_differs_only_in_them_is_refused(make_lab):
     assert refusals == [SiteCode.MESSAGE_REFUSED] * 6
 
 
-def test_sites_that_are_told_different_tensors_are_frozen_mask_nothing(make_lab):
+def test_a_server_cannot_call_a_trained_tensor_frozen(make_lab):
+    """The length that a site states of its update would then be that of whichever tensor the server chose."""
+
     def tap(site, message, answer):
-        if (site, message.metadata.message_type) != ("north", TRAIN):
+        if message.metadata.message_type != TRAIN:
+            return answer(message)
+        weights, frozen = (load(records.bytes_of(message.content, name)) for name in ("weights", "frozen"))
+        frozen["head.weight"] = weights.pop("head.weight")
+        return answer(altered(message, weights=save(weights), frozen=save(frozen)))
+
+    with pytest.raises(FedwrightError) as caught:
+        make_lab(rounds=1, **MASKED).run(tap)
+    assert caught.value.reason == SiteCode.MESSAGE_REFUSED
+
+
+def test_sites_mask_nothing_if_only_some_are_sent_the_whole_model(make_lab):
+    """Their masks would cover different tensors, and one site's update could cancel against the others' zeros."""
+
+    def tap(site, message, answer):
+        if site == "north" or message.metadata.message_type != TRAIN:
             return answer(message)
         weights, frozen = (records.bytes_of(message.content, name) for name in ("weights", "frozen"))
-        bias = save({"head.bias": load(weights)["head.bias"]})
-        return answer(altered(message, weights=without(weights, ["head.bias"]), frozen=joined(frozen, bias)))
+        return answer(altered(message, weights=joined(weights, frozen), frozen=None))
 
     with pytest.raises(FedwrightError) as caught:
         make_lab(rounds=1, **MASKED).run(tap)

@@ -72,18 +72,22 @@ class Masker:
         self._launch, self._updates, self._moments = launch, Updates(volume), Updates(volume, "masked-moments")
         self._attempt: _Attempt | None = None
 
-    def advertise(self, run: Run, order: Instruction, images: int, model: bytes, update: bytes) -> Advert:
+    def advertise(
+        self, run: Run, order: Instruction, images: int, model: bytes, frozen: bytes | None, update: bytes
+    ) -> Advert:
         """Hold a round's update back, and offer a fresh key for it."""
-        occasion = self._occasion(order, model)
+        occasion = self._occasion(order, model, frozen)
         after, before = map(safetensors.numpy.load, (self._updates.first(occasion, update), model))
         if (change := proportion.change(after, before)) is None:
             raise SiteError(SiteCode.DIVERGED, "the update is not finite")
         self._attempt = _Attempt(self._key(occasion, images, change), run, self._updates, before, after)
         return self._attempt.key.advert
 
-    def advertise_moments(self, run: Run, order: Instruction, images: int, model: bytes, moments: bytes) -> Advert:
+    def advertise_moments(
+        self, run: Run, order: Instruction, images: int, model: bytes, frozen: bytes | None, moments: bytes
+    ) -> Advert:
         """The same for what BatchNorm's statistics are worked out from."""
-        occasion = self._occasion(order, model)
+        occasion = self._occasion(order, model, frozen)
         first = safetensors.numpy.load(self._moments.first(occasion, moments))
         self._attempt = _Attempt(self._key(occasion, images), run, self._moments, {}, first)
         return self._attempt.key.advert
@@ -122,9 +126,11 @@ class Masker:
         share = proportion.outliers(changes, images, attempt.run.steps).get(self._launch.site)
         return attempt.update if share is None else proportion.shortened(attempt.update, attempt.model, share)
 
-    def _occasion(self, order: Instruction, model: bytes) -> Occasion:
+    def _occasion(self, order: Instruction, model: bytes, frozen: bytes | None) -> Occasion:
+        """A checksum for each file, since a site that is sent a whole model masks more tensors than the others."""
         self._attempt = None
-        return Occasion(self._launch.uid, order.run, order.round, xxhash.xxh3_128_hexdigest(model))
+        checksums = "".join(xxhash.xxh3_128_hexdigest(file) for file in (model, frozen) if file is not None)
+        return Occasion(self._launch.uid, order.run, order.round, checksums)
 
     def _key(self, occasion: Occasion, images: int, change: Change | None = None) -> RoundKey:
         return RoundKey(occasion, self._launch.site, images, Credentials.read(self._launch.certificates), change)
