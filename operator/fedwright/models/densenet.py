@@ -1,14 +1,59 @@
-"""DenseNet121, plain and with the cephalogram paper's attention gates and pyramid pooling."""
+"""DenseNet121 (Huang et al., 2017), plain and with the cephalogram paper's attention gates and pyramid pooling."""
+
+from collections import OrderedDict
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fedwright.models import dense_features
-
+_BLOCKS, _GROWTH, _BOTTLENECK = (6, 12, 24, 16), 32, 128
 CHANNELS, REDUCED = 1024, 64
 OPTIONAL_LAYERS = ("gate.",)
 """Layers that ImageNet weights do not cover."""
+
+
+def _unit(suffix: str, before: int, width: int, kernel: int) -> dict[str, nn.Module]:
+    return {
+        f"norm{suffix}": nn.BatchNorm2d(before),
+        f"relu{suffix}": nn.ReLU(inplace=True),
+        f"conv{suffix}": nn.Conv2d(before, width, kernel, padding=kernel // 2, bias=False),
+    }
+
+
+class DenseBlock(nn.ModuleDict):
+    def __init__(self, width: int, depth: int) -> None:
+        super().__init__()
+        for index in range(depth):
+            units = _unit("1", width + index * _GROWTH, _BOTTLENECK, 1) | _unit("2", _BOTTLENECK, _GROWTH, 3)
+            self[f"denselayer{index + 1}"] = nn.Sequential(OrderedDict(units))
+
+    def forward(self, maps: Tensor) -> Tensor:
+        seen = [maps]
+        for layer in self.values():
+            seen.append(layer(torch.cat(seen, 1)))
+        return torch.cat(seen, 1)
+
+
+def _features() -> nn.Sequential:
+    """With torchvision's names and initialisation."""
+    width = 64
+    layers: OrderedDict[str, nn.Module] = OrderedDict(
+        conv0=nn.Conv2d(3, width, 7, 2, 3, bias=False),
+        norm0=nn.BatchNorm2d(width),
+        relu0=nn.ReLU(inplace=True),
+        pool0=nn.MaxPool2d(3, 2, 1),
+    )
+    for number, depth in enumerate(_BLOCKS, 1):
+        layers[f"denseblock{number}"] = DenseBlock(width, depth)
+        width += depth * _GROWTH
+        if number < len(_BLOCKS):
+            halving = OrderedDict(_unit("", width, width // 2, 1), pool=nn.AvgPool2d(2))
+            layers[f"transition{number}"], width = nn.Sequential(halving), width // 2
+    network = nn.Sequential(OrderedDict(layers, norm5=nn.BatchNorm2d(width)))
+    for layer in network.modules():
+        if isinstance(layer, nn.Conv2d):
+            nn.init.kaiming_normal_(layer.weight)
+    return network
 
 
 class ChannelGate(nn.Module):
@@ -45,7 +90,7 @@ class DenseNet(nn.Module):
 
     def __init__(self, classes: int, *gates: nn.Module, grids: tuple[int, ...] = (1,)) -> None:
         super().__init__()
-        self.features: nn.Sequential = dense_features.features()
+        self.features = _features()
         self.gate = nn.Sequential(nn.ReLU(inplace=True), *gates)
         self.grids = grids
         self.classifier = nn.Linear(CHANNELS * sum(side * side for side in grids), classes)
