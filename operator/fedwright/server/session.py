@@ -3,15 +3,17 @@
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 
 from flwr.app import Message
 
+from fedwright.api.images import DataSummary
 from fedwright.api.messages.launch import ServerLaunch
 from fedwright.api.messages.protocol import EVALUATE, Evaluate, Evaluated, Instruction, Trained
+from fedwright.results.lineage import TrainedOn
 from fedwright.server.checkpoints.state import Beginning, Descriptions, State
 from fedwright.server.checkpoints.store import Checkpoints
-from fedwright.server.federation import Compose, Federation, Reply
+from fedwright.server.federation import Federation, Reply
 from fedwright.server.initial import InitialModels
 from fedwright.server.progress import Tracker
 from fedwright.server.refusals import Refusal
@@ -41,6 +43,15 @@ class Session:
     def beginning(self) -> Beginning:
         return self.state.beginning or Beginning()
 
+    @property
+    def sites(self) -> list[str]:
+        """The spec's, in name order."""
+        return sorted(site.name for site in self.launch.spec.sites)
+
+    @property
+    def summaries(self) -> dict[str, DataSummary]:
+        return {site: each.data for site, each in self.federation.descriptions.items()}
+
     @cached_property
     def scoring(self) -> Scoring:
         """Known once the sites have described their data, and agree on the head."""
@@ -64,12 +75,17 @@ class Session:
         return self.checkpoints.get_frozen(blob) if blob else None
 
     def instruct(self, site: str, kind: str, order: Instruction, **tensors: bytes | None) -> Message:
-        """The run's frozen tensors go with every instruction, and cross only if the site's stream lacks them."""
+        """Adds the model's scaling, and the run's frozen tensors, which cross only if the site's stream lacks them."""
+        stored = self.beginning.rival if isinstance(order, Evaluate) and order.variant == "current" else None
+        order = order.model_copy(update={"scaling": (stored or self.beginning).scaling})
         content = records.content(order, **tensors, frozen=self.frozen(order.run))
         return self.federation.message(site, kind, content, order.round)
 
-    def evaluate(self, sites: list[str], compose: Compose, least: int, what: str) -> dict[str, Evaluated]:
-        replies = self.federation.ask(sites, compose, Evaluated, self._check_tally, least)
+    def evaluate(self, orders: Mapping[str, Evaluate], least: int, what: str, **tensors: bytes) -> dict[str, Evaluated]:
+        def compose(site: str) -> Message:
+            return self.instruct(site, EVALUATE, orders[site], **tensors)
+
+        replies = self.federation.ask(sorted(orders), compose, Evaluated, self._check_tally, least)
         for site, refusal in self.federation.refusals.items():
             self.warn(f"Site {site} is missing from {what}, because {refusal}.")
         self.note_spent(replies)
@@ -80,23 +96,22 @@ class Session:
 
     def test(self, orders: Mapping[str, Evaluate], weights: bytes, least: int) -> dict[str, Evaluated]:
         """Every test is on the same patients: those that no earlier model in the experiment has trained on."""
-        earlier, sites = self.beginning.trained_on, {site.name for site in self.launch.spec.sites}
-        elsewhere = sorted({name for site in earlier.keys() - sites for name in earlier[site]})
+        earlier = self.beginning.trained_on
+        elsewhere = self.trained_elsewhere(earlier)
         orders = {
             site: order.model_copy(update={"trained_on": earlier.get(site, []), "trained_elsewhere": elsewhere})
             for site, order in orders.items()
         }
-        answers = self.evaluate(sorted(orders), partial(self._evaluation, orders, weights), least, "a test")
+        answers = self.evaluate(orders, least, "a test", weights=weights)
         for site, answer in answers.items():
             if answer.leakage != "none":
                 self.state.leakage[site] = answer.leakage
                 self.warn(_LEAKS[answer.leakage].format(site))
         return answers
 
-    def _evaluation(self, orders: Mapping[str, Evaluate], weights: bytes, site: str) -> Message:
-        stored = self.beginning.rival if orders[site].variant == "current" else None
-        order = orders[site].model_copy(update={"scaling": (stored or self.beginning).scaling})
-        return self.instruct(site, EVALUATE, order, weights=weights)
+    def trained_elsewhere(self, trained_on: TrainedOn) -> list[str]:
+        """The training sets of the sites that the spec no longer has."""
+        return sorted({name for site in trained_on.keys() - self.sites for name in trained_on[site]})
 
     def _check_tally(self, reply: Reply[Evaluated]) -> None:
         task = self.launch.spec.task

@@ -19,7 +19,7 @@ from fedwright.common.devices import is_out_of_memory
 from fedwright.common.errors import SiteCode, SiteError, refuse
 from fedwright.common.machine import importing
 from fedwright.common.tensors import shapes_of
-from fedwright.privacy.audit.site_entries import Record
+from fedwright.privacy.audit.site_entries import SiteEntries
 from fedwright.privacy.secure_aggregation.masker import Masker
 from fedwright.site.dataset import SiteDataset
 from fedwright.storage.state_volume import Volume
@@ -41,7 +41,7 @@ class SiteApp:
         self.volume = Volume(launch.state, launch.uid)
         self.failure: SiteCode | None = None
         """What the last message failed with."""
-        self._masker, self._record = Masker(launch, self.volume), Record(launch, self.volume)
+        self._masker, self._audit = Masker(launch, self.volume), SiteEntries(launch, self.volume)
         self._last_weights = (b"", b"", b"")
         """The weights and the statistics that were last received, and the file that they make."""
         self.app = ClientApp()
@@ -122,7 +122,7 @@ class SiteApp:
     def _deliver(self, content: RecordDict) -> RecordDict:
         from fedwright.site.delivery import receive
 
-        self._record.note("received", "results", content)
+        self._audit.note("received", "results", content)
         receive(self._launch, self.volume, _tensors(content), _tensors(content, "result"))
         return records.content(self._answer())
 
@@ -141,12 +141,12 @@ class SiteApp:
         def handle(message: Message, context: Context) -> Message:
             try:
                 content, self.failure = answer(message.content), None
-                self._record.note("sent", message.metadata.message_type, content)
+                self._audit.note("sent", message.metadata.message_type, content)
                 return Message(records.sign(content, self._launch.site), reply_to=message)
             except Exception as error:
                 code = self.fail(error).value
                 with suppress(SiteError):  # the volume may be the very thing that failed
-                    self._record.note("sent", f"error {code}", records.content(code))
+                    self._audit.note("sent", f"error {code}", records.content(code))
                 return Message(Error(0, code), reply_to=message)
 
         return handle

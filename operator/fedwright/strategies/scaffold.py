@@ -38,11 +38,9 @@ class Server(Aggregator):
 
 class Site(AnchoredLearner):
     def setup(self) -> None:
-        from fedwright.strategies import tensors
-
         super().setup()
-        self.state = dict(zip(self.shared, tensors.zeros_like(self.shared.values()), strict=True))
-        self.corrections = tensors.zeros_like(self.shared.values())
+        self.state = {name: weight.detach().clone().zero_() for name, weight in self.shared.items()}
+        self.corrections = [control.clone() for control in self.state.values()]
 
     def initialize(self) -> None:
         for control in self.state.values():

@@ -6,10 +6,6 @@ import torch
 from torch import Tensor
 
 
-def zeros_like(tensors: Iterable[Tensor]) -> list[Tensor]:
-    return [torch.zeros_like(tensor) for tensor in tensors]
-
-
 @torch.no_grad()
 def assign(targets: Iterable[Tensor], sources: Iterable[Tensor]) -> None:
     for target, source in zip(targets, sources, strict=True):

@@ -36,8 +36,8 @@ def serve(app: ClientApp, address: str, uid: str, credentials: Credentials, rout
     flower.become_runtime()
     context = Context(flower.RUN_ID, _NODE_ID, {}, RecordDict(), {})
     dial = partial(open_channel, address, uid, credentials, route)
-    with closing(_Line(dial, partial(explain, address, credentials=credentials))) as line:
-        while isinstance(event := line.events.get(), _Question):
+    with closing(_Dialler(dial, partial(explain, address, credentials=credentials))) as dialler:
+        while isinstance(event := dialler.events.get(), _Question):
             if parts := event.parts:
                 event.replies.put(_answer(app, context, *parts))
     if isinstance(event, Exception):
@@ -60,7 +60,7 @@ class _Question:
     replies: SimpleQueue[_Parts | None]
 
 
-class _Line:
+class _Dialler:
     """Dials in a thread of its own, so that a site in the middle of a long round is back at once after a break."""
 
     def __init__(self, dial: Callable[[], grpc.Channel], explain: Callable[[str], object]) -> None:

@@ -16,7 +16,7 @@ from fedwright.transport import records
 log = logging.getLogger(__name__)
 
 
-class Record:
+class SiteEntries:
     """It does nothing at a site whose owner runs the experiment."""
 
     def __init__(self, launch: SiteLaunch, volume: Volume) -> None:

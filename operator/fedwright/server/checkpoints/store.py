@@ -79,9 +79,8 @@ class Checkpoints:
     def put_frozen(self, data: bytes, stored: Iterable[Blob]) -> Blob:
         """Runs that have the same frozen tensors share one of the files already `stored`."""
         checksum = xxh3_128_hexdigest(data)
-        return next((blob for blob in stored if blob.checksum == checksum), None) or self.put(
-            data, "frozen.safetensors"
-        )
+        same = next((blob for blob in stored if blob.checksum == checksum), None)
+        return same or self.put(data, "frozen.safetensors")
 
     def get_frozen(self, blob: Blob) -> bytes:
         """The very same object while the content stays the same, which a stream then does not send again."""
@@ -118,7 +117,7 @@ class Checkpoints:
 
     def _store(self, states: list[State]) -> None:
         for state in states:
-            data = _encode(state)
+            data = state.model_dump_json().encode()
             name = f"{_STATES}{self.epoch:015}-{next(self._counter):09}{_ending(data)}"
             self._storage.put(name, data)
             self._kept.append(_Kept({name, *(blob.name for blob in blobs(state))}, stamps(state)))
@@ -151,10 +150,6 @@ class Checkpoints:
                 return None
             self._sound.add(blob)
         return state
-
-
-def _encode(state: State) -> bytes:
-    return state.model_dump_json().encode()
 
 
 def _ending(data: bytes) -> str:

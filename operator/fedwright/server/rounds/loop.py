@@ -8,17 +8,7 @@ from typing import Any
 import safetensors.numpy
 from flwr.app import Message
 
-from fedwright.api.messages.protocol import (
-    EVALUATE,
-    MEASURE,
-    TRAIN,
-    Evaluate,
-    Evaluated,
-    Instruction,
-    Stamp,
-    Train,
-    Trained,
-)
+from fedwright.api.messages.protocol import MEASURE, TRAIN, Evaluate, Evaluated, Instruction, Stamp, Train, Trained
 from fedwright.api.planning.plan import Run, is_masked
 from fedwright.common.tensors import joined
 from fedwright.results.schema import RoundResult
@@ -133,8 +123,7 @@ class Rounds:
 
     def _order(self, site: str, number: int) -> dict[str, Any]:
         """What every instruction of a round says."""
-        state, scaling = self.state.stamps.get(site), self._session.beginning.scaling
-        return {"run": self._run.index, "round": number, "state": state, "scaling": scaling}
+        return {"run": self._run.index, "round": number, "state": self.state.stamps.get(site)}
 
     def _left_out(self, images: dict[str, int]) -> set[str]:
         """The sites whose updates are out of proportion. Under masking each shortens its own instead."""
@@ -166,13 +155,9 @@ class Rounds:
         self._aggregation.aggregator.enroll(sum(self.state.enrolled.values()))
 
     def _validate(self, number: int, trained: list[str]) -> dict[str, Evaluated]:
-        def compose(site: str) -> Message:
-            order = Evaluate(**self._order(site, number), split="validation")
-            return self._session.instruct(site, EVALUATE, order, **self._sent)
-
-        everyone = sorted(site.name for site in self._session.launch.spec.sites)
-        judges = everyone if self._run.arm == "centralized" else trained
-        return self._session.evaluate(judges, compose, self._least, "a round's validation")
+        judges = self._session.sites if self._run.arm == "centralized" else trained
+        orders = {site: Evaluate(**self._order(site, number), split="validation") for site in judges}
+        return self._session.evaluate(orders, self._least, "a round's validation", **self._sent)
 
     @property
     def _least(self) -> int:

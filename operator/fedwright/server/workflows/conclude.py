@@ -21,7 +21,6 @@ def conclude(session: Session, groups: list[TrialGroup]) -> tuple[Result, bytes]
     finished = state.finished[chosen.index]
     stored = results[chosen.index][0] = results[chosen.index][0].model_copy(update={"stored": True})
     assert finished.weights is not None
-    synthetic = any(site.data.synthetic for site in spec.sites)
     card = ModelCard.of(
         next(run for run in chosen.trials if run.index == finished.run),
         spec,
@@ -34,7 +33,7 @@ def conclude(session: Session, groups: list[TrialGroup]) -> tuple[Result, bytes]
         uid=launch.uid,
         finished=state.saved,
         classes=card.classes,
-        synthetic=synthetic,
+        synthetic=any(site.data.synthetic for site in spec.sites),
         spec=spec,
         data={name: each.data for name, each in sites.items()},
         environments={

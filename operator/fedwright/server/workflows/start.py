@@ -2,7 +2,6 @@
 
 from flwr.app import Message
 
-from fedwright.api.images import DataSummary
 from fedwright.api.messages.protocol import OPT_OUTS, Ancestry, OptOuts, training_set
 from fedwright.api.planning.plan import Run, TrialGroup
 from fedwright.api.resources.promotion import Verdict
@@ -28,14 +27,13 @@ def begin(session: Session, groups: list[TrialGroup], registry: Registry | None)
     """Returns the verdict instead, if there is nothing new to train on."""
     launch, rule, run = session.launch, session.launch.spec.promotion, groups[0].first
     start = rival = parent = barred = None
-    data = _data(session)
     if registry and rule:
         index = registry.index()
         if rule.skip_unchanged and (skipped := _unchanged(session, registry, index)):
             return skipped
         if index.current:
             current = StoredModel.of(registry, registry.version(index.current, index))
-            why = misfit(current.card, run) or current.card.outdated(data)
+            why = misfit(current.card, run) or current.card.outdated(session.summaries)
             scaling = run.scaling_of(current.card.preprocessing)
             trained_on = {} if why else current.lineage.trained_on
             rival = Rival(number=index.current, misfit=why, scaling=scaling, trained_on=trained_on)
@@ -48,7 +46,7 @@ def begin(session: Session, groups: list[TrialGroup], registry: Registry | None)
                     start, parent = _successor(session, registry, index, run)
     if start is None and launch.spec.start_from:
         start = load_start(launch.spec, run.head, launch.base, launch.credentials)
-        require_same_decoding(start, data)
+        require_same_decoding(start, session.summaries)
         if why := _objection(session, start.lineage):
             if not rule:
                 raise InputError(
@@ -72,14 +70,9 @@ def begin(session: Session, groups: list[TrialGroup], registry: Registry | None)
 
 def lineage_of(session: Session, folds: int | None) -> Lineage:
     """Of the model that the experiment stores."""
-    earlier, sites = session.beginning.lineage, {site.name for site in session.launch.spec.sites}
-    described = session.federation.descriptions
-    own = {site: [training_set(described[site].data.fingerprint, folds)] for site in sites & described.keys()}
+    earlier, summaries = session.beginning.lineage, session.summaries
+    own = {site: [training_set(summaries[site].fingerprint, folds)] for site in session.sites if site in summaries}
     return earlier.model_copy(update={"trained_on": joined(earlier.trained_on, own)})
-
-
-def _data(session: Session) -> dict[str, DataSummary]:
-    return {site: each.data for site, each in session.federation.descriptions.items()}
 
 
 def _objection(session: Session, lineage: Lineage) -> str | None:
@@ -87,7 +80,7 @@ def _objection(session: Session, lineage: Lineage) -> str | None:
     spec, federation, trained_on = session.launch.spec, session.federation, lineage.trained_on
     if spec.start_despite_opt_out:
         return None
-    elsewhere = sorted({name for site in trained_on.keys() - {s.name for s in spec.sites} for name in trained_on[site]})
+    elsewhere = session.trained_elsewhere(trained_on)
     questions = {
         site.name: Ancestry(
             trained_on=trained_on.get(site.name, []), trained_elsewhere=elsewhere, traced=lineage.traced
@@ -114,7 +107,9 @@ def _successor(session: Session, registry: Registry, index: Index, run: Run) -> 
     later = [entry.number for entry in index.versions[index.current :][-_LOOK_BACK:] if entry.outcome == "HeldBack"]
     if version := next((each for each in reversed(registry.readable(later, index).values()) if each.works), None):
         model = StoredModel.of(registry, version)
-        if not (misfit(model.card, run) or model.card.outdated(_data(session)) or _objection(session, model.lineage)):
+        if not (
+            misfit(model.card, run) or model.card.outdated(session.summaries) or _objection(session, model.lineage)
+        ):
             return model, version.number
     return None, None
 
@@ -145,7 +140,7 @@ def _warn(session: Session, beginning: Beginning) -> None:
             "This model descends from a file that came without its result.json, so no site can check that its test "
             "patients were never trained on."
         )
-    sites = {site.name for site in spec.sites}
+    sites = set(session.sites)
     if (gone := sorted(earlier.keys() - sites)) and (new := sorted(sites - earlier.keys())):
         session.warn(
             f"Site {' and site '.join(gone)} trained earlier models and has left, and site {' and site '.join(new)} is "

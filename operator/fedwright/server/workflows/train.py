@@ -56,7 +56,7 @@ def _registry(session: Session) -> Registry | None:
 
 def _play(session: Session, groups: list[TrialGroup]) -> None:
     spec, state, initial, beginning = session.launch.spec, session.state, session.initial, session.beginning
-    summaries = {site: each.data for site, each in session.federation.descriptions.items()}
+    summaries = session.summaries
     for warning in [*targets_of(spec.task).spec_warnings(spec), *review(spec, summaries)]:
         session.warn(warning)
     remaining = groups[len(state.finished) :]

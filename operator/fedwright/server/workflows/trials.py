@@ -1,8 +1,6 @@
 """One arm, model, strategy and fold: train its trials, let validation choose one, and test that one once."""
 
-from functools import partial
-
-from fedwright.api.messages.protocol import EVALUATE, SHARE, Answer, Evaluate, Instruction, Variant
+from fedwright.api.messages.protocol import SHARE, Answer, Evaluate, Instruction, Variant
 from fedwright.api.planning.plan import Run, TrialGroup
 from fedwright.common.errors import FedwrightError, SiteCode
 from fedwright.common.tensors import joined, shapes_of
@@ -30,8 +28,7 @@ _Tallies = dict[str, Tally]
 class GroupRunner:
     def __init__(self, session: Session, group: TrialGroup) -> None:
         self._session, self._group, self._state = session, group, session.state.group
-        self._sites = sorted(site.name for site in session.launch.spec.sites)
-        self._runs = {run.index: run for run in group.runs}
+        self._sites, self._runs = session.sites, {run.index: run for run in group.runs}
 
     def play(self, runs_before: int) -> None:
         session, group, state = self._session, self._group, self._state
@@ -87,12 +84,9 @@ class GroupRunner:
     def _validate_global(self, finalist: Finalist) -> None:
         """The rounds validated the sites' own models, and the global one needs a calibration of its own."""
         session, best = self._session, finalist.best
-        scaling = session.beginning.scaling
-        order = Evaluate(
-            run=finalist.run, round=best.round, state=None, scaling=scaling, split="validation", variant="global"
-        )
-        compose = partial(session.instruct, kind=EVALUATE, order=order, weights=session.checkpoints.get(best.weights))
-        answers = session.evaluate(self._sites, compose, 1, "the global model's validation")
+        order = Evaluate(run=finalist.run, round=best.round, state=None, split="validation", variant="global")
+        orders, weights = dict.fromkeys(self._sites, order), session.checkpoints.get(best.weights)
+        answers = session.evaluate(orders, 1, "the global model's validation", weights=weights)
         self._state.global_validation = {site: answer.evaluation for site, answer in answers.items()}
         for _ in range(2):  # sites test one calibration only, so the checkpoint before the newest must hold it too
             session.commit()
@@ -124,8 +118,7 @@ class GroupRunner:
         if not session.launch.spec.site(source).share_local_model:
             return {}
         federation, best = session.federation, finalist.best
-        stamp, scaling = best.stamps[source], session.beginning.scaling
-        request = Instruction(run=finalist.run, round=best.round, state=stamp, scaling=scaling)
+        request = Instruction(run=finalist.run, round=best.round, state=best.stamps[source])
         expected = shapes_of(session.initial.get(self._runs[finalist.run]).weights)
         federation.limit_uploads(size_limit(expected))
 
