@@ -1,7 +1,7 @@
 """A model's tensors as safetensors files, for those who handle them without torch."""
 
 import json
-from collections.abc import Container, Mapping
+from collections.abc import Mapping
 
 import safetensors.numpy
 
@@ -15,11 +15,6 @@ def shapes_of(data: bytes) -> dict[str, tuple[str, list[int]]]:
     return {name: (each["dtype"], each["shape"]) for name, each in sorted(header.items()) if name != "__metadata__"}
 
 
-def joined(first: bytes, second: bytes, metadata: dict[str, str] | None = None) -> bytes:
+def joined(first: bytes, second: bytes) -> bytes:
     """The tensors of both files. Of a name that both have, the second's is kept."""
-    return safetensors.numpy.save(safetensors.numpy.load(first) | safetensors.numpy.load(second), metadata)
-
-
-def without(file: bytes, names: Container[str]) -> bytes:
-    """The file's other tensors."""
-    return safetensors.numpy.save({name: t for name, t in safetensors.numpy.load(file).items() if name not in names})
+    return safetensors.numpy.save(safetensors.numpy.load(first) | safetensors.numpy.load(second))
