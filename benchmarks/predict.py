@@ -68,7 +68,7 @@ def prepare(folder: Path, count: int) -> float:
     from fedwright.api.model_card import ModelCard, with_hash
     from fedwright.api.planning import presets
     from fedwright.api.resources.task import Task
-    from fedwright.data.readers.decode import read_image
+    from fedwright.data.readers.decode import read_frames
     from fedwright.inference.model import LoadedModel
     from fedwright.models.build import build
 
@@ -78,7 +78,7 @@ def prepare(folder: Path, count: int) -> float:
     kind = {"model": "resnet18", "head": "class", "strategy": "fedavg", "complete": True}
     card = ModelCard(**kind, **unset, classes=CLASSES, preprocessing=preprocessing)
     files = sorted(write_jpegs(folder / "scans", count, (768, 496)).rglob("*.jpg"))[:32]
-    pixels = torch.from_numpy(np.stack([read_image(file, preprocessing.canvas).pixels for file in files]))
+    pixels = torch.from_numpy(np.stack([read_frames(file, preprocessing.canvas)[0].pixels for file in files]))
     torch.manual_seed(0)
     model = LoadedModel(card, build("resnet18", "class", len(CLASSES), preprocessing.size))
     with torch.no_grad():

@@ -5,8 +5,8 @@ import yaml
 
 from fedwright.api.load import load_experiment
 from fedwright.api.rules import experiment as rules
-from fedwright.data import synthetic
 from tests.support.commands import landmark_site
+from tests.support.images import write_folders
 from tests.support.schedules import World
 from tests.support.specs import ROOT, fedwright, read_result, write_experiment
 
@@ -31,7 +31,7 @@ def write_data(root, spec, site):
         (root / data["path"] / "points.csv").rename(root / data["path"] / data["table"])
         return
     folder = root / data["path"]
-    synthetic.write_folders(folder, ["NORMAL", *data.get("labelMap", ["AMD"])], 48, site["name"])
+    write_folders(folder, ["NORMAL", *data.get("labelMap", ["AMD"])], 48, site["name"])
     if "table" in data:
         rows = (f"{f.relative_to(folder)},{f.parent.name},{f.name.split('-')[1]}" for f in folder.glob("*/*"))
         (folder / data["table"]).write_text("\n".join(["image,label,patient", *rows]))

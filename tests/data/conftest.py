@@ -1,6 +1,6 @@
 import pytest
 
-from fedwright.data.synthetic import write_folders
+from tests.support.images import write_folders
 
 
 @pytest.fixture

@@ -4,13 +4,13 @@ import pytest
 
 import fedwright
 from fedwright.common.errors import InputError
-from fedwright.data import synthetic
 from fedwright.data.across_sites import review
+from tests.support.images import write_folders
 from tests.support.specs import tiny, tiny_spec, write_experiment
 
 
 def spec_file(folder, seed=0, **fields):
-    synthetic.write_folders(folder / "scans", ["normal", "amd"], 80, "north")
+    write_folders(folder / "scans", ["normal", "amd"], 80, "north")
     data = {"path": "scans", "patientPattern": r"-(\d+)-"}
     sites = [{"name": "north", "data": data}, {"name": "south", "data": data | {"splitSeed": seed}}]
     return write_experiment(folder / "spec.yaml", tiny(sites=sites, **fields))

@@ -1,5 +1,4 @@
-from fedwright.data.synthetic import write_folders
-from tests.support.images import load
+from tests.support.images import load, write_folders
 
 
 def test_patients_count_and_not_images_and_so_does_every_fold(tmp_path, state):

@@ -1,7 +1,7 @@
 import pytest
 
-from fedwright.data import synthetic
 from tests.support.commands import CLASSES, model_file
+from tests.support.images import write_folders
 
 
 @pytest.fixture(scope="package")
@@ -12,5 +12,5 @@ def model(tmp_path_factory, _plugin_models):
 @pytest.fixture
 def scans(tmp_path):
     """Eight files, in order, below `tmp_path / "scans"`."""
-    synthetic.write_folders(tmp_path / "scans", CLASSES, 8, "north")
+    write_folders(tmp_path / "scans", CLASSES, 8, "north")
     return sorted((tmp_path / "scans").rglob("*.png"))

@@ -8,11 +8,11 @@ from PIL import Image
 
 import fedwright
 from fedwright.data.discovery.folders import image_files
-from fedwright.data.readers.decode import read_image
 from fedwright.inference import export
 from fedwright.inference.model import load_model
 from fedwright.inference.model_file import read_card
 from tests.support.commands import CLASSES, LANDMARKS, command, model_file
+from tests.support.images import read_image
 from tests.support.specs import ROOT
 
 onnxruntime = pytest.importorskip("onnxruntime")

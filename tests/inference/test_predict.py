@@ -15,12 +15,12 @@ import fedwright
 from fedwright.api.model_card import UNHASHED, with_hash
 from fedwright.common import devices
 from fedwright.data import synthetic
-from fedwright.data.readers.decode import read_image
 from fedwright.inference import files
 from fedwright.inference.model import load_model
 from fedwright.inference.model_file import read_card
 from fedwright.inference.tuning import tune
 from tests.support.commands import CLASSES, LANDMARKS, command, finished_run, model_file, rows
+from tests.support.images import read_image
 from tests.support.specs import FEDWRIGHT
 
 

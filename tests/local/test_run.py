@@ -10,10 +10,10 @@ import psutil
 import pytest
 
 from fedwright.api.load import load_experiment
-from fedwright.data.synthetic import write_folders
 from fedwright.local.states import states_of
 from tests.support.disks import small_disk
 from tests.support.federation import Lab, build_in_this_process, outcome, wait_for
+from tests.support.images import write_folders
 from tests.support.specs import FEDWRIGHT, ROOT, fedwright, synthetic_sites, tiny, write_experiment
 
 pytestmark = pytest.mark.slow

@@ -12,11 +12,11 @@ from fedwright.api.messages.progress import Failure
 from fedwright.api.messages.protocol import DESCRIBE, EVALUATE, TRAIN, Description, Evaluate, Train
 from fedwright.common import machine
 from fedwright.common.errors import EXIT_BAD_INPUT, FedwrightError
-from fedwright.data.synthetic import write_folders
 from fedwright.site import worker
 from fedwright.site.app import SiteApp
 from fedwright.transport import flower, records, wire
 from tests.support.federation import UID, Lab, build_in_this_process
+from tests.support.images import write_folders
 from tests.support.messages import first_model
 from tests.support.specs import tiny_spec
 

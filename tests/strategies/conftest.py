@@ -7,9 +7,9 @@ from safetensors.torch import load, load_file
 
 from fedwright.api.messages.protocol import EVALUATE, TRAIN, Evaluate, Train
 from fedwright.api.planning.plan import plan
-from fedwright.data.synthetic import write_folders
 from fedwright.transport import records
 from tests.support.federation import UID, Lab
+from tests.support.images import write_folders
 from tests.support.networks import installed
 from tests.support.specs import tiny_spec
 from tests.support.strategies import FOR_TWO_SITES

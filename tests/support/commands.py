@@ -16,6 +16,7 @@ from fedwright.api.planning import presets
 from fedwright.api.resources.task import Task
 from fedwright.cli.main import main
 from fedwright.data import synthetic
+from tests.support.images import write_folders
 from tests.support.specs import tiny, write_experiment
 
 CLASSES = ["normal", "amd"]
@@ -47,7 +48,7 @@ def rows(text):
 
 def folder_site(root, name, images=40, classes=CLASSES, **data):
     """Write a site's class folders below `root`, and return its entry for a spec there."""
-    synthetic.write_folders(root / name, classes, images, name)
+    write_folders(root / name, classes, images, name)
     return {"name": name, "data": {"path": name, "patientPattern": r"-(\d+)-", **data}}
 
 

@@ -10,8 +10,9 @@ from fedwright.api.resources.task import Task
 from fedwright.common.errors import SiteError
 from fedwright.data.dataset import load_site
 from fedwright.data.listing import find_images
+from fedwright.data.readers.decode import read_frames
 from fedwright.data.readers.formats import frames_in, opened
-from fedwright.data.synthetic import Scan
+from fedwright.data.synthetic import Scan, scans
 
 CANVAS = Canvas(size=32, channels=1, fit="stretch")
 OCT = Task(preset="oct", classes=["normal", "amd"])
@@ -94,3 +95,16 @@ def _lossless_jpeg(pixels):
     four_bit_codes = bytes([0, 0, 0, 0, 9, *[0] * 12, *range(9)])
     headers = segment(0xC3, frame) + segment(0xC4, four_bit_codes) + segment(0xDA, b"\x01\x01\x00\x01\x00\x00")
     return b"\xff\xd8" + headers + coded + b"\xff\xd9"
+
+
+def read_image(path, canvas):
+    (decoded,) = read_frames(path, canvas)
+    return decoded
+
+
+def write_folders(folder, classes, images, site):
+    """Write PNG class folders, with names such as `normal/normal-12-3.png` for patient 12's third scan."""
+    for each in scans(len(classes), images, site):
+        name = classes[each.label]
+        (folder / name).mkdir(parents=True, exist_ok=True)
+        each.draw().save(folder / name / f"{name}-{each.patient}-{each.number}.png", compress_level=1)

@@ -10,7 +10,7 @@ import textwrap
 
 import pytest
 
-from fedwright.data.synthetic import write_folders
+from tests.support.images import write_folders
 from tests.support.specs import ROOT, fedwright, read_result, synthetic_sites, tiny, write_experiment
 
 pytestmark = pytest.mark.slow

@@ -1,9 +1,7 @@
 """Generated scans that look like retinal OCT. They show no patient and mean nothing clinically."""
 
 import zlib
-from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from PIL import Image
@@ -54,11 +52,3 @@ def scans(classes: int, images: int, site: str) -> list[Scan]:
     """A site's scans. Patients take the classes in turn, and asking for more scans only adds to the end."""
     places = (divmod(index, SCANS_PER_PATIENT) for index in range(images))
     return [Scan(site, patient % classes, classes, patient + 1, number + 1) for patient, number in places]
-
-
-def write_folders(folder: Path, classes: Sequence[str], images: int, site: str) -> None:
-    """Write PNG class folders, with names such as `normal/normal-12-3.png` for patient 12's third scan."""
-    for scan in scans(len(classes), images, site):
-        name = classes[scan.label]
-        (folder / name).mkdir(parents=True, exist_ok=True)
-        scan.draw().save(folder / name / f"{name}-{scan.patient}-{scan.number}.png", compress_level=1)

@@ -8,9 +8,7 @@ from fedwright.api.images import Canvas
 from fedwright.common.errors import SiteCode
 from fedwright.data.cache import pictures
 from fedwright.data.cache import store as cache
-from fedwright.data.readers.decode import read_image
-from fedwright.data.synthetic import write_folders
-from tests.support.images import CANVAS, find, load, refusal, save, scan
+from tests.support.images import CANVAS, find, load, read_image, refusal, save, scan, write_folders
 
 
 @pytest.fixture

@@ -7,8 +7,8 @@ from PIL import Image, ImageOps
 from fedwright.api.images import Canvas
 from fedwright.api.resources.sites import Slices
 from fedwright.api.resources.task import Crop
-from fedwright.data.readers.decode import Unreadable, read_frames, read_image
-from tests.support.images import open_upright, save, save_dicom, scan
+from fedwright.data.readers.decode import Unreadable, read_frames
+from tests.support.images import open_upright, read_image, save, save_dicom, scan
 
 CANVAS = Canvas(size=64, channels=1, fit="stretch")
 SCAN = scan()
@@ -101,8 +101,6 @@ def test_tiff_pages_are_frames_and_thumbnails_are_not(tmp_path):
     frames = read_frames(path, CANVAS, Slices(first=2))
     assert [frame.frame for frame in frames] == [2, 3]
     assert (frames[1].pixels == read_image(save(tmp_path / "b.png", scan(2)), CANVAS).pixels).all()
-    with pytest.raises(Unreadable, match="several frames"):
-        read_image(path, CANVAS)
 
 
 def test_each_fault_has_its_reason(tmp_path):

@@ -9,8 +9,8 @@ from pydicom import Dataset, uid
 
 from fedwright.api.resources.sites import Slices
 from fedwright.common.errors import SiteCode
-from fedwright.data.readers.decode import Unreadable, read_frames, read_image
-from tests.support.images import CANVAS, load, open_upright, refusal, save, save_dicom, scan
+from fedwright.data.readers.decode import Unreadable, read_frames
+from tests.support.images import CANVAS, load, open_upright, read_image, refusal, save, save_dicom, scan
 
 SCAN = scan()
 VALUES = SCAN.astype(np.int32)

@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 
 from fedwright.common.errors import SiteCode
 from fedwright.data.splits.dealing import TEST, TRAIN, UNDEALT, VALIDATION, deal, fold, shuffled
-from fedwright.data.synthetic import write_folders
-from tests.support.images import find, load, refusal
+from tests.support.images import find, load, refusal, write_folders
 
 seeded = settings(derandomize=True, deadline=None)
 

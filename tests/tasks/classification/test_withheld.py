@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from fedwright.data.across_sites import review
-from fedwright.data.synthetic import write_folders
 from fedwright.results.comparisons import compare
 from fedwright.results.publish import rendered
 from fedwright.results.report.answer import answer
@@ -16,6 +15,7 @@ from fedwright.results.schema import Result
 from fedwright.server.rounds import selection
 from fedwright.tasks.classification.counts import ClassTally
 from tests.support.federation import Lab, build_in_this_process
+from tests.support.images import write_folders
 from tests.support.results import evaluation, make_result, score, summarize
 from tests.support.specs import synthetic_sites, tiny_spec
 from tests.support.tallies import count

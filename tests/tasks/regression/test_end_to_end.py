@@ -10,9 +10,9 @@ from PIL import Image, ImageDraw
 
 import fedwright
 from fedwright.api.resources.experiment import ExperimentSpec
-from fedwright.data.readers.decode import read_image
 from tests.support.commands import command, rows
 from tests.support.federation import Lab, build_in_this_process
+from tests.support.images import read_image
 from tests.support.retraining import Series
 from tests.support.specs import read_result, tiny, write_experiment
 

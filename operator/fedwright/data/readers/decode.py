@@ -14,7 +14,7 @@ from fedwright.data.readers.frame import Frame, Unreadable
 from fedwright.data.readers.geometry import Geometry
 from fedwright.data.readers.resize import Pyramid
 
-__all__ = ["Decoded", "Unreadable", "fit", "read_frames", "read_image"]
+__all__ = ["Decoded", "Unreadable", "fit", "read_frames"]
 
 
 @dataclass(frozen=True)
@@ -46,15 +46,6 @@ def read_frames(path: Path, canvas: Canvas, slices: Slices | None = None) -> lis
     """Every frame of a file, or those in `slices`. Raises `Unreadable`."""
     with opened(path) as file:
         return [fit(frame, canvas) for frame in frames_in(file, slices, canvas.window)]
-
-
-def read_image(path: Path, canvas: Canvas) -> Decoded:
-    """The image in a file that holds one. Raises `Unreadable`."""
-    with opened(path) as file:
-        frame = next(frames_in(file, None, canvas.window))
-    if frame.number is not None:
-        raise Unreadable("it holds several frames, where one image is expected")
-    return fit(frame, canvas)
 
 
 def fit(frame: Frame, canvas: Canvas, at_hand: Pyramid | None = None) -> Decoded:
