@@ -41,6 +41,7 @@ class Hospital:
         self.name, self.strategy, self.w, self.data, self.batches = name, strategy, w, data, trainer.batches
         self.trainer, self.n = trainer, int((data.splits == 0).sum())
         w.load_state_dict(first, strict=False)
+        self.frozen = {key for key, p in w.named_parameters() if not p.requires_grad}
         self.private = set()
         if strategy == "fedbn":
             self.private = {key for key in first if key.startswith(("body.1.", "body.norm.", "body.same_norm."))}
@@ -66,7 +67,7 @@ class Hospital:
             optimizer.zero_grad()
             self.loss(*oct_inputs(self.data, rows), g, server, rate).backward()
             optimizer.step()
-        upload = {key: tensor for key, tensor in copy_of(self.w).items() if key not in self.private}
+        upload = {key: tensor for key, tensor in copy_of(self.w).items() if key not in self.private | self.frozen}
         if self.strategy == "scaffold":
             for key in self.shared:
                 upload[f"control_change/{key}"] = (g[key] - upload[key]) / summed - server.control[key]
@@ -156,13 +157,14 @@ class Coordinator:
 @pytest.mark.parametrize("strategy", FOR_TWO_SITES)
 def test_every_round_follows_the_formula(study, model, strategy):
     run, spec = study.run(model, strategy), study.lab.spec
-    first, hospitals = study.of(run, round=1)[0].down(), []
+    start, hospitals = study.of(run, round=1)[0], []
+    first = start.down() | start.down("frozen")
     for site in ("north", "south"):
         data = site_data(spec, study.lab.folder, site)
         trainer = site_trainer(spec, study.lab.folder, site, run=run, data=data)
         hospitals.append(Hospital(site, strategy, assemble(run), first, data, trainer))
     assert hospitals[0].n > hospitals[1].n
-    shared = {key: tensor for key, tensor in first.items() if key not in hospitals[0].private}
+    shared = {key: tensor for key, tensor in first.items() if key not in hospitals[0].private | hospitals[0].frozen}
     server = Coordinator(strategy, shared, hospitals[0].shared)
 
     for round in range(1, ROUNDS + 1):

@@ -69,7 +69,7 @@ def test_no_private_value_crosses_the_wire_or_reaches_the_hub(study, model, stra
     assert sent and hub
     outside = b"".join([*sent, *(file.read_bytes() for file in hub)])
     text = "".join(str(dict(record)) for content in contents for record in content.config_records.values())
-    first = b"".join(records.bytes_of(each.message.content, "weights") for each in study.of(run, round=1))
+    first = b"".join(part for each in study.of(run, round=1) for part in records.parts(each.message.content))
     checked = 0
     for each in study.of(run):
         if strategy == "scaffold" and each.order.round == 1:
