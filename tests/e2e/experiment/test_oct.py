@@ -58,7 +58,7 @@ def test_a_site_is_confined(lab, running):
     assert user == "54321" and "No such file" in token
     assert [(line.split()[1], line.split()[3][:3]) for line in rest[:2]] == [("/", "ro,"), ("/fedwright/data", "ro,")]
     assert {"HF_HUB_OFFLINE=1", "FLWR_TELEMETRY_ENABLED=0"} <= set(rest)
-    cpus = "from fedwright import machine; print(machine.usable_cpus())"
+    cpus = "from fedwright.common import machine; print(machine.usable_cpus())"
     assert lab.cluster.kubectl("exec", pod["metadata"]["name"], "--", "python", "-c", cpus) == "1\n"
 
 
