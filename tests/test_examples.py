@@ -26,15 +26,18 @@ RUN_AT_FULL_SIZE_ELSEWHERE = {"quickstart.yaml"}  # by `fedwright demo`
 
 def write_data(root, spec, site):
     data = site["data"]
-    if spec["task"]["preset"] == "cephalogram":
+    if spec["task"].get("preset") == "cephalogram":
         landmark_site(root, data["path"], patients=24)
         (root / data["path"] / "points.csv").rename(root / data["path"] / data["table"])
         return
     folder = root / data["path"]
     write_folders(folder, ["NORMAL", *data.get("labelMap", ["AMD"])], 48, site["name"])
     if "table" in data:
-        rows = (f"{f.relative_to(folder)},{f.parent.name},{f.name.split('-')[1]}" for f in folder.glob("*/*"))
-        (folder / data["table"]).write_text("\n".join(["image,label,patient", *rows]))
+        files = ((file, int(file.name.split("-")[1])) for file in folder.glob("*/*"))
+        rows = (
+            f"{file.relative_to(folder)},{file.parent.name},{patient},{40 + patient % 50}" for file, patient in files
+        )
+        (folder / data["table"]).write_text("\n".join(["image,label,patient,age", *rows]))
 
 
 @pytest.mark.parametrize("file", EXAMPLES, ids=lambda file: file.name)
@@ -71,7 +74,9 @@ def test_an_example_runs(name, tmp_path):
     strategies = [each["name"] for each in study.get("strategies", [{"name": "fedavg"}])]
     assert [run["strategy"] for run in runs if run["arm"] == "federated"] == strategies
     assert {run["arm"] for run in runs} == {"federated", *study.get("baselines", [])}
-    assert {run["head"] for run in runs} == {"landmarks" if name == "cephalogram.yaml" else "class"}
+    assert {run["head"] for run in runs} == {
+        {"cephalogram.yaml": "landmarks", "regression.yaml": "values"}.get(name, "class")
+    }
     scan = next(tmp_path.glob(f"{spec['sites'][0]['data']['path']}/**/*.png"))
     if not runs[0]["personal"] and len(runs) == 1:
         assert len(fedwright("predict", tmp_path / "out", scan).stdout.splitlines()) == 2

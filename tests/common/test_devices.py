@@ -66,7 +66,7 @@ def test_another_word_is_refused_before_anything_is_written(tmp_path):
 @pytest.mark.slow
 def test_on_a_gpu_no_operation_goes_to_a_kernel_that_needs_a_compiler(monkeypatch):
     script = V100 + textwrap.dedent("""
-        from fedwright import devices
+        from fedwright.common import devices
         devices._try_kernels = lambda device: None
         assert devices.choose_device("auto").type == "cuda"
         [active] = [line for line in torch._C._dispatch_dump("aten::bmm").splitlines() if line.startswith("CUDA:")]

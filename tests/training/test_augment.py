@@ -148,7 +148,8 @@ def test_landmarks_stay_on_their_pixels(settings):
         n, a, b = torch.view_as_complex(points.contiguous()).unbind(1)
         return facing * ((b - n) / (a - n)).angle()
 
-    torch.testing.assert_close(signed_angle(**batch.targets), signed_angle(points, facing), atol=1e-4, rtol=0)
+    moved = signed_angle(batch.targets["points"], batch.targets["facing"])
+    torch.testing.assert_close(moved, signed_angle(points, facing), atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize(("preset", "augmentation"), [("oct", "default"), ("cephalogram", "paper")])
