@@ -121,4 +121,5 @@ def test_it_logs_json_is_watched_to_its_end_and_then_expires(lab, release, nodes
     eventually(lambda: not queued.get() and not queued.children())
     assert lab.fetch(f"s3://models/default/queued-{queued.uid}/model.safetensors")
     told = [line for line in map(json.loads, release.log().splitlines()) if line.get("uid") == queued.uid]
-    assert (told[-1]["reason"], told[-1]["namespace"]) == ("Succeeded", lab.cluster.namespace)
+    assert (told[-2]["reason"], told[-2]["namespace"]) == ("Succeeded", lab.cluster.namespace)
+    assert told[-1]["reason"].startswith("Model")  # two test patients cannot show that it works

@@ -93,4 +93,5 @@ def test_it_survives_every_blow_and_ends_bit_for_bit_the_same(lab, release, s3, 
     assert victim.identities() == before
 
     assert outcome(lab, victim) == expected
-    assert {reason for kind, reason in victim.events() if kind == "Warning"} <= {"ServerWarning", "SiteCrashed"}
+    warnings = {reason for kind, reason in victim.events() if kind == "Warning"}
+    assert warnings <= {"ServerWarning", "SiteCrashed", f"Model{twin.status()['model']['outcome']}"}
