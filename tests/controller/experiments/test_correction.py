@@ -4,7 +4,12 @@ import pytest
 
 from fedwright.api.messages.progress import Failure, Progress
 from fedwright.api.resources.status import ExperimentStatus
-from fedwright.controller.experiments.correction import is_corrected, restarted, spec_digest, with_admitted_secret
+from fedwright.controller.experiments.correction import (
+    fixed_fields_digest,
+    is_corrected,
+    restarted,
+    with_admitted_secret,
+)
 from fedwright.controller.experiments.status import Observation, next_status
 from fedwright.controller.runtime.objects import Owner
 from tests.support.cluster_specs import BASE, changed
@@ -18,7 +23,7 @@ def experiment(changes, generation=2):
         "kind": "FederatedExperiment",
         "metadata": {"name": "amd", "uid": "uid", "generation": generation},
         "spec": changed(changes),
-        "status": {"specDigest": spec_digest({"spec": BASE})},
+        "status": {"specDigest": fixed_fields_digest({"spec": BASE})},
     }
 
 

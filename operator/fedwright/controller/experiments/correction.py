@@ -12,20 +12,21 @@ from fedwright.api.resources.status import ExperimentStatus
 from fedwright.controller.runtime.objects import Object, dig, digest
 
 
-def spec_digest(experiment: Object) -> str:
+def fixed_fields_digest(experiment: Object) -> str:
     """Of what is trained, as its author wrote it."""
     return digest(_without_mutable(experiment["spec"], ""))
 
 
 def is_corrected(experiment: Object) -> bool:
     """Whether its status is still that of an earlier spec."""
-    return dig(experiment, "status", "specDigest") not in (None, spec_digest(experiment))
+    recorded = dig(experiment, "status", "specDigest")
+    return recorded is not None and recorded != fixed_fields_digest(experiment)
 
 
 def restarted(experiment: Object, old: ExperimentStatus) -> ExperimentStatus:
     metadata = experiment["metadata"]
     return ExperimentStatus(
-        spec_digest=spec_digest(experiment),
+        spec_digest=fixed_fields_digest(experiment),
         corrected_uid=str(uuid.uuid5(uuid.NAMESPACE_URL, f"{metadata['uid']}/{metadata['generation']}")),
         attempt=old.attempt + 1,
         conditions=old.conditions,

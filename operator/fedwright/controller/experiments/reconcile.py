@@ -11,7 +11,12 @@ from fedwright.api.resources.experiment import ExperimentSpec
 from fedwright.api.resources.status import ExperimentStatus, Reason
 from fedwright.api.rules.experiment import violations
 from fedwright.controller.experiments.children import Children
-from fedwright.controller.experiments.correction import is_corrected, restarted, spec_digest, with_admitted_secret
+from fedwright.controller.experiments.correction import (
+    fixed_fields_digest,
+    is_corrected,
+    restarted,
+    with_admitted_secret,
+)
 from fedwright.controller.experiments.quorum import dropped
 from fedwright.controller.experiments.server_manifests import PORT
 from fedwright.controller.experiments.status import (
@@ -87,7 +92,7 @@ class ExperimentReconciler:
         else:
             pinned, seen, delay = self._advance(admitted, cached, now)
         if not old.observed_generation:
-            pinned = pinned.model_copy(update={"spec_digest": spec_digest(self._experiment)})
+            pinned = pinned.model_copy(update={"spec_digest": fixed_fields_digest(self._experiment)})
         new = next_status(pinned, seen, self._generation, now)
         self._write(old, new, [*announce(old, new)])
         return delay
